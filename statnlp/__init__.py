@@ -1,0 +1,1 @@
+"""Fast, exact n-gram language models and EM text clustering."""

@@ -1,0 +1,60 @@
+"""Running range kernels on threads, with results that do not depend on their number."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from itertools import chain, islice
+from numbers import Integral
+from typing import Any, TypeVar
+
+from statnlp.errors import OptionError
+
+T = TypeVar("T")
+
+
+def thread_count(threads: int | None) -> int:
+    """The number of threads to use: by default, the CPUs that this process may run on."""
+    if threads is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not isinstance(threads, Integral) or threads < 1:
+        raise OptionError(f"threads must be a whole number of at least 1, not {threads!r}")
+    return int(threads)
+
+
+def ranges(size: int, step: int) -> list[tuple[int, int]]:
+    """Consecutive (start, stop) pairs of at most `step` items that cover `size`."""
+    return [(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def submit_in_order(
+    executor: Executor, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]], ahead: int
+) -> Generator[T, None, None]:
+    """Yield `function(*job)` for each job in order, with at most `ahead` jobs under way or uncollected."""
+    pending: deque[Future[T]] = deque()
+    try:
+        for job in jobs:
+            pending.append(executor.submit(function, *job))
+            del job
+            if len(pending) >= ahead:
+                pending[0].exception()
+                yield pending.popleft().result()
+        while pending:
+            pending[0].exception()
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+def map_in_order(
+    function: Callable[..., T], jobs: Iterable[tuple[Any, ...]], threads: int | None
+) -> Generator[T, None, None]:
+    """Yield `function(*job)` for each job in order. The threads end with the call, so `fork` stays safe."""
+    count = thread_count(threads)
+    jobs = iter(jobs)
+    first = list(islice(jobs, 2 if count > 1 else 0))
+    if len(first) < 2:
+        yield from (function(*job) for job in chain(first, jobs))
+        return
+    with ThreadPoolExecutor(count, thread_name_prefix="statnlp") as pool:
+        yield from submit_in_order(pool, function, chain(first, jobs), 2 * count)

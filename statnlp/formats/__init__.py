@@ -1,0 +1,1 @@
+"""Internal: ARPA, binary and counts files."""

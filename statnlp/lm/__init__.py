@@ -1,0 +1,1 @@
+"""Internal: the language-model classes and functions that `statnlp` exports."""

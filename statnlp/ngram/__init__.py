@@ -1,0 +1,1 @@
+"""Internal: the n-gram trie, and the stages that count and link it."""

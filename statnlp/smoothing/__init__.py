@@ -1,0 +1,1 @@
+"""Estimators: the ways to turn counts into probabilities."""

@@ -1,0 +1,1 @@
+"""Internal: atomic writes, the binary container, and arrays that spill to disk."""

@@ -1,0 +1,124 @@
+"""Columns: one-dimensional arrays that may lie in memory, in files, or partly in each.
+
+A column has a length and a dtype, is sliced without reading anything, and is read with `np.asarray`.
+"""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp.errors import FileError, _file_error
+
+
+class FilePart(NamedTuple):
+    """`size` items at byte `position` of a file. `bias` is added to each as it is read."""
+
+    path: str | os.PathLike[str]
+    position: int
+    size: int
+    dtype: np.dtype
+    bias: int = 0
+
+    def read_into(self, out: np.ndarray) -> None:
+        stored = out if out.dtype == self.dtype else np.empty(self.size, self.dtype)
+        rest = stored.view(np.uint8)
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                file.seek(self.position)
+                while len(rest) and (count := file.readinto(rest.data)):
+                    rest = rest[count:]
+        except OSError as error:
+            raise _file_error(error, f"cannot read {os.fspath(self.path)}") from None
+        if len(rest):
+            raise FileError(f"{os.fspath(self.path)} was cut short while it was in use")
+        if stored is not out:
+            out[:] = stored
+        if self.bias:
+            out += np.array(self.bias).astype(out.dtype)
+
+
+class Parts:
+    """A column that is a sequence of arrays and parts of files."""
+
+    def __init__(self, parts: Iterable[np.ndarray | FilePart], dtype: Any) -> None:
+        self.parts = [part for part in parts if part.size]
+        self.dtype = np.dtype(dtype)
+        self._starts = [0, *accumulate(part.size for part in self.parts)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.dtype.itemsize
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            at = range(len(self))[index]
+            return np.asarray(self[at : at + 1])[0]
+        start, stop, _ = index.indices(len(self))
+        parts: list[np.ndarray | FilePart] = []
+        which = bisect_right(self._starts, start) - 1
+        while start < stop:
+            part, skip = self.parts[which], start - self._starts[which]
+            size = min(part.size - skip, stop - start)
+            if isinstance(part, FilePart):
+                parts.append(part._replace(position=part.position + skip * part.dtype.itemsize, size=size))
+            else:
+                parts.append(part[skip : skip + size])
+            start, which = start + size, which + 1
+        return concatenate_parts(parts, self.dtype)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        out = np.empty(len(self), self.dtype if dtype is None else dtype)
+        for start, part in zip(self._starts, self.parts, strict=False):
+            if isinstance(part, FilePart):
+                part.read_into(out[start : start + part.size])
+            else:
+                out[start : start + part.size] = part
+        return out
+
+
+Column = np.ndarray | Parts
+
+
+def concatenate_parts(parts: list[np.ndarray | FilePart], dtype: Any) -> Column:
+    if len(parts) == 1 and isinstance(parts[0], np.ndarray) and parts[0].dtype == dtype:
+        return parts[0]
+    return Parts(parts, dtype) if parts else np.empty(0, dtype)
+
+
+def concatenate(columns: Iterable[Column], dtype: Any) -> Column:
+    """The columns one after another, without reading or copying them."""
+    parts = [part for column in columns for part in (column.parts if isinstance(column, Parts) else [column])]
+    return concatenate_parts([part for part in parts if part.size], dtype)
+
+
+def shifted(column: Column, bias: int, dtype: Any) -> Column:
+    """The column with `bias` added to every item. Parts in files stay unread."""
+    if isinstance(column, np.ndarray):
+        return np.add(column, np.array(bias).astype(dtype), dtype=dtype, casting="unsafe")
+    moved = [
+        part._replace(bias=part.bias + bias) if isinstance(part, FilePart) else shifted(part, bias, dtype)
+        for part in column.parts
+    ]
+    return Parts(moved, dtype)  # type: ignore[arg-type]
+
+
+def chunks(column: Column, size_bytes: int = 1 << 21) -> Iterator[np.ndarray]:
+    """Read a column a little at a time."""
+    step = size_bytes // column.dtype.itemsize
+    for start in range(0, len(column), step):
+        yield np.ascontiguousarray(column[start : start + step])
+
+
+def index_dtype(largest: int) -> np.dtype:
+    """The type for counts or indexes up to `largest`. The last value of each type is kept to mean "none"."""
+    return np.dtype(np.uint32 if largest < _NARROW_LIMIT else np.uint64)
+
+
+_NARROW_LIMIT = 2**32 - 1

@@ -1,0 +1,179 @@
+"""The binary container of every statnlp file: a JSON header, then named, aligned arrays."""
+
+import json
+import mmap
+import os
+import struct
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from zlib_ng.zlib_ng import crc32
+
+from statnlp.errors import FormatError, _file_error
+from statnlp.storage._columns import Column, FilePart, Parts, chunks
+from statnlp.storage._output import Output
+from statnlp.storage._streams import PathLike, display_name, open_input
+
+MAGIC = b"\x89statnlp\r\n\x1a\n"
+FORMAT_VERSION = 1
+
+_PREAMBLE = struct.Struct("<12sIII")  # magic, format version, header size, header checksum
+_ALIGNMENT = 64
+_ENCODINGS = {
+    name: np.dtype(code)
+    for name, code in {
+        "uint8": "u1", "uint32": "<u4", "uint64": "<u8", "int32": "<i4", "int64": "<i8",
+        "float32": "<f4", "float64": "<f8",
+    }.items()
+}  # fmt: skip
+
+
+class Section(NamedTuple):
+    position: int
+    size: int  # in bytes
+    dtype: np.dtype
+    checksum: str
+
+
+def write_container(output: Any, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, Column]) -> None:
+    """Write one-dimensional arrays, and settings that JSON can hold, to an `Output` or a binary stream."""
+    # A pipe cannot go back to its header, so there the checksums take a pass of their own.
+    in_place = isinstance(output, Output) and output.is_plain_file
+    checksums = {name: 0 if in_place else _checksum(column) for name, column in arrays.items()}
+    output.write(_header(kind, settings, arrays, checksums))
+    for name, column in arrays.items():
+        for chunk in chunks(column, 1 << 19):
+            if in_place:
+                checksums[name] = crc32(chunk.data, checksums[name])
+            output.write(chunk.view(np.uint8).data)
+        output.write(bytes(-column.nbytes % _ALIGNMENT))
+    if in_place:
+        output.rewrite_start(_header(kind, settings, arrays, checksums))
+
+
+def _checksum(column: Column) -> int:
+    checksum = 0
+    for chunk in chunks(column):
+        checksum = crc32(chunk.data, checksum)
+    return checksum
+
+
+def _header(
+    kind: str, settings: Mapping[str, Any], arrays: Mapping[str, Column], checksums: Mapping[str, int]
+) -> bytes:
+    sections = [
+        {"name": name, "encoding": array.dtype.name, "size": array.nbytes, "crc32": f"{checksums[name]:08x}"}
+        for name, array in arrays.items()
+    ]
+    fields = {"kind": kind, "settings": settings, "sections": sections}
+    text = json.dumps(fields, sort_keys=True, allow_nan=False).encode()
+    text += b" " * (-(_PREAMBLE.size + len(text)) % _ALIGNMENT)
+    return _PREAMBLE.pack(MAGIC, FORMAT_VERSION, len(text), crc32(text)) + text
+
+
+class Container:
+    """An opened container. Its header and size are checked; `verify` checks the arrays too."""
+
+    def __init__(self, data: bytes | mmap.mmap, name: str, path: str | None = None) -> None:
+        self.name = name
+        self.path = path  # absolute, where the data is a mapped file
+        self._data = data
+        start = data[: _PREAMBLE.size]
+        if not start or not MAGIC.startswith(start[: len(MAGIC)]):
+            raise FormatError(f"{name} is not a statnlp binary file" + ("" if start else ": it is empty"))
+        if len(start) < _PREAMBLE.size:
+            raise self.damaged("it ends early")
+        _, self.version, header_size, self.checksum = _PREAMBLE.unpack(start)
+        if self.version != FORMAT_VERSION:
+            raise FormatError(
+                f"{name} has format version {self.version}, and this statnlp reads version {FORMAT_VERSION}; "
+                "upgrade statnlp"
+            )
+        end = _PREAMBLE.size + header_size
+        if end > len(data):
+            raise self.damaged("it ends early")
+        text = data[_PREAMBLE.size : end]
+        if crc32(text) != self.checksum or end % _ALIGNMENT:
+            raise self.damaged("its header does not match its checksum")
+        try:
+            end = self._read_header(json.loads(text), end)
+        except FormatError:
+            raise
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise self.damaged("its header is malformed") from None
+        if end != len(data):
+            problem = "it ends early" if end > len(data) else "it is too long"
+            raise self.damaged(f"{problem}, with {len(data):,} bytes where its header promises {end:,}")
+
+    def _read_header(self, header: dict[str, Any], position: int) -> int:
+        self.kind = str(header["kind"])
+        self.settings: dict[str, Any] = dict(header["settings"])
+        self.sections: dict[str, Section] = {}
+        for entry in header["sections"]:
+            size, encoding = entry["size"], entry["encoding"]
+            if encoding not in _ENCODINGS:
+                raise FormatError(f"{self.name} uses the unknown encoding {encoding!r}; upgrade statnlp")
+            if type(size) is not int or size < 0 or size % _ENCODINGS[encoding].itemsize:
+                raise ValueError(size)
+            self.sections[str(entry["name"])] = Section(position, size, _ENCODINGS[encoding], entry["crc32"])
+            position += size + -size % _ALIGNMENT
+        return position
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Container":
+        """Map a file. A pipe or a compressed file is read into memory."""
+        with open_input(path) as stream:
+            return cls.from_stream(stream, path)
+
+    @classmethod
+    def from_stream(cls, stream: Any, path: PathLike) -> "Container":
+        """As `open`, where `open_input(path)` has been called already and nothing has been consumed."""
+        name = display_name(path)
+        if path != "-" and os.path.isfile(path):
+            try:
+                with open(path, "rb") as file:
+                    if file.read(len(MAGIC)) == MAGIC:
+                        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                        with suppress(AttributeError, OSError):
+                            mapping.madvise(mmap.MADV_HUGEPAGE)
+                        return cls(mapping, name, os.path.abspath(path))
+            except OSError as error:
+                raise _file_error(error, f"cannot map {name}") from None
+        start = stream.read(len(MAGIC))
+        return cls(start + stream.read() if start == MAGIC else start, name)
+
+    def expect(self, *kinds: str) -> None:
+        if self.kind not in kinds:
+            raise FormatError(f"{self.name} is a {self.kind!r} file, where a {kinds[0]!r} file is needed")
+
+    def array(self, name: str, *dtypes: Any, length: int | None = None) -> np.ndarray:
+        """A section as a read-only array, which must have one of `dtypes`, and `length` if that is given."""
+        section = self.sections.get(name)
+        if section is None or section.dtype not in dtypes:
+            raise self.damaged(f"its section {name} is missing or has the wrong encoding")
+        count = section.size // section.dtype.itemsize
+        if length is not None and count != length:
+            raise self.damaged(f"its section {name} has the wrong size")
+        return np.frombuffer(self._data, section.dtype, count, section.position)
+
+    def column(self, name: str, *dtypes: Any, length: int | None = None) -> Column:
+        """As `array`, but read from the file on demand, so that it never counts as resident memory."""
+        array = self.array(name, *dtypes, length=length)
+        if self.path is None:
+            return array
+        return Parts([FilePart(self.path, self.sections[name].position, len(array), array.dtype)], array.dtype)
+
+    def verify(self, mapped: bool = True) -> None:
+        """Check every section's checksum, through the mapping or by reading the file."""
+        for name, section in self.sections.items():
+            column = (self.array if mapped else self.column)(name, section.dtype)
+            end = section.position + section.size
+            if f"{_checksum(column):08x}" != section.checksum:
+                raise self.damaged(f"its section {name} does not match its checksum")
+            if mapped and any(self._data[end : end + -end % _ALIGNMENT]):
+                raise self.damaged(f"the padding after its section {name} is not zero")
+
+    def damaged(self, problem: str) -> FormatError:
+        return FormatError(f"{self.name} is damaged: {problem}; copy or build it again")

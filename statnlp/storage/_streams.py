@@ -1,0 +1,67 @@
+"""Reading files, compressed or not, with errors that name them."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO, cast
+
+from statnlp.errors import InputError, StatNLPError, _file_error
+
+PathLike = str | os.PathLike[str]
+
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_COMPRESSED_STARTS = (b"\x1f\x8b", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd")
+
+
+def display_name(path: PathLike) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+def is_compressed(start: bytes) -> bool:
+    """Whether these first bytes of a file are those of gzip, xz, zstd or bzip2."""
+    is_bzip2 = start.startswith(b"BZh") and start[4:10] in (b"1AY&SY", b"\x17rE8P\x90")
+    return is_bzip2 or start.startswith(_COMPRESSED_STARTS)
+
+
+class _Reader(io.RawIOBase):
+    """Turns what the decompressors raise into statnlp's errors."""
+
+    def __init__(self, stream: Any, name: str) -> None:
+        self._stream, self._name = stream, name
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._stream.readinto(buffer)
+        except (StatNLPError, MemoryError):
+            raise
+        except Exception as error:  # Each decompressor has an error class of its own.
+            if isinstance(error, OSError) and error.errno:
+                raise _file_error(error, f"cannot read {self._name}") from None
+            raise InputError(
+                f"{self._name}: the compressed data is cut short or damaged ({error}); copy the file again"
+            ) from None
+
+
+@contextmanager
+def open_input(path: PathLike) -> Iterator[io.BufferedReader]:
+    """Open a file, a pipe or "-" as a stream of decompressed bytes."""
+    name = display_name(path)
+    with ExitStack() as stack:
+        try:
+            stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+            if not hasattr(stream, "peek"):
+                stream = io.BufferedReader(_Reader(stream, name))
+            if is_compressed(stream.peek(10)):
+                from xopen import xopen
+
+                # A nameless stream makes xopen go by content. Its outside programs miss a cut file.
+                nameless = cast(BinaryIO, io.BufferedReader(_Reader(stream, name)))
+                stream = stack.enter_context(xopen(nameless, "rb", threads=0))
+        except OSError as error:
+            raise _file_error(error, f"cannot read {name}") from None
+        yield io.BufferedReader(_Reader(stream, name))
