@@ -37,7 +37,9 @@ class Section(NamedTuple):
     checksum: str
 
 
-def write_container(output: Any, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, Column]) -> None:
+def write_container(
+    output: Any, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, Column]
+) -> None:
     """Write one-dimensional arrays, and settings that JSON can hold, to an `Output` or a binary stream."""
     # A pipe cannot go back to its header, so there the checksums take a pass of their own.
     in_place = isinstance(output, Output) and output.is_plain_file
@@ -163,7 +165,9 @@ class Container:
         array = self.array(name, *dtypes, length=length)
         if self.path is None:
             return array
-        return Parts([FilePart(self.path, self.sections[name].position, len(array), array.dtype)], array.dtype)
+        return Parts(
+            [FilePart(self.path, self.sections[name].position, len(array), array.dtype)], array.dtype
+        )
 
     def verify(self, mapped: bool = True) -> None:
         """Check every section's checksum, through the mapping or by reading the file."""

@@ -1,0 +1,169 @@
+"""Lists of words, and the tables that turn text into their ids."""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+from libcpp.string cimport string
+
+import numpy as np
+
+
+cdef extern from "word_table.hpp" namespace "statnlp" nogil:
+    cdef cppclass GrowingWordTable:
+        GrowingWordTable() except +
+        WordTable table
+        void reserve(size_t count) except +
+        void add_all(const WordList& words, uint32_t* ids) except +
+
+    void fill_slots(const WordList& words, WordSlot* slots, size_t slot_count)
+    void find_words(const WordTable& table, const WordList& words, uint32_t* ids)
+
+
+cdef extern from "word_sort.hpp" namespace "statnlp" nogil:
+    void sort_words(const WordList& words, uint32_t* ids, size_t count) except +
+
+
+cdef extern from "text_scan.hpp" namespace "statnlp" nogil:
+    Scan scan_adding(
+        GrowingWordTable& words, const uint8_t* text, size_t size, bint keep_vt_ff, uint32_t* ids,
+        int64_t* line_ends,
+    ) except +
+
+
+class WordTooLong(ValueError):
+    """Its argument is the position of the word in the text."""
+
+
+cdef class Words:
+    """Words as UTF-8, each followed by a line feed, and the offset of each."""
+
+    def __init__(self, text, offsets=None):
+        self.text = np.frombuffer(text, np.uint8)
+        if offsets is None:
+            offsets = np.concatenate(([0], np.flatnonzero(self.text == 10) + 1)).astype(np.uint64)
+        self.offsets = offsets
+        cdef const uint8_t[::1] text_view = self.text
+        cdef const uint64_t[::1] offsets_view = offsets
+        self.list.text, self.list.text_size = &text_view[0], text_view.shape[0]
+        self.list.offsets, self.list.size = &offsets_view[0], offsets_view.shape[0] - 1
+
+    def __len__(self):
+        return self.list.size
+
+    def __reduce__(self):
+        return Words, (self.text, self.offsets)
+
+    def word(self, size_t id):
+        return self.text[self.offsets[id]:self.offsets[id + 1]].tobytes()[:-1]
+
+    def take(self, const uint32_t[::1] ids):
+        cdef Py_ssize_t i, count = ids.shape[0]
+        offsets = np.zeros(count + 1, np.uint64)
+        cdef uint64_t[::1] at = offsets
+        with nogil:
+            for i in range(count):
+                at[i + 1] = at[i] + self.list.length(ids[i]) + 1
+        text = np.empty(at[count], np.uint8)
+        cdef uint8_t[::1] out = text
+        with nogil:
+            for i in range(count):
+                memcpy(&out[at[i]], self.list.word(ids[i]), at[i + 1] - at[i])
+        return Words(text, offsets)
+
+    def sort(self, uint32_t[::1] ids):
+        """Put `ids` in the byte order of their words."""
+        with nogil:
+            sort_words(self.list, &ids[0], ids.shape[0])
+
+
+cdef class WordIndex:
+    """A table from distinct words to their positions. `slots` is the stored form of one built before."""
+
+    def __init__(self, Words words not None, slots=None):
+        cdef uint64_t[::1] empty
+        if slots is None:
+            empty = slots = np.zeros(2 * (len(words) * 3 // 2 + 1), np.uint64)
+            with nogil:
+                fill_slots(words.list, <WordSlot*>&empty[0], empty.shape[0] // 2)
+        cdef const uint64_t[::1] filled = slots
+        self.words, self.slots = words, slots
+        self.table.words = words.list
+        self.table.slots, self.table.slot_count = <const WordSlot*>&filled[0], filled.shape[0] // 2
+
+    def find(self, bytes word not None):
+        """The word's id, or -1."""
+        cdef uint32_t found = self.table.find(word, len(word))
+        return -1 if found == NO_WORD else <int64_t>found
+
+    def find_all(self, Words words not None):
+        """Each word's id, or 2^32 - 1."""
+        ids = np.empty(len(words), np.uint32)
+        cdef uint32_t[::1] out = ids
+        with nogil:
+            find_words(self.table, words.list, &out[0])
+        return ids
+
+    def scan(self, const uint8_t[::1] text):
+        """The text's ids (0 where unknown), the words up to each line's end, and unknown non-ASCII words."""
+        cdef uint32_t[::1] ids
+        cdef int64_t[::1] line_ends
+        cdef string unusual
+        cdef Scan scan
+        ids, line_ends = buffers = _scan_buffers(text)
+        with nogil:
+            scan = scan_known(self.table, &text[0], text.shape[0], &ids[0], &line_ends[0], unusual)
+        return *_trimmed(buffers, scan), <bytes>unusual
+
+
+cdef class WordSet:
+    """A table that gives each new word the next id. Use it from one thread at a time."""
+
+    cdef GrowingWordTable* growing
+
+    def __cinit__(self, size_t expected=0):
+        self.growing = new GrowingWordTable()
+        self.growing.reserve(expected)
+
+    def __dealloc__(self):
+        del self.growing
+
+    def __len__(self):
+        return self.growing.table.words.size
+
+    @property
+    def text_size(self):
+        return self.growing.table.words.text_size
+
+    def add(self, Words words not None):
+        ids = np.empty(len(words), np.uint32)
+        cdef uint32_t[::1] out = ids
+        with nogil:
+            self.growing.add_all(words.list, &out[0])
+        return ids
+
+    def scan(self, const uint8_t[::1] text, bint keep_vt_ff=False):
+        """The text's ids, and the number of words up to each line's end."""
+        cdef uint32_t[::1] ids
+        cdef int64_t[::1] line_ends
+        cdef Scan scan
+        ids, line_ends = buffers = _scan_buffers(text)
+        with nogil:
+            scan = scan_adding(self.growing[0], &text[0], text.shape[0], keep_vt_ff, &ids[0], &line_ends[0])
+        return _trimmed(buffers, scan)
+
+    def words(self):
+        cdef const WordList* held = &self.growing.table.words
+        offsets = (<const char*>held.offsets)[:8 * (held.size + 1)]
+        return Words(held.text[:held.text_size] if held.size else b"", np.frombuffer(offsets, np.uint64))
+
+
+cdef tuple _scan_buffers(const uint8_t[::1] text):
+    cdef size_t lines
+    with nogil:
+        lines = line_end_count(&text[0], text.shape[0]) + 1
+    return np.empty(text.shape[0] // 2 + 1, np.uint32), np.empty(lines, np.int64)
+
+
+cdef tuple _trimmed(tuple buffers, const Scan& scan):
+    if scan.word_too_long:
+        raise WordTooLong(scan.fault)
+    return buffers[0][:scan.words], buffers[1][:scan.lines]

@@ -1,0 +1,116 @@
+"""Blocks: pieces of text that are checked and tokenised independently of each other."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from statnlp._core.lines import count_line_ends, lines_before, pack_lines
+from statnlp.errors import InputError
+from statnlp.text._tokenizer import Tokenizer
+
+MAX_WORD_BYTES = 1 << 20
+ENCODING_REMEDY = "name the file's encoding with --encoding (encoding=), or go on with --errors replace"
+
+
+class Lines(NamedTuple):
+    """Valid UTF-8 whose tokens are separated by white space."""
+
+    text: bytes
+    item_ends: np.ndarray | None  # the lines up to the end of each document; None if each line is one
+
+
+@dataclass
+class Block:
+    data: bytes
+    source: str  # a file's name, or "" for sentences in memory
+    first_line: int = 1  # or the number of the first item
+    errors: str = "strict"
+    field: str | None = None  # set if the lines are JSON records
+    item_bytes: np.ndarray | None = None  # for items in memory, the position at which each ends
+    tokenized: bool = False
+    starts_line: bool = True
+    ends_line: bool = True
+
+    def lines(self, tokenizer: Tokenizer) -> Lines:
+        text, item_bytes = self.checked(), self.item_bytes
+        if self.field is not None:
+            documents = self._documents(text)
+            text, item_bytes = pack_lines(documents, 0, 2**62)
+        item_ends = None
+        if item_bytes is not None and count_line_ends(text) != len(item_bytes):
+            item_ends = lines_before(text, item_bytes)
+        if self.tokenized:
+            return Lines(tokenizer.respell_unk(text), item_ends)
+        return Lines(tokenizer.rewrite(text, self.starts_line), item_ends)
+
+    def checked(self) -> bytes:
+        """The data as UTF-8 without NUL."""
+        data = self.data
+        if self.errors == "replace":
+            return data.decode(errors="replace").encode().replace(b"\0", b" ")
+        end = data.find(b"\0")
+        if self.source and not data.isascii():
+            try:
+                (data if end < 0 else data[:end]).decode()
+            except UnicodeDecodeError as error:
+                cause = f"the byte 0x{data[error.start]:02X} is not valid UTF-8"
+                raise self.fault(error.start, f"{cause}; {ENCODING_REMEDY}") from None
+        if end >= 0:
+            remedy = ENCODING_REMEDY if self.source else "remove it"
+            raise self.fault(end, f"the text holds a NUL character, as UTF-16 and binary data do; {remedy}")
+        return data
+
+    def fault(self, position: int, problem: str) -> InputError:
+        """An error about the byte at `position` of the data."""
+        if self.item_bytes is not None:
+            item = self.first_line + int(self.item_bytes.searchsorted(position, "right"))
+            return InputError(f"sentence {item}: {problem}")
+        return self._line_fault(count_line_ends(self.data[:position]), problem)
+
+    def long_word_fault(self) -> InputError:
+        long_run = re.search(rb"(?<!\S)\S{%d}" % (MAX_WORD_BYTES // 3), self.data)
+        problem = "a word is longer than the limit of 1 MiB; split it, or choose another --tokenizer"
+        return self.fault(long_run.start() if long_run else 0, problem)
+
+    def _line_fault(self, lines_above: int, problem: str) -> InputError:
+        return InputError(f"{self.source}, line {self.first_line + lines_above}: {problem}")
+
+    def _documents(self, text: bytes) -> list[str]:
+        documents = []
+        for number, line in enumerate(text.splitlines()):
+            if line.strip():
+                try:
+                    documents.append(record_text(line, self.field or "", self.errors))
+                except InputError as error:
+                    raise self._line_fault(number, str(error)) from None
+        return documents
+
+
+def record_text(line: bytes, field: str, errors: str) -> str:
+    """The text in one JSON record."""
+    try:
+        record = json.loads(line.decode())
+    except (ValueError, RecursionError) as error:
+        reason = getattr(error, "msg", "it is too large or too deeply nested")
+        raise InputError(f"this is not a JSON record ({reason}); JSON Lines has one object a line") from None
+    if not isinstance(record, dict):
+        raise InputError("this is not a JSON object; JSON Lines has one object a line")
+    if field not in record:
+        fields = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
+        raise InputError(f"the record has no field {field!r} (it has {fields}); choose one with --field")
+    text = record[field]
+    if not isinstance(text, str):
+        raise InputError(
+            f"the field {field!r} is {json.dumps(text)[:40]}, not text; choose another with --field"
+        )
+    if b"\\u" in line and _UNSOUND.search(text):
+        if errors != "replace":
+            raise InputError("the text holds a NUL or half of a surrogate pair; go on with --errors replace")
+        text = _UNSOUND.sub("\ufffd", text.replace("\0", " "))
+    return text
+
+
+_UNSOUND = re.compile(r"[\0\ud800-\udfff]")

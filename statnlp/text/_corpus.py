@@ -1,0 +1,119 @@
+"""`Corpus`, and the meaning of every text argument."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from statnlp.errors import OptionError, _file_error
+from statnlp.storage._streams import COMPRESSED_SUFFIXES, PathLike, display_name
+from statnlp.text._blocks import Block
+from statnlp.text._files import Cutting, content_suffix, file_blocks
+from statnlp.text._sentences import sentence_blocks
+
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+
+
+class Corpus:
+    """Text files and how to read them. "-" is standard input.
+
+    `encoding` is any Python codec. `errors="replace"` goes on past bytes that it cannot decode, and past NUL.
+    Files are JSON Lines if they are named .jsonl, .ndjson or .json or if `field` is given; `field`, by default
+    "text", holds each record's document.
+    """
+
+    def __init__(
+        self, *paths: PathLike, encoding: str = "utf-8", errors: str = "strict", field: str | None = None
+    ) -> None:
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise OptionError(
+                "Corpus takes one or more paths, as in Corpus('a.txt', 'b.txt') or Corpus(*paths)"
+            )
+        if errors not in ("strict", "replace"):
+            raise OptionError(f"errors must be 'strict' or 'replace', not {errors!r}")
+        check_encoding(encoding)
+        self._paths, self._encoding, self._errors, self._field = paths, encoding, errors, field
+
+    def __repr__(self) -> str:
+        return f"Corpus({', '.join(repr(os.fspath(path)) for path in self._paths)})"
+
+    @property
+    def _name(self) -> str:
+        return ", ".join(map(display_name, self._paths[:3])) + (", ..." if len(self._paths) > 3 else "")
+
+    def _size(self) -> int | None:
+        """The bytes of text, where that is known without reading. Refuses a missing file before work starts."""
+        sizes: list[int | None] = []
+        for path in self._paths:
+            try:
+                status = None if path == "-" else os.stat(path)
+            except OSError as error:
+                raise _file_error(error, f"cannot read {os.fspath(path)[:200]}") from None
+            is_plain = status and stat.S_ISREG(status.st_mode) and not str(path).endswith(COMPRESSED_SUFFIXES)
+            sizes.append(status.st_size if status and is_plain else None)
+        return None if None in sizes else sum(filter(None, sizes))
+
+    def _field_of(self, path: PathLike) -> str | None:
+        return "text" if self._field is None and content_suffix(path) in _JSON_SUFFIXES else self._field
+
+    def _blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
+        for path in self._paths:
+            yield from file_blocks(path, cutting, self._encoding, self._errors, self._field_of(path))
+
+
+class _Sentences(Corpus):
+    """Sentences in memory."""
+
+    def __init__(self, sentences: Iterable[Any]) -> None:
+        self._sentences = sentences
+        self._paths = ()
+
+    def __repr__(self) -> str:
+        return "<Corpus of sentences>"
+
+    @property
+    def _name(self) -> str:
+        return "the text"
+
+    def _size(self) -> None:
+        return None
+
+    def _blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
+        return sentence_blocks(self._sentences, cutting.size, training)
+
+
+Text = PathLike | Corpus | Iterable[str | Sequence[str]] | Sequence[os.PathLike[str]]
+
+
+def as_corpus(text: Text, training: bool = False) -> Corpus:
+    """A path is a file, a list of `Path`s is files, and any other iterable holds sentences."""
+    if isinstance(text, Corpus):
+        return text
+    if isinstance(text, str | os.PathLike):
+        return Corpus(text)
+    if isinstance(text, bytes) or not isinstance(text, Iterable):
+        raise OptionError(
+            f"text must be a path, a Corpus or an iterable of sentences, not {type(text).__name__}"
+        )
+    if isinstance(text, np.ndarray):
+        text = text.tolist()
+    if isinstance(text, list | tuple) and text:
+        if isinstance(text[0], os.PathLike):
+            return Corpus(*text)
+        if training and all(isinstance(item, str) and os.path.isfile(item) for item in text):
+            raise OptionError(
+                "these strings all name files, but a list of str holds sentences; "
+                "pass statnlp.Corpus(*paths) or a list of pathlib.Path"
+            )
+    return _Sentences(text)
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "a".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise OptionError(
+            f"unknown encoding {encoding!r}; use a name such as utf-8, utf-16 or latin-1"
+        ) from None

@@ -1,0 +1,113 @@
+"""Cutting files into blocks."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from statnlp._core.lines import count_line_ends
+from statnlp.errors import InputError
+from statnlp.storage._container import MAGIC
+from statnlp.storage._streams import PathLike, display_name, open_input
+from statnlp.text._blocks import ENCODING_REMEDY, MAX_WORD_BYTES, Block
+
+# A gap between two words of a line, neither of them a sentence marker.
+_INNER_GAP = re.compile(rb"(?<=[^\s\0])(?<![sS]>)[ \t]+(?=[^\s\0<]|<[^\s/sS])")
+_BOM = codecs.BOM_UTF8
+
+
+@dataclass(frozen=True)
+class Cutting:
+    """How to cut text into blocks."""
+
+    size: int = 1 << 20  # about this many bytes a block
+    within_lines: bool = False  # whether a longer line may be cut between words
+    plain_words: bool = False  # whether a run without white space is one word, and so limited in length
+
+
+def file_blocks(
+    path: PathLike,
+    cutting: Cutting,
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    field: str | None = None,
+) -> Iterator[Block]:
+    name = display_name(path)
+    line, starts_line = 1, True
+    held: list[bytes | memoryview] = []
+    run = 0  # bytes held since the last white space, counted in whole reads
+
+    def block(ends_line: bool) -> Block:
+        data = b"".join(held)
+        if starts_line and _BOM[:1] in data:  # Files that were joined keep their BOMs.
+            data = data.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n")
+        return Block(data, name, line, errors, field, starts_line=starts_line, ends_line=ends_line)
+
+    with open_input(path) as stream:
+        if stream.peek(len(MAGIC)).startswith(MAGIC):
+            raise InputError(f"{name} is a statnlp binary file, where text is needed")
+        for data in _utf8_reads(stream, name, cutting.size, encoding, errors):
+            cut, ends_line = cut_point(data, cutting.within_lines and field is None)
+            if cut:
+                held.append(memoryview(data)[:cut])
+                ready = block(ends_line)
+                line, starts_line = line + count_line_ends(ready.data), ends_line
+                held, run = [data[cut:]], 0
+                yield ready
+                continue
+            held.append(data)
+            run = 0 if re.search(rb"\s", data) else run + len(data)
+            # Neither fault needs the rest of the line, which may never come.
+            if errors == "strict" and b"\0" in data:
+                block(True).checked()
+            if run > MAX_WORD_BYTES and cutting.plain_words and field is None and b"\0" not in data:
+                raise block(True).long_word_fault()
+    if any(held):
+        yield block(True)
+
+
+def cut_point(data: bytes, within_lines: bool) -> tuple[int, bool]:
+    """A late position at which to cut `data` (0 if there is none), and whether a line ends there."""
+    # A CR at the very end may be half of a CRLF.
+    cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+    if cut or not within_lines:
+        return cut, True
+    gap = _INNER_GAP.search(data, max(0, len(data) - 4096)) or _INNER_GAP.search(data)
+    return gap.start() if gap else 0, False
+
+
+def _utf8_reads(stream: BinaryIO, name: str, size: int, encoding: str, errors: str) -> Iterator[bytes]:
+    if is_utf8(encoding):
+        yield from iter(lambda: stream.read(size), b"")
+        return
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
+    line = 1
+    while True:
+        raw, state = stream.read(max(1, size // 2)), decoder.getstate()
+        try:
+            data = decoder.decode(raw, final=not raw).encode(errors="surrogatepass")
+        except UnicodeError as error:
+            decoder.setstate(state)
+            decoder.errors = "replace"
+            if isinstance(error, UnicodeDecodeError) and error.start:
+                sound = raw[: max(0, len(raw) - len(error.object) + error.start)]
+                line += count_line_ends(decoder.decode(sound).encode(errors="replace"))
+            reason = getattr(error, "reason", error)
+            raise InputError(
+                f"{name}, line {line}: not valid {encoding} ({reason}); {ENCODING_REMEDY}"
+            ) from None
+        line += count_line_ends(data)
+        yield data
+        if not raw:
+            return
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def content_suffix(path: PathLike) -> str:
+    """The suffix that tells what a file holds: ".jsonl" for "a.JSONL.gz"."""
+    return os.path.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", os.fspath(path).lower()))[1]
