@@ -1,0 +1,1 @@
+"""statnlp beside its peers. Run `python -m benchmarks --help` in a checkout."""

@@ -1,0 +1,106 @@
+"""Jobs that need a process of their own: `python -m benchmarks.probes NAME ARGUMENT...` prints JSON."""
+
+import contextlib
+import fcntl
+import json
+import logging
+import mmap
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from .measure import read_through, time_call
+
+_BLOCK = 1 << 22
+
+
+def score_statnlp(path: str, heldout: str, repeats: str) -> dict[str, Any]:
+    import statnlp
+
+    load = statnlp.load
+    found = {"load": asdict(time_call(lambda: load(path)))}  # Once: the first load pays for late imports.
+    model = load(path)
+    ways = {
+        "batch, 1": lambda sentences: model.score_batch(sentences, threads=1),
+        "batch, 2": lambda sentences: model.score_batch(sentences, threads=2),
+        "loop": lambda sentences: [model.score(sentence) for sentence in sentences],
+    }
+    return found | {way: _time_scoring(score, heldout, int(repeats)) for way, score in ways.items()}
+
+
+def score_kenlm(path: str, heldout: str, repeats: str) -> dict[str, Any]:
+    import kenlm
+
+    model = kenlm.Model(path)
+    return _time_scoring(lambda sentences: [model.score(line) for line in sentences], heldout, int(repeats))
+
+
+def stages(*arguments: str) -> dict[str, float]:
+    """Run a statnlp command, and return the seconds that it logs for each stage."""
+    from statnlp.cli._main import main
+
+    seconds: dict[str, float] = defaultdict(float)
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.msg == "%s: %.3f s":
+            name, elapsed = record.args
+            seconds[name] += elapsed
+        return False
+
+    logger = logging.getLogger("statnlp")
+    logger.setLevel(logging.DEBUG)
+    logger.addFilter(note)
+    sys.argv[1:] = arguments
+    try:
+        main()
+    except SystemExit as stop:
+        if stop.code:
+            raise
+    return seconds
+
+
+def floor(text: str, out: str, size: str, way: str) -> float:
+    """Seconds to read the text, then to write and sync so many bytes: through the page cache, or past it."""
+
+    def read_and_write() -> None:
+        read_through(Path(text))
+        with open(out, "wb", buffering=0) as target:
+            if way == "direct":
+                with contextlib.suppress(AttributeError, OSError):  # Not every system has it.
+                    fcntl.fcntl(target, fcntl.F_SETFL, os.O_DIRECT)
+            for _ in range(0, int(size), _BLOCK):
+                target.write(block)
+            os.fsync(target.fileno())
+
+    block = mmap.mmap(-1, _BLOCK)  # Aligned, as direct writes must be.
+    block.write(os.urandom(_BLOCK))  # A disk may skip zeros.
+    return time_call(read_and_write).seconds
+
+
+def train_nltk(text: str, order: str) -> int:
+    from nltk.lm import KneserNeyInterpolated
+    from nltk.lm.preprocessing import padded_everygram_pipeline
+
+    sentences = [line.split() for line in Path(text).read_text(encoding="utf-8").splitlines()]
+    model = KneserNeyInterpolated(int(order))
+    model.fit(*padded_everygram_pipeline(int(order), sentences))
+    print(len(model.vocab), flush=True)
+    os._exit(0)  # Freeing millions of objects is no part of training.
+
+
+def _time_scoring(
+    score: Callable[[list[str]], Sequence[float]], heldout: str, repeats: int
+) -> dict[str, Any]:
+    sentences = Path(heldout).read_text(encoding="utf-8").removesuffix("\n").split("\n")
+    tokens = sum(len(sentence.split()) + 1 for sentence in sentences)
+    total = float(sum(score(sentences)))  # Untimed, so that both sides start with their pages mapped.
+    cost = time_call(lambda: score(sentences), repeats=repeats)
+    return {"cost": asdict(cost), "tokens": tokens, "perplexity": 10 ** (-total / tokens)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,52 @@
+"""In process: scoring the held-out text, loading a binary model, and importing the package."""
+
+import sys
+from collections.abc import Iterator
+
+from . import tools
+from .bench import Bench
+from .measure import Measurement, median, output_of
+from .results import OURS, Row, check_agreement
+from .training import KENLM_BINARY, OUR_BINARY
+
+_WORKS = {
+    "batch, 1": "Scoring in a batch, one thread",
+    "batch, 2": "Scoring in a batch, two threads",
+    "loop": "Scoring in a Python loop",
+}
+_LOADING = "Loading a binary model"
+_IMPORT = "import numpy, time; t = time.perf_counter(); import statnlp; print(time.perf_counter() - t)"
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    text, ours, theirs = bench.text, bench.scratch / OUR_BINARY, bench.scratch / KENLM_BINARY
+    if not ours.exists():
+        output_of(tools.train_command(text.train, ours))
+    with_kenlm = bench.has("KenLM", "build_binary", module="kenlm")
+    if with_kenlm and not theirs.exists():
+        arpa = bench.scratch / "scoring.arpa"
+        output_of(tools.train_command(text.train, arpa))
+        output_of(["build_binary", arpa, theirs])
+        arpa.unlink()
+
+    found = bench.probe("score_statnlp", ours, text.heldout, bench.repeats)
+    perplexities = [found[way]["perplexity"] for way in _WORKS]
+    for way, work in _WORKS.items():
+        yield _row(work, OURS, found[way])
+    yield Row(
+        _LOADING, OURS, Measurement(**found["load"]), ours.stat().st_size, note="mapped; the file is cached"
+    )
+    if with_kenlm:
+        found = bench.probe("score_kenlm", theirs, text.heldout, bench.repeats)
+        perplexities.append(found["perplexity"])
+        for work in _WORKS.values():
+            yield _row(work, "KenLM Model.score loop", found)
+
+    imports = [Measurement(float(output_of([sys.executable, "-c", _IMPORT]))) for _ in range(bench.repeats)]
+    yield Row("import statnlp, after NumPy", OURS, median(imports))
+    check_agreement("scoring", perplexities)
+
+
+def _row(work: str, tool: str, found: dict) -> Row:
+    cost = Measurement(**found["cost"])
+    return Row(work, tool, cost, note=f"{cost.seconds / found['tokens'] * 1e9:.0f} ns a token")
