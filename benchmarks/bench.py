@@ -60,7 +60,7 @@ class Bench:
     ) -> Measurement:
         """Time a process, from a settled machine on which its output `out` does not exist yet.
 
-        `temp` is the command's option for a temporary folder. It is given an empty one, which is watched.
+        `temp` is the option for a temporary folder, such as "-T {}". It gets an empty one, which is watched.
         """
         runs = []
         for _ in range(repeats or self.repeats):
@@ -68,7 +68,7 @@ class Bench:
                 out.unlink(missing_ok=True)
             settle(self.pause, command)
             with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-                extra = [temp, folder] if temp else []
+                extra = [part.format(folder) for part in (temp or "").split()]
                 runs.append(time_process([*command, *extra], temp_dir=Path(folder) if temp else None))
         return median(runs)
 

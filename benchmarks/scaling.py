@@ -21,7 +21,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
 def _train(bench: Bench, text: Path, budget: str, size: str, repeats: int, base: Row | None = None) -> Row:
     out = bench.scratch / "scaling.slm"
-    cost = bench.time(tools.train_command(text, out, "-S", budget), out=out, repeats=repeats, temp="-T")
+    cost = bench.time(tools.train_command(text, out, "-S", budget), out=out, repeats=repeats, temp="-T {}")
     note = f"{tools.ngram_count(out):,} n-grams"
     if base:
         note += f"; {cost.seconds / base.cost.seconds:.1f} times as long"

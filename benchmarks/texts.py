@@ -28,7 +28,7 @@ class Split:
 
     @cached_property
     def words(self) -> int:
-        return sum(len(line.split()) for line in _lines(self.train))
+        return sum(line.count(b" ") + 1 for line in _lines(self.train))
 
     @cached_property
     def digest(self) -> str:
@@ -43,9 +43,11 @@ class Split:
 def prepare(cache: Path, text: Path | None, heldout: Path | None) -> Split:
     """Use the given files, holding out one sentence in eight if need be, or else build the Debian text."""
     if text and heldout:
-        return Split(text, heldout, cache)
+        folder = cache / Split(text, heldout, cache).digest
+        train = _cached(folder / "train.txt", lambda: _lines(text))
+        return Split(train, _cached(folder / "heldout.txt", lambda: _lines(heldout)), cache)
     if text:
-        return _hold_out(cache / Split(text, text, cache).digest, lambda: _lines(text), cache)
+        return _hold_out(cache / f"{Split(text, text, cache).digest}-split", lambda: _lines(text), cache)
     return _hold_out(cache, lambda: map(str.encode, debian_text.sentences(cache / "packages")), cache)
 
 
@@ -139,7 +141,7 @@ def _derive(
 
 def _lines(path: Path) -> Iterator[bytes]:
     with open(path, encoding="utf-8-sig") as file:
-        yield from filter(None, (line.encode().strip() for line in file))
+        yield from filter(None, (b" ".join(line.encode().split()) for line in file))
 
 
 def _cached(path: Path, lines: Callable[[], Iterable[bytes]]) -> Path:

@@ -10,7 +10,7 @@ from .measure import Command
 from .results import Row
 from .tools import ORDER
 
-_SAMPLE_WORDS = 1_000_000
+_SAMPLE_WORDS = 500_000
 _OPENGRM_PROGRAMS = ("ngramsymbols", "farcompilestrings", "ngramcount", "ngrammake", "ngramprint")
 
 

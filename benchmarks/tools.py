@@ -39,7 +39,7 @@ def kenlm_perplexity(model: Path, text: Split) -> float:
 
 def time_lmplz(bench: Bench, text: Path, out: Path, budget: str, *, order: int = ORDER) -> Measurement:
     command = ["lmplz", "-o", order, "-S", budget, "--discount_fallback", "--text", text, "--arpa", out]
-    return bench.time(command, out=out, repeats=bench.peer_repeats, temp="-T")
+    return bench.time(command, out=out, repeats=bench.peer_repeats, temp="-T {}")
 
 
 def fastest(tries: dict[str, Measurement]) -> tuple[Measurement, str]:

@@ -39,7 +39,7 @@ def _statnlp(bench: Bench) -> Iterator[Row]:
     conversion = _convert(bench, OWN_CONVERSION, arpa)
     yield Row(TO_ARPA, OURS, cost, arpa.stat().st_size, conversion.perplexity)
 
-    cost = bench.time(tools.train_command(text.train, arpa, "-S", SMALL_BUDGET), out=arpa, temp="-T")
+    cost = bench.time(tools.train_command(text.train, arpa, "-S", SMALL_BUDGET), out=arpa, temp="-T {}")
     yield tools.our_row(WITHIN_BUDGET, cost, arpa, text)
     yield conversion
     arpa.unlink()
@@ -70,7 +70,7 @@ def _tongrams(bench: Bench) -> Iterator[Row]:
         return
     binary = bench.scratch / "tongrams.bin"
     command = ["estimate", bench.text.train, ORDER, "--ram", _TONGRAMS_GIB, "--out", binary]
-    cost = bench.time(command, out=binary, repeats=bench.peer_repeats, temp="--tmp")
+    cost = bench.time(command, out=binary, repeats=bench.peer_repeats, temp="--tmp {}/new")
     if not binary.exists():
         raise BenchmarkError("`estimate` wrote no model. Is it Tongrams' program?")
     note = f"--ram {_TONGRAMS_GIB}; not the same model: quantised to 8 bits"

@@ -40,5 +40,5 @@ def _train(bench: Bench, workers: int, out: Path) -> Measurement:
         silence_logs=logging.ERROR,
     ) as cluster:
         options = ["--scheduler", cluster.scheduler_address, "--threads", 1]
-        cost = bench.time(tools.train_command(bench.text.train, out, *options), out=out, temp="-T")
+        cost = bench.time(tools.train_command(bench.text.train, out, *options), out=out, temp="-T {}")
     return replace(cost, cpu_seconds=None, peak_memory=None)  # Those two are only the client's.
