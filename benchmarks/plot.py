@@ -42,5 +42,6 @@ def draw(rows: Iterable[Row], caption: str, path: Path) -> bool:
 
 
 def _verdict(group: list[Row]) -> str:
-    ratios = [f"{speedup(row, group):.1f}×" for row in group[1:]]
-    return f"{' / '.join(ratios)} as fast"
+    if len(group) == 2:
+        return f"{speedup(group[1], group):.1f}× as fast"
+    return ", ".join(f"{speedup(row, group):.1f}× as fast as {row.tool.split()[0]}" for row in group[1:])

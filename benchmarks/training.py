@@ -17,7 +17,7 @@ CONVERSION = "ARPA to binary"
 OWN_CONVERSION = "ARPA to binary, from statnlp's own file"
 # Left in the scratch folder for the scoring suite.
 OUR_BINARY, KENLM_BINARY = "statnlp.slm", "kenlm.bin"
-_TONGRAMS_GIB = 4
+_TONGRAMS_GIB = 1  # Its default, which was faster than 4 on the Debian text.
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -73,7 +73,7 @@ def _tongrams(bench: Bench) -> Iterator[Row]:
     cost = bench.time(command, out=binary, repeats=bench.peer_repeats, temp="--tmp {}/new")
     if not binary.exists():
         raise BenchmarkError("`estimate` wrote no model. Is it Tongrams' program?")
-    note = f"--ram {_TONGRAMS_GIB}; not the same model: quantised to 8 bits"
+    note = f"--ram {_TONGRAMS_GIB}; another model: 8-bit values, no sentence markers"
     yield Row(TO_BINARY, "Tongrams estimate", cost, binary.stat().st_size, note=note)
     binary.unlink()
 
