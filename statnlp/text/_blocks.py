@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,6 +91,10 @@ class Block:
 
 def record_text(line: bytes, field: str, errors: str) -> str:
     """The text in one JSON record."""
+    return field_text(parse_record(line), field, errors, b"\\u" in line)
+
+
+def parse_record(line: bytes) -> dict[str, Any]:
     try:
         record = json.loads(line.decode())
     except (ValueError, RecursionError) as error:
@@ -98,6 +102,10 @@ def record_text(line: bytes, field: str, errors: str) -> str:
         raise InputError(f"this is not a JSON record ({reason}); JSON Lines has one object a line") from None
     if not isinstance(record, dict):
         raise InputError("this is not a JSON object; JSON Lines has one object a line")
+    return record
+
+
+def field_text(record: dict[str, Any], field: str, errors: str, has_escapes: bool) -> str:
     if field not in record:
         fields = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
         raise InputError(f"the record has no field {field!r} (it has {fields}); choose one with --field")
@@ -106,7 +114,7 @@ def record_text(line: bytes, field: str, errors: str) -> str:
         raise InputError(
             f"the field {field!r} is {json.dumps(text)[:40]}, not text; choose another with --field"
         )
-    if b"\\u" in line and _UNSOUND.search(text):
+    if has_escapes and _UNSOUND.search(text):
         if errors != "replace":
             raise InputError("the text holds a NUL or half of a surrogate pair; go on with --errors replace")
         text = _UNSOUND.sub("\ufffd", text.replace("\0", " "))

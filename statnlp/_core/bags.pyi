@@ -1,0 +1,9 @@
+from typing import Any
+
+import numpy as np
+
+def one_line_each(documents: list[str | bytes], words_only: bool, lowercase: bool) -> Any: ...
+def tally_documents(ids: np.ndarray, ends: np.ndarray, first: int, seen: np.ndarray) -> None: ...
+def count_rows(
+    ids: np.ndarray, ends: np.ndarray, columns: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

@@ -1,0 +1,101 @@
+"""Documents as bags of words."""
+
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libcpp.vector cimport vector
+
+import numpy as np
+
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll"(uint64_t bits)
+
+
+cdef inline uint8_t _plain(uint8_t byte, uint8_t to_lower) noexcept nogil:
+    """Lower the case of an ASCII letter, and blank ASCII that the words tokenizer keeps out of words."""
+    cdef uint8_t is_letter = <uint8_t>((byte | 32) - c"a") < 26
+    cdef uint8_t is_kept = is_letter | (<uint8_t>(byte - c"0") < 10) | (byte == c"_") | (byte >= 128)
+    byte |= to_lower if is_letter else <uint8_t>0
+    return byte if is_kept else <uint8_t>32
+
+
+def one_line_each(list documents not None, bint words_only, bint lowercase):
+    """Join documents, each str or UTF-8, as lines. `words_only` blanks punctuation and can fold case."""
+    cdef vector[const char*] starts
+    cdef vector[Py_ssize_t] sizes
+    cdef Py_ssize_t size, total = 0, i, index
+    cdef const uint8_t* source
+    cdef uint8_t byte, to_lower = 32 * lowercase
+    for document in documents:
+        if isinstance(document, bytes):
+            starts.push_back(PyBytes_AS_STRING(document))
+            size = PyBytes_GET_SIZE(document)
+        else:
+            starts.push_back(PyUnicode_AsUTF8AndSize(document, &size))
+        sizes.push_back(size)
+        total += size + 1
+    text = np.empty(total, np.uint8)
+    cdef uint8_t[::1] view = text
+    cdef uint8_t* out = &view[0]
+    with nogil:
+        for index in range(<Py_ssize_t>starts.size()):
+            source, size = <const uint8_t*>starts[index], sizes[index]
+            if words_only:
+                for i in range(size):
+                    out[i] = _plain(source[i], to_lower)
+            else:
+                for i in range(size):
+                    byte = source[i]
+                    out[i] = <uint8_t>32 if (byte == c"\n") | (byte == c"\r") | (byte == 0) else byte
+            out[size] = c"\n"
+            out += size + 1
+    return text
+
+
+def tally_documents(const uint32_t[::1] ids, const int64_t[::1] ends, int64_t first, int64_t[:, ::1] seen):
+    """Keep, for each word, the last document that held it (counted from `first`) and how many have."""
+    cdef int64_t document, i, start = 0
+    cdef int64_t* entry
+    with nogil:
+        for document in range(ends.shape[0]):
+            for i in range(start, ends[document]):
+                entry = &seen[ids[i], 0]
+                entry[1] += entry[0] != first + document
+                entry[0] = first + document
+            start = ends[document]
+
+
+def count_rows(const uint32_t[::1] ids, const int64_t[::1] ends, const uint32_t[::1] columns, int64_t width):
+    """CSR rows (ends, sorted columns, counts) of documents. A word whose column is `width` is dropped."""
+    row_ends = np.empty(ends.shape[0], np.int64)
+    indices, counts = np.empty(ids.shape[0] + 1, np.int32), np.empty(ids.shape[0] + 1, np.uint32)
+    cdef int64_t[::1] row_end = row_ends
+    cdef int32_t[::1] index = indices
+    cdef uint32_t[::1] count = counts
+    # A bit for each column in use, and a bit for each 64 of those: reading them in order sorts the row.
+    cdef uint32_t[::1] tally = np.zeros(width + 1, np.uint32)
+    cdef uint64_t[::1] used = np.zeros(width // 64 + 1, np.uint64)
+    cdef uint64_t[::1] groups = np.zeros(width // 4096 + 1, np.uint64)
+    cdef int64_t document, i, group, column, start = 0, size = 0
+    cdef uint64_t outer, inner, one = 1
+    with nogil:
+        for document in range(ends.shape[0]):
+            for i in range(start, ends[document]):
+                column = columns[ids[i]]
+                tally[column] += 1
+                used[column >> 6] |= one << (column & 63)
+                groups[column >> 12] |= one << (column >> 6 & 63)
+            for i in range(groups.shape[0]):
+                outer, groups[i] = groups[i], 0
+                while outer:
+                    group = 64 * i + lowest_bit(outer)
+                    inner, used[group] = used[group], 0
+                    while inner:
+                        column = 64 * group + lowest_bit(inner)
+                        index[size], count[size], tally[column] = column, tally[column], 0
+                        size += column < width
+                        inner &= inner - 1
+                    outer &= outer - 1
+            start, row_end[document] = ends[document], size
+    return row_ends, indices[:size].copy(), counts[:size].copy()

@@ -1,0 +1,128 @@
+"""Counting the words of documents, in batches on threads."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from statnlp._core import bags
+from statnlp._core.words import WordIndex, Words, WordSet, WordTooLong
+from statnlp._parallel import map_in_order
+from statnlp.errors import InputError
+from statnlp.text._tokenizer import Tokenizer
+
+_BATCH_CHARACTERS = 1 << 19
+
+
+class _Scanner:
+    """One thread's words, and the number of its documents that hold each."""
+
+    def __init__(self) -> None:
+        self.words = WordSet()
+        self.seen = np.zeros((0, 2), np.int64)
+        self.shared_ids = np.empty(0, np.uint32)
+
+    def scan(self, text: Any, first: int) -> tuple[np.ndarray, np.ndarray]:
+        ids, ends = _scan(self.words, text, first)
+        if len(self.words) > len(self.seen):
+            self.seen = np.concatenate([self.seen, np.zeros((len(self.words), 2), np.int64)])
+        bags.tally_documents(ids, ends, first, self.seen)
+        return ids.copy(), ends
+
+
+class Bags:
+    """Documents as word ids, held until the vocabulary is chosen. Only the ids depend on the threads."""
+
+    def __init__(self, documents: Iterable[str], tokenizer: Tokenizer, threads: int | None) -> None:
+        scanners: dict[int, _Scanner] = {}
+
+        def scan(batch: list[str], first: int) -> tuple[np.ndarray, np.ndarray, _Scanner]:
+            scanner = scanners.setdefault(threading.get_ident(), _Scanner())
+            return (*scanner.scan(_lines(batch, first, tokenizer), first), scanner)
+
+        self._threads = threads
+        self._batches = list(map_in_order(scan, _batches(documents), threads))
+        self._scanners = list(scanners.values())
+        self.size = sum(len(ends) for _, ends, _ in self._batches)
+        shared = self._scanners[0].words if scanners else WordSet()
+        for scanner in self._scanners:
+            own = scanner.words
+            scanner.shared_ids = (
+                np.arange(len(own), dtype=np.uint32) if own is shared else shared.add(own.words())
+            )
+        self.words = shared.words()
+        self.document_frequencies = np.zeros(len(self.words), np.int64)
+        for scanner in self._scanners:
+            self.document_frequencies[scanner.shared_ids] += scanner.seen[: len(scanner.shared_ids), 1]
+
+    def counts(self, kept: np.ndarray) -> Any:
+        """The matrix whose columns are the words with the ids `kept`."""
+        columns = np.full(len(self.words), len(kept), np.uint32)
+        columns[kept] = np.arange(len(kept))
+        own_columns = {scanner: columns[scanner.shared_ids] for scanner in self._scanners}
+        jobs = ((ids, ends, own_columns[scanner], len(kept)) for ids, ends, scanner in self._batches)
+        return _stacked(map_in_order(bags.count_rows, jobs, self._threads), len(kept))
+
+
+def word_index(words: Iterable[str]) -> WordIndex:
+    """An index for `count_known`. Id 0, which unknown words get, goes to a space, which is no word."""
+    return WordIndex(Words("\n".join([" ", *words, ""]).encode()))
+
+
+def count_known(documents: Iterable[str], index: WordIndex, tokenizer: Tokenizer, threads: int | None) -> Any:
+    width = len(index.words) - 1
+    columns = np.roll(np.arange(width + 1, dtype=np.uint32), 1)
+
+    def count(batch: list[str], first: int) -> tuple[np.ndarray, ...]:
+        return bags.count_rows(*_scan(index, _lines(batch, first, tokenizer), first), columns, width)
+
+    return _stacked(map_in_order(count, _batches(documents), threads), width)
+
+
+def _batches(documents: Iterable[str]) -> Iterator[tuple[list[str], int]]:
+    """Lists of documents, each with the number of its first, counted from 1."""
+    batch: list[str] = []
+    first, size = 1, 0
+    for document in documents:
+        if not isinstance(document, str):
+            raise InputError(f"document {first + len(batch)} is {document!r:.60}, not a str")
+        batch.append(document)
+        size += len(document) + 1
+        if size >= _BATCH_CHARACTERS:
+            yield batch, first
+            batch, first, size = [], first + len(batch), 0
+    if batch:
+        yield batch, first
+
+
+def _lines(batch: list[str], first: int, tokenizer: Tokenizer) -> Any:
+    # For ASCII, dropping the punctuation is all that the words tokenizer has to do.
+    words_only = tokenizer.name == "words"
+    try:
+        pieces = [
+            text if words_only and text.isascii() else tokenizer.rewrite(text.encode()) for text in batch
+        ]
+    except UnicodeEncodeError as error:
+        number = first + batch.index(error.object)
+        raise InputError(f"document {number} holds half of a surrogate pair, which is not text") from None
+    return bags.one_line_each(pieces, words_only, tokenizer.lowercase)
+
+
+def _scan(table: WordSet | WordIndex, text: Any, first: int) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        return table.scan(text)[:2]
+    except WordTooLong as error:
+        number = first + np.count_nonzero(text[: error.args[0]] == ord("\n"))
+        raise InputError(f"document {number} has a word longer than the limit of 1 MiB; split it") from None
+
+
+def _stacked(parts: Iterable[tuple[np.ndarray, ...]], width: int) -> Any:
+    offsets, columns, counts = [np.zeros(1, np.int64)], [np.empty(0, np.int32)], [np.empty(0, np.uint32)]
+    for ends, part_columns, part_counts in parts:
+        offsets.append(ends + offsets[-1][-1])
+        columns.append(part_columns)
+        counts.append(part_counts)
+    arrays = np.concatenate(counts, dtype=np.int64), np.concatenate(columns), np.concatenate(offsets)
+    return sparse.csr_matrix(arrays, shape=(len(arrays[2]) - 1, width))

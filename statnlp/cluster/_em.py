@@ -1,0 +1,136 @@
+"""EM for a mixture of multinomials, which is also the engine of semi-supervised Naive Bayes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp._core import multinomial, sparse
+from statnlp.cluster._rows import Team, as_rows, new_table, padded, row_sums
+
+_TILE_BYTES = 4 << 20
+_TILE_ENTRIES_PER_WORD = 32
+
+
+class Parameters(NamedTuple):
+    """A mixture, with a padded column per cluster. log beta is `log_counts - log_totals`."""
+
+    log_counts: np.ndarray
+    log_totals: np.ndarray
+    log_priors: np.ndarray
+
+    @classmethod
+    def of(cls, log_probabilities: np.ndarray, log_priors: np.ndarray) -> "Parameters":
+        """From a (clusters, words) array of log beta."""
+        clusters, words = log_probabilities.shape
+        table = new_table(words, clusters)
+        table[:, :clusters] = log_probabilities.T
+        padding = np.full(padded(clusters) - clusters, -np.inf)
+        return cls(table, np.zeros(padded(clusters)), np.concatenate([log_priors, padding]))
+
+    def log_probabilities(self, clusters: int) -> np.ndarray:
+        return (self.log_counts[:, :clusters] - self.log_totals[:clusters]).T
+
+
+class Expectation:
+    """The E-step over one matrix of counts, with the buffers that it fills."""
+
+    def __init__(
+        self,
+        counts: Any,
+        clusters: int,
+        team: Team,
+        labels: np.ndarray | None = None,
+        *,
+        reused: bool = False,
+    ) -> None:
+        documents = counts.shape[0]
+        self.lengths = row_sums(counts, counts.data)
+        self.posteriors = new_table(documents, clusters)
+        self.likelihoods = np.zeros(documents)
+        self._team = team
+        self._rows = as_rows(counts, reused=reused)
+        self._labels = np.full(documents, -1, np.int64) if labels is None else labels.astype(np.int64)
+        self._partial_sums = np.zeros((self._rows.chunks, 2, padded(clusters)))
+
+    def run(self, parameters: Parameters, budget: float = np.inf, hard: bool = False) -> np.ndarray:
+        """Fill `posteriors` and `likelihoods`; return the expected documents and words of each cluster."""
+        inputs = (self.lengths, self._labels, *parameters, budget, hard)
+        outputs = (self.posteriors, self.likelihoods, self._partial_sums)
+        self._team.run(multinomial.e_step, self._rows, *inputs, *outputs)
+        return self._partial_sums.sum(axis=0)
+
+
+class EM:
+    """Runs of EM over one matrix of counts. Documents whose label is not -1 keep it."""
+
+    def __init__(
+        self, counts: Any, clusters: int, alpha: float, team: Team, labels: np.ndarray | None = None
+    ) -> None:
+        documents, words = counts.shape
+        self.expectation = Expectation(counts, clusters, team, labels, reused=True)
+        self.parameters = Parameters.of(np.broadcast_to(0.0, (clusters, words)), np.zeros(clusters))
+        self._clusters, self._alpha, self._team = clusters, alpha, team
+        # The M-step gathers by word, so that no two threads write to one count. It takes the documents a
+        # tile at a time, so that their posteriors stay in cache however many there are.
+        tiles = min(
+            self.expectation.posteriors.nbytes // _TILE_BYTES + 1,
+            counts.nnz // (_TILE_ENTRIES_PER_WORD * words) + 1,
+        )
+        step = -(-documents // tiles)
+        self._tiles = [
+            (
+                as_rows((counts[start : start + step] if tiles > 1 else counts).tocsc(), reused=True),
+                self.expectation.posteriors[start : start + step],
+            )
+            for start in range(0, documents, step)
+        ]
+        self._partial_sums = np.zeros((self._tiles[-1][0].chunks, padded(clusters)))
+        self._expected = np.zeros((2, padded(clusters)))
+
+    def start(self, posteriors: np.ndarray) -> None:
+        table = self.expectation.posteriors
+        table[:, : self._clusters] = posteriors
+        self._expected = np.stack([table.sum(axis=0), np.einsum("i,ic->c", self.expectation.lengths, table)])
+
+    def iterate(self, budget: float = np.inf, hard: bool = False) -> float:
+        """An M-step, then an E-step. Return the objective of the new parameters."""
+        penalty = self._maximise()
+        self._expected = self.expectation.run(self.parameters, budget, hard)
+        return float(self.expectation.likelihoods.sum() + penalty)
+
+    def converge(
+        self, budgets: Sequence[float], hard: bool, max_iter: int, tol: float
+    ) -> tuple[list[float], bool]:
+        """Anneal through `budgets`, then iterate. Return the objectives, and whether they settled."""
+        objectives = [self.iterate(budget) for budget in budgets]
+        while len(objectives) < max_iter:
+            objectives.append(self.iterate(hard=hard))
+            plain = objectives[len(budgets) :]
+            if len(plain) > 1 and abs(plain[-1] - plain[-2]) <= tol * abs(plain[-2]):
+                return objectives, True
+        return objectives, False
+
+    def _maximise(self) -> float:
+        """Update the parameters in place, and return alpha times the sum of log beta."""
+        log_counts, log_totals, log_priors = self.parameters
+        *earlier, last = self._tiles
+        for index, tile in enumerate(earlier):
+            self._team.run(sparse.product, *tile, log_counts, index > 0)
+        self._team.run(multinomial.m_step, *last, self._alpha, bool(earlier), log_counts, self._partial_sums)
+        sizes, words = self._expected
+        log_totals[:] = np.log(words + self._alpha * len(log_counts))
+        with np.errstate(divide="ignore"):
+            log_priors[:] = np.log(sizes / sizes.sum())
+        log_betas = self._partial_sums.sum(axis=0) - len(log_counts) * log_totals
+        return self._alpha * log_betas[: self._clusters].sum()
+
+
+def infer(
+    counts: Any, log_probabilities: np.ndarray, log_priors: np.ndarray, threads: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The posteriors and the log-likelihood of each document under a fitted mixture."""
+    with Team(threads) as team:
+        expectation = Expectation(counts, len(log_priors), team)
+        expectation.run(Parameters.of(log_probabilities, log_priors))
+    return np.ascontiguousarray(expectation.posteriors[:, : len(log_priors)]), expectation.likelihoods

@@ -1,0 +1,52 @@
+"""What the mixture and Naive Bayes share once they are fitted: priors, and a multinomial per group."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from statnlp.cluster._checks import as_matrix
+from statnlp.cluster._em import infer
+from statnlp.cluster._telling import best_words, divergence_terms
+
+
+class Multinomials(BaseEstimator):
+    threads: int | None
+    priors_: np.ndarray
+    log_word_probabilities_: np.ndarray
+
+    @property
+    def word_probabilities_(self) -> np.ndarray:
+        """P(word | group), with a row per group."""
+        return np.exp(self.log_word_probabilities_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each document's posterior over the groups. A document without words gets the priors."""
+        return self._infer(as_matrix(self, X, fitting=False))[0]
+
+    def top_words(
+        self, words: Sequence[str] | None = None, *, top: int = 10
+    ) -> list[list[tuple[Any, float]]]:
+        """Each group's most telling words, with their terms p log(p / q), where q is P(word | other groups).
+
+        `words` names the columns; without it, the column numbers stand in.
+        """
+        check_is_fitted(self)
+        return best_words(divergence_terms(self.word_probabilities_, self.priors_), words, top)
+
+    def _log_priors(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.priors_)
+
+    def _infer(self, counts: Any) -> tuple[np.ndarray, np.ndarray]:
+        return infer(counts, self.log_word_probabilities_, self._log_priors(), self.threads)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "priors_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags

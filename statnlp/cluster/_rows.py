@@ -1,0 +1,94 @@
+"""Sparse matrices and dense tables in the kernels' layout, and the threads that work on them."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from statnlp._core import sparse
+from statnlp._parallel import thread_count
+
+_LANES = 4
+_CACHE_LINE = 64
+_CHUNK_COST = 1 << 14  # in non-zeros
+_ROW_COST = 16
+
+
+class Team:
+    """Threads that last for one fit. An iteration takes milliseconds: too few to start threads for each."""
+
+    def __init__(self, threads: int | None) -> None:
+        self._size = thread_count(threads)
+        self._pool = ThreadPoolExecutor(self._size, thread_name_prefix="statnlp")
+
+    def __enter__(self) -> "Team":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def run(self, kernel: Callable[..., None], rows: sparse.Rows, *arguments: Any) -> None:
+        """Call a kernel on every thread, this one too. They claim chunks of `rows` until none is left."""
+        job = (np.zeros(1, np.int64), rows, *arguments)
+        others = [self._pool.submit(kernel, *job) for _ in range(min(self._size, rows.chunks) - 1)]
+        kernel(*job)
+        for other in others:
+            if not other.cancel():
+                other.result()
+
+
+def padded(columns: int) -> int:
+    return columns + -columns % _LANES
+
+
+def new_table(rows: int, columns: int) -> np.ndarray:
+    """Zeros, with the columns padded to whole vectors, none of which straddles two cache lines."""
+    size = rows * padded(columns)
+    memory = np.zeros(size + _CACHE_LINE // 8)
+    start = -memory.ctypes.data % _CACHE_LINE // 8
+    return memory[start : start + size].reshape(rows, padded(columns))
+
+
+def as_table(values: np.ndarray) -> np.ndarray:
+    table = new_table(*values.shape)
+    table[:, : values.shape[1]] = values
+    return table
+
+
+def as_rows(matrix: Any, *, reused: bool = False) -> sparse.Rows:
+    """The rows of a CSR matrix, or the columns of a CSC one. Packing pays only where they are `reused`."""
+    offsets = np.ascontiguousarray(matrix.indptr, np.int64)
+    columns = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
+    values = np.ascontiguousarray(matrix.data, np.float64)
+    cost = offsets + _ROW_COST * np.arange(len(offsets))
+    starts = np.searchsorted(cost, np.arange(0, cost[-1], _CHUNK_COST))
+    bounds = np.union1d(starts, [len(offsets) - 1]).astype(np.int64)
+    if reused:
+        packed_offsets, packed = np.empty_like(offsets), np.empty(2 * len(columns), np.uint32)
+        if sparse.pack(offsets, columns, values, packed_offsets, packed):
+            return sparse.Rows(packed_offsets, packed, None, bounds)
+    return sparse.Rows(offsets, columns, values, bounds)
+
+
+def product(matrix: Any, table: np.ndarray, threads: int | None) -> np.ndarray:
+    """matrix @ table, for a CSR matrix and a padded table."""
+    out = new_table(matrix.shape[0], table.shape[1])
+    with Team(threads) as team:
+        team.run(sparse.product, as_rows(matrix), table, out, False)
+    return out
+
+
+def sums_by_label(rows: sparse.Rows, labels: np.ndarray, words: int, clusters: int) -> np.ndarray:
+    """A table with the sum of each label's rows as a column. Rows labelled -1 are left out."""
+    sums = new_table(words, clusters)
+    sparse.move_rows(rows, np.full(len(labels), -1, np.int64), labels.astype(np.int64, copy=False), sums)
+    return sums
+
+
+def row_sums(matrix: Any, values: np.ndarray) -> np.ndarray:
+    """Each row's sum of `values`, which stand in for the CSR matrix's own."""
+    sums = np.zeros(matrix.shape[0])
+    filled = np.flatnonzero(np.diff(matrix.indptr))
+    sums[filled] = np.add.reduceat(values[: matrix.nnz], matrix.indptr[filled])
+    return sums

@@ -1,0 +1,67 @@
+"""Choosing the number of clusters."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from statnlp._progress import Progress
+from statnlp.cluster._checks import as_matrix, check_whole
+from statnlp.cluster._mixture import MultinomialMixture
+from statnlp.errors import InputError, OptionError, _warn
+
+_HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The chosen number of clusters, and each candidate's held-out log-likelihood per word."""
+
+    n_clusters: int
+    log_likelihoods: dict[int, float]
+
+
+def choose_n_clusters(X: Any, candidates: Iterable[int], mixture: MultinomialMixture | None = None) -> Choice:
+    """Fit each candidate on four fifths of the documents, and see how well it predicts the rest.
+
+    The choice is the smallest candidate within one standard error of the best, so that chance does not add
+    clusters. `mixture` gives the other settings; by default each candidate gets one run, with seed 0.
+    """
+    mixture = MultinomialMixture(n_init=1, random_state=0) if mixture is None else clone(mixture)
+    if not isinstance(mixture, MultinomialMixture):
+        raise OptionError(f"only a MultinomialMixture has a likelihood, not {type(mixture).__name__}")
+    counts = as_matrix(mixture, X, fitting=True)
+    filled = check_random_state(mixture.random_state).permutation(np.flatnonzero(np.diff(counts.indptr)))
+    held = max(1, round(_HELD_OUT_SHARE * len(filled)))
+    held_out, training = counts[filled[:held]], counts[filled[held:]]
+    sizes = _checked_sizes(candidates, training.shape[0])
+    progress, mixture.progress = Progress(mixture.progress), False
+    with progress.stage("choosing the number of clusters", sum(sizes)) as advance:
+        scores = []
+        for size in sizes:
+            mixture.set_params(n_clusters=size)._fit(training)
+            scores.append(mixture.score_samples(held_out))
+            advance(size)
+    totals = np.sum(scores, axis=1)
+    shortfalls = scores[totals.argmax()] - np.array(scores)
+    chosen = sizes[np.argmax(shortfalls.mean(axis=1) <= shortfalls.std(axis=1) / np.sqrt(held))]
+    if chosen == sizes[-1] and len(sizes) > 1:
+        _warn(f"the held-out likelihood is best at {chosen} clusters, the most tried; more may fit better")
+    return Choice(chosen, dict(zip(sizes, (totals / held_out.sum()).tolist(), strict=True)))
+
+
+def _checked_sizes(candidates: Iterable[int], documents: int) -> list[int]:
+    sizes = set()
+    for size in candidates:
+        check_whole(n_clusters=size)
+        if size > documents:
+            raise InputError(
+                f"there are more clusters ({size:,}) than training documents ({documents:,}); ask for fewer"
+            )
+        sizes.add(int(size))
+    if not sizes:
+        raise OptionError("give at least one number of clusters to try")
+    return sorted(sizes)

@@ -1,0 +1,185 @@
+"""`Vectorizer`."""
+
+import os
+import re
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from statnlp.cluster._bags import Bags, count_known, word_index
+from statnlp.cluster._checks import check_flags
+from statnlp.cluster._rows import row_sums
+from statnlp.errors import InputError, OptionError
+from statnlp.text._documents import as_texts
+from statnlp.text._tokenizer import Tokenizer
+
+# What the words tokenizer leaves of English contractions.
+_FRAGMENTS = "s t d m ll ve aren couldn didn doesn don hadn hasn haven isn shouldn wasn weren wouldn"
+_SMALL_COLLECTION = 100  # documents
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+
+
+class Vectorizer(TransformerMixin, BaseEstimator):
+    """Turns documents into a sparse matrix of word counts. They are strings, or a path to read them from.
+
+    Parameters
+    ----------
+    tokenizer : "words" drops punctuation and keeps words of any length; or "whitespace" or "chars".
+    lowercase : Fold the text to lower case.
+    stop_words : Words to drop: "english", a collection of words, or None. "auto" is "english".
+    min_df, max_df : Keep words found in at least and at most so many documents: a whole number, or as a
+        float a fraction. "auto" sets no limit below 100 documents; from there, `min_df` is 2, rising to 5 at
+        10,000 documents, and `max_df` is 0.5. Every "auto" gives way if it would leave most documents empty.
+    tfidf : Give (1 + log count) times the inverse document frequency, in rows of length 1, as k-means likes.
+    threads : By default, the CPUs that the process may use.
+
+    Attributes
+    ----------
+    words_ : The word of each column, sorted.
+    vocabulary_ : The column of each word.
+    idf_ : 1 + log((1 + documents) / (1 + documents with the word)), for each column.
+    """
+
+    _index: Any
+    _vocabulary: dict[str, int] | None
+
+    def __init__(
+        self,
+        *,
+        tokenizer: str | os.PathLike[str] = "words",
+        lowercase: bool = True,
+        stop_words: str | Iterable[str] | None = "auto",
+        min_df: str | float = "auto",
+        max_df: str | float = "auto",
+        tfidf: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.lowercase = lowercase
+        self.stop_words = stop_words
+        self.min_df = min_df
+        self.max_df = max_df
+        self.tfidf = tfidf
+        self.threads = threads
+
+    def fit(self, documents: Any, y: Any = None) -> "Vectorizer":
+        self.fit_transform(documents)
+        return self
+
+    def fit_transform(self, documents: Any, y: Any = None) -> Any:
+        check_flags(lowercase=self.lowercase, tfidf=self.tfidf)
+        tokenizer = Tokenizer.from_options(self.tokenizer, self.lowercase)
+        self._limits(0, True)  # Refuses bad limits before any work.
+        stop_words = self._stop_words(tokenizer)
+        bags = Bags(as_texts(documents), tokenizer, self.threads)
+        if not len(bags.words):
+            raise InputError("the documents hold no words" if bags.size else "there are no documents")
+        kept, words = _choose(bags, tokenizer, stop_words, *self._limits(bags.size, True))
+        counts = bags.counts(kept)
+        if 2 * np.count_nonzero(np.diff(counts.indptr)) <= bags.size:
+            stop_words = frozenset() if _is_auto(self.stop_words) else stop_words
+            kept, words = _choose(bags, tokenizer, stop_words, *self._limits(bags.size, False))
+            counts = bags.counts(kept)
+        if not words:
+            raise InputError(
+                "no word is left in the documents; lower min_df, raise max_df, or change the stop words or "
+                "the tokenizer"
+            )
+        self._adopt(tokenizer, words, 1 + np.log((1 + bags.size) / (1 + bags.document_frequencies[kept])))
+        return tf_idf(counts, self.idf_) if self.tfidf else counts
+
+    def transform(self, documents: Any) -> Any:
+        """The documents' rows. Words outside the vocabulary are left out."""
+        check_is_fitted(self)
+        if self._index is None:
+            self._index = word_index(self.words_)
+        counts = count_known(as_texts(documents), self._index, self._tokenizer, self.threads)
+        return tf_idf(counts, self.idf_) if self.tfidf else counts
+
+    @property
+    def vocabulary_(self) -> dict[str, int]:
+        if self._vocabulary is None:
+            self._vocabulary = {word: column for column, word in enumerate(self.words_)}
+        return self._vocabulary
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(self.words_, object)
+
+    def _adopt(self, tokenizer: Tokenizer, words: list[str], idf: np.ndarray) -> None:
+        self._tokenizer, self.words_, self.idf_ = tokenizer, words, idf
+        self._index = self._vocabulary = None
+
+    def _limits(self, documents: int, automatic: bool) -> tuple[float, float]:
+        """The least and the most documents that a word may occur in."""
+        least, most = 1.0, float(documents)
+        if automatic and documents >= _SMALL_COLLECTION:
+            least, most = min(5, 2 + documents // 3333), documents / 2
+        return _limit("min_df", self.min_df, documents, least), _limit("max_df", self.max_df, documents, most)
+
+    def _stop_words(self, tokenizer: Tokenizer) -> frozenset[str]:
+        words = self.stop_words
+        if words is None or (_is_auto(words) and tokenizer.name not in ("words", "whitespace")):
+            return frozenset()
+        if isinstance(words, str) and words in ("auto", "english"):
+            from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+            return ENGLISH_STOP_WORDS.union(_FRAGMENTS.split())
+        listed = list(words) if isinstance(words, Iterable) and not isinstance(words, str) else [None]
+        if not all(isinstance(word, str) for word in listed):
+            raise OptionError(
+                f"stop_words must be 'auto', 'english', None or a list of words, not {words!r:.60}"
+            )
+        # Tokenised as the documents are, so that "The" and "don't" match what they become there.
+        return frozenset(tokenizer.rewrite("\n".join(map(str, listed)).encode()).decode().split())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: None if name == "_index" else value for name, value in super().__getstate__().items()}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+
+def tf_idf(counts: Any, idf: np.ndarray) -> Any:
+    weights = (1 + np.log(counts.data)) * idf[counts.indices]
+    weights /= np.repeat(np.sqrt(row_sums(counts, weights**2)), np.diff(counts.indptr))
+    return type(counts)((weights, counts.indices, counts.indptr), shape=counts.shape)
+
+
+def _choose(
+    bags: Bags, tokenizer: Tokenizer, stop_words: frozenset[str], least: float, most: float
+) -> tuple[np.ndarray, list[str]]:
+    """The ids and the spellings of the words to keep, sorted."""
+    frequencies = bags.document_frequencies
+    ids = np.flatnonzero((frequencies >= least) & (frequencies <= most)).astype(np.uint32)
+    bags.words.sort(ids)
+    words = str(bags.words.take(ids).text.data, "utf-8").split("\n")[:-1]
+    keeps_marks = tokenizer.name != "words"
+    kept = [
+        at
+        for at, word in enumerate(words)
+        if word not in stop_words and (keeps_marks or word.isalnum() or _LETTER_OR_DIGIT.search(word))
+    ]
+    return ids[kept], [words[at] for at in kept]
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _limit(name: str, value: Any, documents: int, automatic: float) -> float:
+    if _is_auto(value):
+        return automatic
+    if isinstance(value, Integral) and int(value) >= 0:
+        return int(value)
+    if isinstance(value, Real) and 0 <= float(value) <= 1:
+        return float(value) * documents
+    raise OptionError(
+        f"{name} must be 'auto', a number of documents or a fraction from 0.0 to 1.0, not {value!r}"
+    )

@@ -1,0 +1,159 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from reference import clustering as reference
+from reference.topic_samples import sample_counts
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
+
+from statnlp.cluster import MultinomialMixture, _em, choose_n_clusters
+from statnlp.errors import InputError, OptionError, StatNLPWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore:the fit has not converged", "ignore:.*empty")
+
+
+def random_posteriors(documents, clusters):
+    return np.random.default_rng(1).dirichlet(np.ones(clusters), documents)
+
+
+def test_worked_example():
+    # One "dog" and four "cat", with the posterior (0.2, 0.8), and a second document, of ten "eel".
+    model = MultinomialMixture(2, alpha=1, init=[[0.2, 0.8], [1, 0]], max_iter=1).fit([[1, 4, 0], [0, 0, 10]])
+    np.testing.assert_allclose(model.priors_ * 2, [0.2 + 1, 0.8])
+    np.testing.assert_allclose(
+        model.word_probabilities_ * [[14], [7]] - 1, [[0.2, 0.8, 10], [0.8, 3.2, 0]], atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("clusters", [1, 3, 4, 21, 45])
+@pytest.mark.parametrize("scale", [1, 0.37, 60], ids=["counts", "fractions", "above 255"])
+def test_one_iteration_matches_the_reference(clusters, scale):
+    counts, start = sample_counts(70, 25)[0] * scale, random_posteriors(70, clusters)
+    model = MultinomialMixture(clusters, init=start, max_iter=1, anneal=False).fit(counts)
+    rows = counts.toarray().tolist()
+    priors, betas = reference.m_step(rows, start.tolist(), 0.1)
+    posteriors, likelihood = reference.e_step(rows, priors, betas)
+    np.testing.assert_allclose(model.priors_, priors, rtol=1e-13)
+    np.testing.assert_allclose(model.word_probabilities_, betas, rtol=1e-13)
+    np.testing.assert_allclose(model.posteriors_, posteriors, rtol=1e-10, atol=1e-250)
+    assert model.log_likelihood_ == pytest.approx(likelihood, rel=1e-13)
+    assert model.objectives_ == pytest.approx([reference.objective(likelihood, betas, 0.1)], rel=1e-13)
+    assert model.score(counts) == pytest.approx(likelihood / 70)
+    assert model.bic(counts) == pytest.approx((clusters * 25 - 1) * np.log(70) - 2 * likelihood)
+
+
+def test_annealing_matches_the_reference():
+    counts, posteriors = sample_counts(40, 25, length=60)[0], random_posteriors(40, 3).tolist()
+    model = MultinomialMixture(3, init=posteriors, max_iter=4).fit(counts)
+    rows, objectives = counts.toarray().tolist(), []
+    for budget in [4, 40, 400, np.inf]:
+        priors, betas = reference.m_step(rows, posteriors, 0.1)
+        posteriors, likelihood = reference.e_step(rows, priors, betas, budget)
+        objectives.append(reference.objective(likelihood, betas, 0.1))
+    np.testing.assert_allclose(model.objectives_, objectives, rtol=1e-12)
+
+
+def test_tiles_change_nothing(monkeypatch):
+    counts = sample_counts(900)[0]
+    whole = MultinomialMixture(5, n_init=1, random_state=0).fit(counts)
+    monkeypatch.setattr(_em, "_TILE_BYTES", 9000)
+    tiled = MultinomialMixture(5, n_init=1, random_state=0).fit(counts)
+    np.testing.assert_array_equal(tiled.log_word_probabilities_, whole.log_word_probabilities_)
+
+
+@pytest.mark.parametrize("hard", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_objective_never_falls_without_annealing(seed, hard):
+    counts = sample_counts(300, length=6, seed=seed, sharpness=1)[0]
+    model = MultinomialMixture(7, anneal=False, hard=hard, tol=1e-12, random_state=seed).fit(counts)
+    for objectives in model.restart_objectives_:
+        assert len(objectives) > 2
+        assert (np.diff(objectives) >= -1e-14 * abs(objectives[1:])).all()
+    assert model.objectives_[-1] == max(objectives[-1] for objectives in model.restart_objectives_)
+
+
+def test_hard_assignment_ends_in_whole_documents():
+    counts = sample_counts(length=4, sharpness=1)[0]
+    model = MultinomialMixture(4, hard=True, tol=0, random_state=0).fit(counts)
+    np.testing.assert_allclose(model.priors_ * 200, np.bincount(model.labels_, minlength=4))
+
+
+def test_finds_the_topics_and_their_words():
+    counts, labels = sample_counts(400, 200)
+    model = MultinomialMixture(4, random_state=0).fit(counts)
+    assert adjusted_rand_score(labels, model.labels_) == 1
+    np.testing.assert_array_equal(model.predict(counts), model.labels_)
+    np.testing.assert_allclose(model.predict_proba(np.zeros((1, 200)))[0], model.priors_)
+
+    model = MultinomialMixture(2, random_state=0).fit([[9, 4, 0], [9, 5, 0], [9, 0, 5]])
+    assert [words[0][0] for words in model.top_words(["the", "fox", "sea"])] == ["fox", "sea"]
+
+
+FINGERPRINT = """
+import hashlib, sys
+from reference.topic_samples import sample_counts
+from statnlp.cluster import KMeans, MultinomialMixture
+counts, options = sample_counts(2000, 300)[0], dict(n_init=1, random_state=3, threads=int(sys.argv[1]))
+mixture, means = MultinomialMixture(22, max_iter=20, **options).fit(counts), KMeans(9, **options).fit(counts)
+arrays = mixture.posteriors_, mixture.objectives_, means.cluster_centers_, means.objectives_
+print(hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest())
+"""
+
+
+def test_a_seed_gives_the_same_bits_on_any_threads_and_vector_instructions():
+    def fingerprint(threads, simd):
+        environment = {**os.environ, "STATNLP_SIMD": simd, "PYTHONPATH": os.pathsep.join(sys.path)}
+        command = [sys.executable, "-W", "ignore", "-c", FINGERPRINT, str(threads)]
+        return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+
+    assert fingerprint(1, "portable") == fingerprint(5, "")
+
+
+def test_held_out_likelihood_finds_the_number_of_topics():
+    counts = sample_counts(600, 100, topics=5)[0]
+    choice = choose_n_clusters(counts, range(2, 9), MultinomialMixture(random_state=0))
+    assert choice.n_clusters == 5
+    assert choice.log_likelihoods[2] < choice.log_likelihoods[4] < choice.log_likelihoods[5] < 0
+    with pytest.warns(StatNLPWarning, match="the most tried"):
+        choose_n_clusters(counts, [2, 3])
+    with pytest.raises(InputError, match="more clusters"):
+        choose_n_clusters(counts, range(2, 10**12))
+
+
+@pytest.mark.parametrize("convert", [np.array, sparse.csr_matrix, sparse.csc_array])
+@pytest.mark.parametrize(("value", "shown"), [(-1, "-1"), (np.nan, "NaN"), (np.inf, "inf")])
+def test_a_bad_count_is_named_by_its_place(convert, value, shown):
+    with pytest.raises(InputError, match=f"{shown} at row 2, column 1"):
+        MultinomialMixture(2).fit(convert([[1, 2], [0, 0], [0, value], [3, 1]]))
+
+
+def test_a_column_outside_the_matrix_is_refused():
+    counts = sparse.csr_matrix(np.eye(3))
+    counts.indices[1] = 1000
+    with pytest.raises(InputError, match="not a sound sparse matrix"):
+        MultinomialMixture(2).fit(counts)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_clusters": 0},
+        {"alpha": 0},
+        {"tol": -1},
+        {"n_init": 1.5},
+        {"anneal": "no"},
+        {"init": "x"},
+        {"threads": 0},
+    ],
+)
+def test_a_bad_parameter_is_named(options):
+    with pytest.raises(OptionError, match=next(iter(options))):
+        MultinomialMixture(**options).fit(np.eye(10))
+
+
+def test_a_huge_sparse_matrix_stays_sparse():
+    model = MultinomialMixture(2, n_init=1, max_iter=2).fit(sparse.identity(200_000, format="csr"))
+    assert model.posteriors_.shape == (200_000, 2)

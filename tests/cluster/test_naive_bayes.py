@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from reference import clustering as reference
+from reference.topic_samples import sample_counts
+from sklearn.naive_bayes import MultinomialNB
+
+from statnlp.classify import NaiveBayes
+from statnlp.errors import InputError
+
+
+@pytest.mark.parametrize("alpha", [1, 0.01])
+def test_matches_scikit_learn(alpha):
+    counts, labels = sample_counts(203, topics=7, length=5)
+    labels = np.array(list("gfedcba"))[labels]
+    ours, theirs = NaiveBayes(alpha=alpha).fit(counts, labels), MultinomialNB(alpha=alpha).fit(counts, labels)
+    np.testing.assert_allclose(ours.log_word_probabilities_, theirs.feature_log_prob_, rtol=1e-13)
+    for method in ("predict_proba", "predict_log_proba", "predict_joint_log_proba"):
+        np.testing.assert_allclose(getattr(ours, method)(counts), getattr(theirs, method)(counts), atol=1e-11)
+    np.testing.assert_array_equal(ours.predict(counts), theirs.predict(counts))
+    assert ours.score(counts, labels) == theirs.score(counts, labels)
+
+
+def test_semi_supervised_em_matches_the_reference():
+    counts, labels = sample_counts(40, 20, topics=2, length=3)
+    model = NaiveBayes(max_iter=3, tol=0).fit(counts, [*labels[:6], *[None] * 34])
+    rows, fixed = counts.toarray().tolist(), np.eye(2)[labels[:6]].tolist()
+    priors, betas = reference.m_step(rows[:6], fixed, 1)
+    for _ in range(3):
+        priors, betas = reference.m_step(rows, fixed + reference.e_step(rows[6:], priors, betas)[0], 1)
+    np.testing.assert_allclose(model.word_probabilities_, betas, rtol=1e-12)
+    np.testing.assert_allclose(model.priors_, priors, rtol=1e-12)
+
+
+@pytest.mark.parametrize("missing", [None, -1, np.nan])
+def test_unlabelled_documents_help(missing):
+    counts, labels = sample_counts(1000, 200, length=15, sharpness=0.5)
+    model = NaiveBayes(missing_label=missing).fit(counts, [*labels[:12], *[missing] * 988])
+    assert model.classes_.tolist() == [0, 1, 2, 3]
+    assert (np.diff(model.objectives_) >= 0).all()
+    assert (
+        model.score(counts, labels) > NaiveBayes().fit(counts[:12], labels[:12]).score(counts, labels) + 0.1
+    )
+
+
+def test_minus_one_is_an_ordinary_class_unless_named():
+    assert NaiveBayes().fit(np.eye(2), [-1, 1]).classes_.tolist() == [-1, 1]
+    assert NaiveBayes(missing_label=-1).fit(np.eye(2), [-1, "a"]).classes_.tolist() == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([0, np.nan, 1], "NaN at position 1"),
+        ([None] * 3, "no document has a label"),
+        ([0, 1], "3 documents but 2 labels"),
+        (["a", -1, "b"], "mix text with other values"),
+    ],
+)
+def test_bad_labels(labels, message):
+    with pytest.raises(InputError, match=message):
+        NaiveBayes().fit(np.eye(3), labels)

@@ -1,0 +1,103 @@
+import pickle
+import random
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+from statnlp.cluster import Vectorizer, _bags
+from statnlp.errors import InputError, OptionError
+from statnlp.text._tokenizer import Tokenizer
+
+EVERYTHING = {"stop_words": None, "min_df": 1, "max_df": 1.0}
+
+
+def random_texts(alphabet, count=300):
+    generator = random.Random(0)
+    return ["".join(generator.choices(alphabet, k=generator.randrange(400))) for _ in range(count)]
+
+
+def bags_of(vectorizer, matrix):
+    return [{vectorizer.words_[j]: n for j, n in zip(row.indices, row.data, strict=True)} for row in matrix]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    "options",
+    [EVERYTHING, {"stop_words": ["ab", "c"], "min_df": 3, "max_df": 0.4}, {**EVERYTHING, "lowercase": False}],
+)
+def test_matches_scikit_learn(monkeypatch, threads, options):
+    monkeypatch.setattr(_bags, "_BATCH_CHARACTERS", 2000)
+    texts = random_texts("abcdefABZ19éÉж  \n\r\t.,'<>\0")
+    ours, theirs = Vectorizer(threads=threads, **options), CountVectorizer(token_pattern=r"\w+", **options)
+    matrix = ours.fit_transform(iter(texts[:200]))
+    assert (matrix != theirs.fit_transform(texts[:200])).nnz == 0
+    assert matrix.has_canonical_format
+    assert ours.vocabulary_ == theirs.vocabulary_
+    assert (ours.transform(texts) != theirs.transform(texts)).nnz == 0
+    assert (pickle.loads(pickle.dumps(ours)).transform(texts) != theirs.transform(texts)).nnz == 0
+
+
+def test_tf_idf_matches_scikit_learn():
+    texts = [*random_texts("abc "), ""]
+    theirs = TfidfVectorizer(token_pattern=r"\w+", sublinear_tf=True).fit_transform(texts)
+    ours = Vectorizer(tfidf=True, **EVERYTHING)
+    np.testing.assert_allclose(ours.fit_transform(texts).toarray(), theirs.toarray())
+    np.testing.assert_allclose(ours.transform(texts).toarray(), theirs.toarray())
+
+
+@pytest.mark.parametrize("name", ["words", "whitespace", "chars"])
+def test_counts_what_the_tokenizer_gives(name):
+    texts = random_texts([chr(code) for code in range(1, 128)]) + random_texts(
+        "aÉe\u0301 \u00a0“”_\nक\u093f", 50
+    )
+    tokenizer, vectorizer = Tokenizer.from_options(name, True), Vectorizer(tokenizer=name, **EVERYTHING)
+    expected = [Counter(map(bytes.decode, tokenizer.rewrite(text.encode()).split())) for text in texts]
+    if name == "words":
+        expected = [{word: n for word, n in bag.items() if re.search(r"[^\W_]", word)} for bag in expected]
+    assert bags_of(vectorizer, vectorizer.fit_transform(texts)) == expected
+
+
+@pytest.mark.parametrize(
+    ("texts", "words"),
+    [
+        (["The fox didn't run.", "A fox!"], ["fox", "run"]),
+        (["to be", "or not", "to be", "question"], ["be", "not", "or", "question", "to"]),
+        (["same words"] * 150, ["same", "words"]),
+        ([f"w{number:03}" for number in range(150)], [f"w{number:03}" for number in range(150)]),
+        ([f"all rare{number} group{number % 3}" for number in range(150)], ["group0", "group1", "group2"]),
+    ],
+)
+def test_defaults_filter_but_never_empty_the_documents(texts, words):
+    assert Vectorizer().fit(texts).words_ == words
+
+
+def test_a_path_is_read(tmp_path):
+    (tmp_path / "a.txt").write_text("red fox\n\nred\n")
+    assert Vectorizer().fit_transform(tmp_path / "a.txt").toarray().tolist() == [[1, 1], [0, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        (["a", None], {}, "document 2 is None"),
+        (["a", "b\ud800"], {}, "document 2 holds half of a surrogate"),
+        (["a", "b" * (2**20 + 1)], {}, "document 2 has a word longer"),
+        ([], {}, "no documents"),
+        (["", "?!"], {}, "hold no words"),
+        (["red", "fox"], {"min_df": 2}, "lower min_df"),
+    ],
+)
+def test_bad_documents(texts, options, message):
+    with pytest.raises(InputError, match=message):
+        Vectorizer(**options).fit(texts)
+
+
+@pytest.mark.parametrize(
+    "options", [{"min_df": -1}, {"max_df": 1.5}, {"stop_words": "french"}, {"tokenizer": "x"}]
+)
+def test_a_bad_parameter_is_named(options):
+    with pytest.raises(OptionError, match=next(iter(options))):
+        Vectorizer(**options).fit(["a"])
