@@ -6,6 +6,7 @@ cdef extern from "sparse_rows.hpp" namespace "statnlp" nogil:
         const int64_t* offsets
         const uint32_t* entries
         const double* values
+        int64_t size
 
     void multiply(
         SparseRows rows, int64_t start, int64_t stop, const double* table, int64_t width, double* out,

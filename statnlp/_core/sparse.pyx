@@ -11,7 +11,7 @@ cdef class Rows:
         const int64_t[::1] bounds,
     ):
         self.arrays = (offsets, entries, values)
-        self.view = SparseRows(&offsets[0], &entries[0], NULL)
+        self.view = SparseRows(&offsets[0], &entries[0], NULL, offsets[offsets.shape[0] - 1])
         if values is not None:
             self.view.values = &values[0]
         self.bounds = bounds

@@ -85,7 +85,7 @@ class EM:
             )
             for start in range(0, documents, step)
         ]
-        self._partial_sums = np.zeros((self._tiles[-1][0].chunks, padded(clusters)))
+        self._partial_sums = np.zeros(self._tiles[-1][0].chunks)
         self._expected = np.zeros((2, padded(clusters)))
 
     def start(self, posteriors: np.ndarray) -> None:
@@ -122,8 +122,9 @@ class EM:
         log_totals[:] = np.log(words + self._alpha * len(log_counts))
         with np.errstate(divide="ignore"):
             log_priors[:] = np.log(sizes / sizes.sum())
-        log_betas = self._partial_sums.sum(axis=0) - len(log_counts) * log_totals
-        return self._alpha * log_betas[: self._clusters].sum()
+        # A padding column is a cluster of no documents, in which every word has the probability 1 / V.
+        padding = (len(log_totals) - self._clusters) * np.log(len(log_counts))
+        return self._alpha * (self._partial_sums.sum() - len(log_counts) * (log_totals.sum() - padding))
 
 
 def infer(

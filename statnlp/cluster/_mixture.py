@@ -13,8 +13,9 @@ from statnlp.cluster._multinomials import Multinomials
 from statnlp.cluster._rows import Team
 from statnlp.errors import OptionError
 
-# While annealing, a document counts as at most this many words, rising geometrically.
-_FIRST_BUDGET, _LAST_BUDGET, _ANNEALING_STEPS = 4, 400, 90
+# While annealing, a document counts as at most this many words, rising geometrically. A start above 2 is
+# already too cold for headlines and for collections of a few hundred documents.
+_FIRST_BUDGET, _LAST_BUDGET, _ANNEALING_STEPS = 2, 100, 90
 
 
 class MultinomialMixture(ClusterMixin, Multinomials):

@@ -49,7 +49,7 @@ def test_annealing_matches_the_reference():
     counts, posteriors = sample_counts(40, 25, length=60)[0], random_posteriors(40, 3).tolist()
     model = MultinomialMixture(3, init=posteriors, max_iter=4).fit(counts)
     rows, objectives = counts.toarray().tolist(), []
-    for budget in [4, 40, 400, np.inf]:
+    for budget in [2, 200**0.5, 100, np.inf]:
         priors, betas = reference.m_step(rows, posteriors, 0.1)
         posteriors, likelihood = reference.e_step(rows, priors, betas, budget)
         objectives.append(reference.objective(likelihood, betas, 0.1))
