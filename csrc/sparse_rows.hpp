@@ -27,13 +27,16 @@ template <class L, bool Packed, int Vectors>
 void multiply_strip(SparseRows rows, int64_t start, int64_t stop, const double* table, int64_t width, double* out,
                     bool add) {
     using Real = typename L::Real;
-    constexpr int ahead = 24, shift = Packed ? 8 : 0;
+    constexpr int shift = Packed ? 8 : 0;
     for (int64_t row = start; row < stop; ++row, out += width) {
         Real sums[Vectors];
         for (int v = 0; v < Vectors; ++v) sums[v] = add ? ((Real*)out)[v] : Real{};
-        for (int64_t i = rows.offsets[row], end = rows.offsets[row + 1]; i < end; ++i) {
-            const double* later = table + (rows.entries[std::min(i + ahead, rows.size - 1)] >> shift) * width;
-            for (int column = 0; column < Vectors * L::width; column += 8) prefetch(later + column);
+        const int64_t end = rows.offsets[row + 1];
+        const uint32_t* ahead = rows.entries + std::min<int64_t>(24, rows.size - end);
+        for (int64_t i = rows.offsets[row]; i < end; ++i) {
+            // Every third cache line is enough: the processor fetches its neighbours.
+            const double* later = table + (ahead[i] >> shift) * width;
+            for (int column = 0; column < Vectors * L::width; column += 24) prefetch(later + column);
             const uint32_t entry = rows.entries[i];
             const double value = Packed ? small_counts[entry & 255] : rows.values[i];
             const Real* source = (const Real*)(table + (entry >> shift) * width);

@@ -10,7 +10,7 @@ from statnlp._core import sparse
 from statnlp._parallel import thread_count
 
 _LANES = 4
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 _CHUNK_COST = 1 << 14  # in non-zeros
 _ROW_COST = 16
 
@@ -45,8 +45,10 @@ def padded(columns: int) -> int:
 def new_table(rows: int, columns: int) -> np.ndarray:
     """Zeros, with the columns padded to whole vectors, none of which straddles two cache lines."""
     size = rows * padded(columns)
-    memory = np.zeros(size + _CACHE_LINE // 8)
-    start = -memory.ctypes.data % _CACHE_LINE // 8
+    # Rows are read at random. NumPy asks for huge pages from 4 MiB on, and only whole, aligned ones count.
+    alignment = _HUGE_PAGE if 8 * size > _HUGE_PAGE else _CACHE_LINE
+    memory = np.zeros(size + 2 * alignment // 8)
+    start = -memory.ctypes.data % alignment // 8
     return memory[start : start + size].reshape(rows, padded(columns))
 
 

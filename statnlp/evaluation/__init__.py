@@ -1,5 +1,6 @@
 """Resampling and the comparison of models."""
 
+from statnlp.evaluation._classifiers import ClassifierEvaluation, evaluate_classifier
 from statnlp.evaluation._resampling import (
     Bootstrap,
     CrossValidation,
@@ -13,11 +14,13 @@ from statnlp.evaluation._resampling import (
 
 __all__ = [
     "Bootstrap",
+    "ClassifierEvaluation",
     "CrossValidation",
     "Interval",
     "PairedTest",
     "bootstrap",
     "cross_validate",
+    "evaluate_classifier",
     "interval",
     "paired_test",
 ]

@@ -11,6 +11,9 @@ from statnlp.errors import InputError
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH = 20  # A title and notes may stand above the header.
 _LONGEST_CELL = 2**31 - 1
+_NO_SEPARATOR = "\x1f"
+
+_Rows = list[tuple[int, list[str]]]  # each with the line on which it starts
 
 
 class _Header(NamedTuple):
@@ -31,7 +34,7 @@ def table_rows(
     positions = [_position(header.cells, column, option, place) for option, column in columns.items()]
     width, body = len(header.cells), lines[header.line :]
     needed = max(position for position in positions if position is not None) + 1
-    for number, cells in _numbered_rows(body, header, name):
+    for number, cells in _numbered_rows(body, header, name, tabs):
         if not any(cell.strip() for cell in cells) or (cells == header.cells and width > 1):
             continue
         if any(cell.strip() for cell in cells[width:]):
@@ -54,7 +57,7 @@ def _find_header(lines: list[str], wanted: list[str], tabs: bool) -> _Header:
         _Header(
             number,
             separator,
-            next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t")),
+            next(_reader([line], separator)),
         )
         for number, line in islice(filled, _HEADER_SEARCH)
         for separator in ("\t" * tabs + _SEPARATORS)
@@ -90,14 +93,35 @@ def _position(cells: list[str], column: str | None, option: str, place: str) -> 
     return matches[0]
 
 
-def _numbered_rows(body: list[str], header: _Header, name: str) -> list[tuple[int, list[str]]]:
-    separator = header.separator
-    plain = [line.rstrip("\r\n").split("\t") for line in body] if separator == "\t" else []
-    # Spreadsheets quote the cells of a TSV file; most programs do not, and their quotes are part of the text.
-    is_regular = bool(plain) and all(len(cells) == len(header.cells) for cells in plain if any(cells))
-    if is_regular and not _QUOTED_BREAK.search("".join(body)):
-        return [(number, list(map(_unquoted, cells))) for number, cells in enumerate(plain, header.line + 1)]
-    reader: Any = csv.reader(body, delimiter=separator, strict=True, skipinitialspace=separator != "\t")
+def _numbered_rows(body: list[str], header: _Header, name: str, tabs: bool) -> _Rows:
+    width = len(header.cells)
+    if width == 1:  # One column needs no separator, so its commas are text.
+        header = header._replace(separator=_NO_SEPARATOR)
+    elif not (tabs and header.separator == "\t"):
+        return _quoted_rows(body, header, name)
+    # Spreadsheets quote the cells of such files. Most programs do not, and their quotes are part of the text.
+    plain = [
+        (at, line.rstrip("\r\n").split(header.separator)) for at, line in enumerate(body, header.line + 1)
+    ]
+    if any(len(cells) != width for _, cells in plain if any(cells)):
+        return _quoted_rows(body, header, name)
+    try:
+        quoted = _quoted_rows(body, header, name)
+    except InputError:
+        if not tabs:
+            raise
+        return [(at, list(map(_unquoted, cells))) for at, cells in plain]
+    if width > 1 and len(quoted) < len(plain):
+        at = next(at for at, cells in quoted if re.search(r"[\r\n]", "".join(cells)))
+        raise InputError(
+            f"{name}, line {at}: a quote opens here and closes on a later line, which may be one cell or "
+            "several rows; for one cell give --format csv, or else quote the cell and double its quotes"
+        )
+    return quoted
+
+
+def _quoted_rows(body: list[str], header: _Header, name: str) -> _Rows:
+    reader = _reader(body, header.separator, strict=True)
     rows, number = [], header.line + 1
     try:
         for cells in reader:
@@ -111,8 +135,8 @@ def _numbered_rows(body: list[str], header: _Header, name: str) -> list[tuple[in
     return rows
 
 
-# A quoted cell that runs on to the next line, which has no tab before the cell closes.
-_QUOTED_BREAK = re.compile(r'(?:^|\t)"(?:[^"\t\r\n]|"")*[\r\n](?:[^"\t]|"")*"(?=[\t\r\n]|$)', re.MULTILINE)
+def _reader(lines: list[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=separator != "\t")
 
 
 def _unquoted(cell: str) -> str:

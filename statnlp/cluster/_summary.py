@@ -1,0 +1,40 @@
+"""Describing a clustering: its typical documents, and its agreement with true labels."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp.cluster._rows import as_rows, product, sums_by_label
+from statnlp.errors import InputError
+
+
+class Agreement(NamedTuple):
+    nmi: float
+    purity: float  # the share of documents that have their cluster's commonest label
+
+
+def agreement(labels: Sequence[Any], clusters: Sequence[int] | np.ndarray) -> Agreement:
+    """Normalised mutual information and purity, over the documents whose label is not None."""
+    from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
+
+    if len(labels) != len(clusters):
+        raise InputError(f"there are {len(clusters):,} documents but {len(labels):,} labels")
+    codes: dict[Any, int] = {None: -1}
+    coded = np.array([codes.setdefault(label, len(codes)) for label in labels])
+    true, found = coded[coded >= 0], np.asarray(clusters)[coded >= 0]
+    if not len(true):
+        raise InputError("no document has a label")
+    purity = contingency_matrix(true, found, sparse=True).max(axis=0).sum() / len(true)
+    return Agreement(float(normalized_mutual_info_score(true, found)), float(purity))
+
+
+def typical_documents(
+    unit_rows: Any, labels: np.ndarray, clusters: int, top: int, threads: int | None
+) -> list[list[int]]:
+    """For each cluster, the documents with the highest cosine to the sum of its rows."""
+    sums = sums_by_label(as_rows(unit_rows), labels, unit_rows.shape[1], clusters)
+    closeness = product(unit_rows, sums, threads)[np.arange(len(labels)), labels]
+    ranked = np.lexsort((-closeness, labels))
+    groups = np.split(ranked, np.cumsum(np.bincount(labels, minlength=clusters))[:-1])
+    return [group[closeness[group] > 0][:top].tolist() for group in groups]

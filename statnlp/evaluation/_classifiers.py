@@ -1,0 +1,102 @@
+"""Estimating a classifier's accuracy, and what it confuses."""
+
+from collections import Counter
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statnlp._progress import Progress
+from statnlp.errors import InputError, OptionError, _warn
+from statnlp.evaluation import _resampling
+from statnlp.text._documents import as_texts
+
+
+@dataclass(frozen=True, eq=False)
+class ClassifierEvaluation:
+    """An accuracy with its 95% interval, and the held-out predictions behind it."""
+
+    method: str  # "cross-validation", "bootstrap" or "test set"
+    documents: int  # that have a label
+    accuracy: float
+    low: float
+    high: float
+    classes: list[Any]
+    confusion: np.ndarray  # a row for each true class, a column for each predicted one
+    held_out_accuracy: float | None = None  # The two parts of the bootstrap's estimate.
+    training_accuracy: float | None = None
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.confusion.diagonal() / np.maximum(self.confusion.sum(axis=0), 1)
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self.confusion.diagonal() / np.maximum(self.confusion.sum(axis=1), 1)
+
+
+def evaluate_classifier(
+    model: Any,
+    documents: Any,
+    labels: Sequence[Any],
+    *,
+    folds: int | None = None,
+    bootstrap: int | None = None,
+    seed: int | None = 0,
+    progress: bool = False,
+) -> ClassifierEvaluation:
+    """Evaluate a `DocumentModel`, or anything with `fit(documents, labels)` and `predict(documents)`.
+
+    With `folds` or `bootstrap`, a copy is fitted on each stratified split, vocabulary included, and documents
+    whose label is None join every training set. With neither, the documents are a fitted model's test set.
+    """
+    if folds is not None and bootstrap is not None:
+        raise OptionError("give folds or bootstrap, not both")
+    texts, labels = list(as_texts(documents)), list(labels)
+    if len(texts) != len(labels):
+        raise InputError(f"there are {len(texts):,} documents but {len(labels):,} labels")
+    known = [at for at, label in enumerate(labels) if label is not None]
+    unknown = [at for at, label in enumerate(labels) if label is None]
+    if not known:
+        raise InputError("no document has a label")
+    tally: Counter[tuple[Any, Any]] = Counter()
+
+    def train(part: list[int], _: Any) -> tuple[Any, set[int]]:
+        fitted = deepcopy(model)
+        fitted.fit([texts[at] for at in part + unknown], [labels[at] for at in part + unknown])
+        advance(1)
+        return fitted, set(part)
+
+    def outcomes(fitted: Any, part: list[int], held_out: bool) -> list[bool]:
+        predicted = np.asarray(fitted.predict([texts[at] for at in part])).tolist()
+        pairs = list(zip([labels[at] for at in part], predicted, strict=True))
+        tally.update(pairs if held_out else [])
+        return [true == guess for true, guess in pairs]
+
+    def score(trained: tuple[Any, set[int]], part: list[int], _: Any) -> float:
+        return float(np.mean(outcomes(trained[0], part, part[0] not in trained[1])))
+
+    strata, parts = [labels[at] for at in known], {}
+    result: Any
+    with Progress(progress).stage("evaluating", folds or bootstrap) as advance:
+        if folds is not None:
+            method = "cross-validation"
+            result = _resampling.cross_validate(train, score, known, labels=strata, folds=folds, seed=seed)
+            if lone := [label for label, count in Counter(strata).items() if count == 1]:
+                _warn(f"classes with one document, such as {lone[0]!r}, cannot be learnt when it is held out")
+        elif bootstrap is not None:
+            method = "bootstrap"
+            result = _resampling.bootstrap(train, score, known, labels=strata, runs=bootstrap, seed=seed)
+            parts = {"held_out_accuracy": float(result.held_out), "training_accuracy": float(result.training)}
+        else:
+            method, result = "test set", _resampling.interval(outcomes(model, known, True), seed=seed)
+    names = {*strata, *(guess for _, guess in tally)}
+    classes = sorted(names, key=lambda name: (isinstance(name, str), name))
+    position = {name: at for at, name in enumerate(classes)}
+    confusion = np.zeros((len(classes), len(classes)), np.int64)
+    for (true, guess), count in tally.items():
+        confusion[position[true], position[guess]] = count
+    mean, low, high = np.clip([result.mean, result.low, result.high], 0, 1).tolist()
+    return ClassifierEvaluation(method, len(known), mean, low, high, classes, confusion, **parts)

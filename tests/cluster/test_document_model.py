@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from reference.topic_samples import sample_texts
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.metrics import confusion_matrix, normalized_mutual_info_score
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+
+from statnlp.classify import NaiveBayes
+from statnlp.cluster import DocumentModel, KMeans, MultinomialMixture, Vectorizer, agreement
+from statnlp.errors import FormatError, OptionError
+from statnlp.evaluation import evaluate_classifier
+
+FORMATS = Path(__file__).parents[1] / "formats" / "v1"
+
+
+def models(threads=None):
+    return [
+        DocumentModel(MultinomialMixture(4, random_state=0, threads=threads)),
+        DocumentModel(KMeans(4, spherical=True, random_state=0, threads=threads), Vectorizer(tfidf=True)),
+        DocumentModel(
+            NaiveBayes(missing_label=np.nan), Vectorizer(lowercase=False, stop_words={"w1"}, threads=threads)
+        ),
+    ]
+
+
+@pytest.mark.parametrize("which", range(3))
+def test_a_saved_model_labels_as_before(tmp_path, which):
+    texts, labels = sample_texts(length=6)
+    model = models(1)[which].fit(texts, labels)
+    model.save(tmp_path / "a")
+    loaded, new = DocumentModel.load(tmp_path / "a"), [*texts, "W2 unseen", ""]
+    np.testing.assert_equal(loaded.label(new), model.label(new))
+    assert loaded.top_words() == model.top_words()
+    assert len(loaded.predict([])) == 0
+    models(3)[which].fit(texts, labels).save(tmp_path / "b")
+    loaded.save(tmp_path / "c")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    assert DocumentModel.load(tmp_path / "c").top_words() == model.top_words()
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("em", [1, 0]), ("kmeans", [1, 0]), ("naive-bayes", ["water", "land"])]
+)
+def test_files_of_version_1_open(name, expected):
+    assert DocumentModel.load(FORMATS / f"{name}.sdm").predict(["The SEA!", "a hen"]).tolist() == expected
+
+
+def test_damage_anywhere_is_refused(tmp_path):
+    data = (FORMATS / "naive-bayes.sdm").read_bytes()
+    for at in range(0, len(data), 7):
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]):
+            (tmp_path / "a").write_bytes(damaged)
+            with pytest.raises(FormatError):
+                DocumentModel.load(tmp_path / "a")
+
+
+def test_a_foreign_estimator_is_not_saved(tmp_path):
+    with pytest.raises(OptionError, match="own estimators"):
+        DocumentModel(MultinomialNB()).fit(["red", "blue"], [0, 1]).save(tmp_path / "a")
+    assert not list(tmp_path.iterdir())
+
+
+def test_agreement_leaves_out_unlabelled_documents():
+    expected = normalized_mutual_info_score(list("aabbb"), [0, 0, 0, 1, 1])
+    assert agreement([*"aabbb", None], [0, 0, 0, 1, 1, 0]) == pytest.approx((expected, 0.8))
+
+
+def test_leave_one_out_matches_scikit_learn():
+    texts, labels = sample_texts(documents=40, length=3, sharpness=0.5)
+    result = evaluate_classifier(DocumentModel(NaiveBayes(alpha=0.3)), texts, labels, folds=40)
+    peer = make_pipeline(CountVectorizer(), MultinomialNB(alpha=0.3))
+    expected = confusion_matrix(labels, cross_val_predict(peer, texts, labels, cv=LeaveOneOut()))
+    assert 0.3 < result.accuracy == pytest.approx(expected.trace() / 40)
+    np.testing.assert_array_equal(result.confusion, expected)
+
+
+def test_the_bootstrap_confuses_only_held_out_documents():
+    texts, labels = [f"w{at}" for at in range(40)], ["a"] * 30 + ["b"] * 10
+    result = evaluate_classifier(DocumentModel(NaiveBayes(alpha=0.01)), texts, labels, bootstrap=5)
+    assert result.training_accuracy == 1
+    assert result.confusion[:, 1].sum() == 0
+    assert result.accuracy == pytest.approx(0.632 * result.held_out_accuracy + 0.368)
