@@ -8,12 +8,16 @@ cdef extern from "word_table.hpp" namespace "statnlp" nogil:
     cdef cppclass WordSlot:
         pass
 
+    cdef cppclass WordKey:
+        uint64_t hash()
+
     cdef cppclass WordList:
         const uint8_t* text
         const uint64_t* offsets
         uint64_t text_size, size
         const uint8_t* word(size_t id)
         size_t length(size_t id)
+        WordKey key(size_t id)
 
     cdef cppclass WordTable:
         WordList words

@@ -1,7 +1,7 @@
 """Lists of words, and the tables that turn text into their ids."""
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 from libcpp.string cimport string
 
 import numpy as np
@@ -53,7 +53,16 @@ cdef class Words:
         return Words, (self.text, self.offsets)
 
     def word(self, size_t id):
-        return self.text[self.offsets[id]:self.offsets[id + 1]].tobytes()[:-1]
+        return self.text[self.offsets[id]:self.offsets[id + 1]].tobytes().removesuffix(b"\n")
+
+    def hashes(self):
+        hashes = np.empty(self.list.size, np.uint64)
+        cdef uint64_t[::1] out = hashes
+        cdef size_t i
+        with nogil:
+            for i in range(self.list.size):
+                out[i] = self.list.key(i).hash()
+        return hashes
 
     def take(self, const uint32_t[::1] ids):
         cdef Py_ssize_t i, count = ids.shape[0]
@@ -68,6 +77,20 @@ cdef class Words:
             for i in range(count):
                 memcpy(&out[at[i]], self.list.word(ids[i]), at[i + 1] - at[i])
         return Words(text, offsets)
+
+    def is_sorted_from(self, size_t first):
+        """Whether the words from `first` on are in strict byte order, and none of them is empty."""
+        cdef size_t i, length
+        cdef int order
+        for i in range(first, self.list.size):
+            length = self.list.length(i)
+            if not length:
+                return False
+            if i > first:
+                order = memcmp(self.list.word(i - 1), self.list.word(i), min(self.list.length(i - 1), length))
+                if order > 0 or order == 0 and self.list.length(i - 1) >= length:
+                    return False
+        return True
 
     def sort(self, uint32_t[::1] ids):
         """Put `ids` in the byte order of their words."""
@@ -154,6 +177,14 @@ cdef class WordSet:
         cdef const WordList* held = &self.growing.table.words
         offsets = (<const char*>held.offsets)[:8 * (held.size + 1)]
         return Words(held.text[:held.text_size] if held.size else b"", np.frombuffer(offsets, np.uint64))
+
+    def release(self):
+        """The words, leaving the set empty."""
+        words = self.words()
+        cdef GrowingWordTable* full = self.growing
+        self.growing = new GrowingWordTable()
+        del full
+        return words
 
 
 cdef tuple _scan_buffers(const uint8_t[::1] text):

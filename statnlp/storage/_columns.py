@@ -23,6 +23,13 @@ class FilePart(NamedTuple):
     dtype: np.dtype
     bias: int = 0
 
+    def cut(self, skip: int, size: int) -> "FilePart":
+        return FilePart(self.path, self.position + skip * self.dtype.itemsize, size, self.dtype, self.bias)
+
+    def mapped(self) -> np.ndarray:
+        """The items as stored. The mapping outlasts the file's name."""
+        return np.asarray(np.memmap(os.fspath(self.path), self.dtype, "r", self.position, self.size))
+
     def read_into(self, out: np.ndarray) -> None:
         stored = out if out.dtype == self.dtype else np.empty(self.size, self.dtype)
         rest = stored.view(np.uint8)
@@ -41,10 +48,26 @@ class FilePart(NamedTuple):
             out += np.array(self.bias).astype(out.dtype)
 
 
+class RangePart(NamedTuple):
+    """`size` consecutive numbers, which take no memory."""
+
+    bias: int
+    size: int
+
+    def cut(self, skip: int, size: int) -> "RangePart":
+        return RangePart(self.bias + skip, size)
+
+    def read_into(self, out: np.ndarray) -> None:
+        out[:] = np.arange(self.bias, self.bias + self.size, dtype=out.dtype)
+
+
+Part = np.ndarray | FilePart | RangePart
+
+
 class Parts:
     """A column that is a sequence of arrays and parts of files."""
 
-    def __init__(self, parts: Iterable[np.ndarray | FilePart], dtype: Any) -> None:
+    def __init__(self, parts: Iterable[Part], dtype: Any) -> None:
         self.parts = [part for part in parts if part.size]
         self.dtype = np.dtype(dtype)
         self._starts = [0, *accumulate(part.size for part in self.parts)]
@@ -61,32 +84,32 @@ class Parts:
             at = range(len(self))[index]
             return np.asarray(self[at : at + 1])[0]
         start, stop, _ = index.indices(len(self))
-        parts: list[np.ndarray | FilePart] = []
+        parts: list[Part] = []
         which = bisect_right(self._starts, start) - 1
         while start < stop:
             part, skip = self.parts[which], start - self._starts[which]
             size = min(part.size - skip, stop - start)
-            if isinstance(part, FilePart):
-                parts.append(part._replace(position=part.position + skip * part.dtype.itemsize, size=size))
-            else:
-                parts.append(part[skip : skip + size])
+            parts.append(part[skip : skip + size] if isinstance(part, np.ndarray) else part.cut(skip, size))
             start, which = start + size, which + 1
         return concatenate_parts(parts, self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         out = np.empty(len(self), self.dtype if dtype is None else dtype)
-        for start, part in zip(self._starts, self.parts, strict=False):
-            if isinstance(part, FilePart):
-                part.read_into(out[start : start + part.size])
-            else:
-                out[start : start + part.size] = part
+        self.read_into(out)
         return out
+
+    def read_into(self, out: np.ndarray) -> None:
+        for start, part in zip(self._starts, self.parts, strict=False):
+            if isinstance(part, np.ndarray):
+                out[start : start + part.size] = part
+            else:
+                part.read_into(out[start : start + part.size])
 
 
 Column = np.ndarray | Parts
 
 
-def concatenate_parts(parts: list[np.ndarray | FilePart], dtype: Any) -> Column:
+def concatenate_parts(parts: list[Part], dtype: Any) -> Column:
     if len(parts) == 1 and isinstance(parts[0], np.ndarray) and parts[0].dtype == dtype:
         return parts[0]
     return Parts(parts, dtype) if parts else np.empty(0, dtype)
@@ -103,7 +126,7 @@ def shifted(column: Column, bias: int, dtype: Any) -> Column:
     if isinstance(column, np.ndarray):
         return np.add(column, np.array(bias).astype(dtype), dtype=dtype, casting="unsafe")
     moved = [
-        part._replace(bias=part.bias + bias) if isinstance(part, FilePart) else shifted(part, bias, dtype)
+        shifted(part, bias, dtype) if isinstance(part, np.ndarray) else part._replace(bias=part.bias + bias)
         for part in column.parts
     ]
     return Parts(moved, dtype)  # type: ignore[arg-type]

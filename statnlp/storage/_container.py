@@ -146,6 +146,12 @@ class Container:
         start = stream.read(len(MAGIC))
         return cls(start + stream.read() if start == MAGIC else start, name)
 
+    def is_in_place(self) -> bool:
+        """Whether `path` still names a file with this header."""
+        with suppress(OSError), open(self.path or "", "rb") as file:
+            return file.read(_PREAMBLE.size) == self._data[: _PREAMBLE.size]
+        return False
+
     def expect(self, *kinds: str) -> None:
         if self.kind not in kinds:
             raise FormatError(f"{self.name} is a {self.kind!r} file, where a {kinds[0]!r} file is needed")
@@ -181,3 +187,11 @@ class Container:
 
     def damaged(self, problem: str) -> FormatError:
         return FormatError(f"{self.name} is damaged: {problem}; copy or build it again")
+
+
+def is_container(path: PathLike) -> bool:
+    """Whether a path names a regular file that is a container, compressed or not. A pipe is left unread."""
+    if path == "-" or not os.path.isfile(path):
+        return False
+    with open_input(path) as stream:
+        return stream.read(len(MAGIC)) == MAGIC

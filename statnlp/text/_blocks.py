@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import count_line_ends, lines_before, pack_lines
+from statnlp._core.lines import count_line_ends, frame_sentences, lines_before, pack_lines
+from statnlp._core.words import WordSet, WordTooLong
 from statnlp.errors import InputError
 from statnlp.text._tokenizer import Tokenizer
+from statnlp.text._vocabulary import MARKERS
 
 MAX_WORD_BYTES = 1 << 20
 ENCODING_REMEDY = "name the file's encoding with --encoding (encoding=), or go on with --errors replace"
@@ -20,6 +22,12 @@ class Lines(NamedTuple):
 
     text: bytes
     item_ends: np.ndarray | None  # the lines up to the end of each document; None if each line is one
+
+
+class Encoded(NamedTuple):
+    words: np.ndarray  # the text of `Words`: the block's distinct words, the markers first
+    tokens: np.ndarray  # its sentences with their markers, as positions in `words`
+    misplaced: int  # markers that stood inside a sentence
 
 
 @dataclass
@@ -34,6 +42,10 @@ class Block:
     starts_line: bool = True
     ends_line: bool = True
 
+    def load(self) -> "Block":
+        """The block itself. Workers are sent references to blocks, which have this method too."""
+        return self
+
     def lines(self, tokenizer: Tokenizer) -> Lines:
         text, item_bytes = self.checked(), self.item_bytes
         if self.field is not None:
@@ -45,6 +57,17 @@ class Block:
         if self.tokenized:
             return Lines(tokenizer.respell_unk(text), item_ends)
         return Lines(tokenizer.rewrite(text, self.starts_line), item_ends)
+
+    def encode(self, tokenizer: Tokenizer) -> Encoded:
+        """The block as training text."""
+        words = WordSet(len(self.data) // 128)
+        words.add(MARKERS)
+        try:
+            ids, line_ends = words.scan(self.lines(tokenizer).text)
+        except WordTooLong:
+            raise self.long_word_fault() from None
+        tokens, misplaced = frame_sentences(ids, line_ends, False, self.starts_line, self.ends_line)
+        return Encoded(words.words().text, tokens, misplaced)
 
     def checked(self) -> bytes:
         """The data as UTF-8 without NUL."""

@@ -12,6 +12,7 @@ from statnlp.storage._streams import COMPRESSED_SUFFIXES, PathLike, display_name
 from statnlp.text._blocks import Block
 from statnlp.text._files import Cutting, content_suffix, file_blocks
 from statnlp.text._sentences import sentence_blocks
+from statnlp.text._tokenizer import Tokenizer
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
@@ -54,6 +55,15 @@ class Corpus:
             is_plain = status and stat.S_ISREG(status.st_mode) and not str(path).endswith(COMPRESSED_SUFFIXES)
             sizes.append(status.st_size if status and is_plain else None)
         return None if None in sizes else sum(filter(None, sizes))
+
+    def _warns_of_lookalikes(self, tokenizer: Tokenizer) -> bool:
+        return tokenizer.name == "whitespace"
+
+    def _without(self, paths: Sequence[PathLike]) -> "Corpus | None":
+        rest = [path for path in self._paths if path not in paths]
+        return (
+            Corpus(*rest, encoding=self._encoding, errors=self._errors, field=self._field) if rest else None
+        )
 
     def _field_of(self, path: PathLike) -> str | None:
         return "text" if self._field is None and content_suffix(path) in _JSON_SUFFIXES else self._field

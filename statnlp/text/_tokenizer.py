@@ -43,12 +43,28 @@ class Tokenizer:
     def changes_text(self) -> bool:
         return self != Tokenizer()
 
+    @property
+    def cuts_within_lines(self) -> bool:
+        """Whether a long line may be tokenised in pieces."""
+        return self.name in BUILT_IN
+
     def describe(self) -> str:
         """The command-line options that choose this tokenizer."""
         options = [f"--tokenizer {self.name}"] if self.name != "whitespace" else []
         options += ["--lowercase"] if self.lowercase else []
         options += [f"--unk {self.unk}"] if self.unk != "<unk>" else []
         return " ".join(options) or "--tokenizer whitespace"
+
+    def confirmed(
+        self, owner: str, tokenizer: str | os.PathLike[str] | None, lowercase: bool | None, unk: str | None
+    ) -> "Tokenizer":
+        """This stored tokenizer, provided that no option that was given contradicts it."""
+        asked = Tokenizer.from_options(tokenizer, self.lowercase, self.unk) if tokenizer is not None else self
+        if asked != self or lowercase not in (None, self.lowercase) or unk not in (None, self.unk):
+            raise OptionError(
+                f"the tokenizer stored in {owner} is {self.describe()}; leave out options that differ"
+            )
+        return self
 
     def respell_unk(self, text: bytes) -> bytes:
         if self.unk == "<unk>":

@@ -91,12 +91,15 @@ def sorted_vocabulary(words: Words, kept: np.ndarray | None = None) -> tuple[Voc
     return Vocabulary(words.take(ids)), new_ids
 
 
-def lookalike_warning(words: Words) -> str | None:
-    """What to say if some word holds a Unicode space or is not in NFC: it will not match what it looks like."""
-    beyond_ascii = np.unique(
-        words.offsets.searchsorted(np.flatnonzero(words.text >= 0x80).view(np.uint64), "right")
-    )
-    text = str(words.take((beyond_ascii - 1).astype(np.uint32)).text.data, errors="replace")
+def beyond_ascii(words: Words) -> bytes:
+    """The words that are not ASCII, one a line."""
+    ids = words.offsets.searchsorted(np.flatnonzero(words.text >= 0x80).view(np.uint64), "right")
+    return words.take((ids[np.diff(ids, prepend=0) > 0] - 1).astype(np.uint32)).text.tobytes()
+
+
+def lookalike_warning(words: bytes) -> str | None:
+    """What to say if a word holds a Unicode space or is not in NFC: it will not match what it looks like."""
+    text = words.decode(errors="replace")
     causes = []
     if space := re.search(r"[^\S\0-\x7f]", text):
         word = text[text.rfind("\n", 0, space.start()) + 1 : text.find("\n", space.start())]

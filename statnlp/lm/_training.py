@@ -1,0 +1,99 @@
+"""`train`."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from statnlp.errors import OptionError
+from statnlp.formats._binary import ModelData, read_model
+from statnlp.formats._files import output_format, write_model_file
+from statnlp.lm._counting import TextOrCounts, TrainingText, open_workspace
+from statnlp.lm._model import Model
+from statnlp.ngram._limits import WordList
+from statnlp.ngram._statistics import Statistics
+from statnlp.smoothing._estimator import Estimator
+from statnlp.smoothing._pipeline import smooth
+from statnlp.smoothing._pruning import Pruning
+from statnlp.smoothing._registry import as_estimator
+from statnlp.storage._container import Container
+from statnlp.storage._output import Output
+from statnlp.storage._streams import PathLike
+from statnlp.storage._workspace import Workspace
+
+
+def train(
+    text: TextOrCounts,
+    order: int | None = None,
+    *,
+    smoothing: str | Estimator = "modified-kneser-ney",
+    prune: int | Sequence[int] | None = None,
+    vocab: WordList | None = None,
+    min_count: int | None = None,
+    vocab_size: int | None = None,
+    tokenizer: PathLike | None = None,
+    lowercase: bool | None = None,
+    unk: str | None = None,
+    out: PathLike | None = None,
+    format: str | None = None,
+    memory: int | str | None = None,
+    temp_dir: PathLike | None = None,
+    threads: int | None = None,
+    executor: Any = None,
+    progress: bool = False,
+) -> Model:
+    """Train an n-gram model on text or on counts.
+
+    text: a path, a `Corpus`, an iterable of sentences, or counts (`Counts` or their files).
+    order: 1 to 32. The default is 3, or that of the counts.
+    prune: for each order, drop n-grams seen at most this often; the last value repeats.
+    vocab, min_count, vocab_size: keep only the listed, frequent or most frequent words; others become <unk>.
+    tokenizer, lowercase, unk: how to read the text. The model applies them when it scores.
+    out, format: also save the model, as `Model.save` does. A bad path is refused before the work starts.
+    memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
+    executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the input.
+    """
+    estimator = as_estimator(smoothing)
+    source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size)
+    pruning = Pruning.from_option(prune, source.order)
+    with (
+        Destination(out, format) as destination,
+        open_workspace(threads, progress, memory, temp_dir, executor) as workspace,
+    ):
+        statistics = Statistics(workspace, source.count(workspace))
+        if estimator._uses_adjusted:
+            statistics.adjusted(
+                drop_counts=not estimator._uses_counts and not pruning.affects(source.order - 1)
+            )
+        parameters = estimator._fit(statistics)
+        trie = smooth(statistics, estimator, parameters, pruning, consume=True)
+        training = {
+            "smoothing": estimator.name,
+            "parameters": parameters,
+            "normalised": estimator._is_normalised,
+        }
+        training["prune"] = list(pruning.thresholds)
+        return destination.deliver(ModelData(trie, source.tokenizer, training), workspace)
+
+
+class Destination(ExitStack):
+    """Where a new model goes. Entering it opens the file, so that a bad path is refused before the work."""
+
+    def __init__(self, out: PathLike | None, format: str | None) -> None:
+        super().__init__()
+        if out is None and format is not None:
+            raise OptionError("format applies to the file named by out; give that too")
+        self._format = output_format(os.fspath(out or ""), format)
+        self._output = None if out is None else self.enter_context(Output(out))
+
+    def deliver(self, data: ModelData, workspace: Workspace) -> Model:
+        """Write the model, and return it. Columns in the temporary folder are not needed afterwards."""
+        output = self._output
+        if output is not None:
+            write_model_file(output, data, self._format, workspace)
+            self.close()
+        if output is not None and self._format == "binary" and output.is_plain_file:
+            container = Container.open(output.path)
+            return Model._of(read_model(container), container)
+        data.trie = data.trie.with_columns(workspace.outliving)
+        return Model._of(data)

@@ -1,0 +1,75 @@
+"""Fixed and limited vocabularies."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from statnlp._core.words import Words, WordSet, WordTooLong
+from statnlp.errors import InputError, OptionError
+from statnlp.storage._streams import PathLike
+from statnlp.text._corpus import Corpus, as_corpus
+from statnlp.text._files import Cutting
+from statnlp.text._tokenizer import Tokenizer
+from statnlp.text._vocabulary import EOS, MARKERS, Vocabulary, sorted_vocabulary
+
+WordList = PathLike | Corpus | Iterable[str]
+
+
+@dataclass(frozen=True)
+class WordLimits:
+    """Which words stay. The others become <unk> before counting."""
+
+    listed: Words | None = None
+    min_count: int | None = None
+    vocab_size: int | None = None  # the most frequent words, not counting the three markers
+
+    @classmethod
+    def from_options(
+        cls, vocab: WordList | None, min_count: int | None, vocab_size: int | None, tokenizer: Tokenizer
+    ) -> "WordLimits":
+        if sum(option is not None for option in (vocab, min_count, vocab_size)) > 1:
+            raise OptionError("give only one of vocab, min_count and vocab_size")
+        for name, value in (("min_count", min_count), ("vocab_size", vocab_size)):
+            if value is not None and (not isinstance(value, Integral) or value < 1):
+                raise OptionError(f"{name} must be a whole number of at least 1, not {value!r}")
+        return cls(None if vocab is None else read_word_list(vocab, tokenizer), min_count, vocab_size)
+
+    @property
+    def needs_counts(self) -> bool:
+        return self.min_count is not None or self.vocab_size is not None
+
+    def apply(self, words: WordSet, occurrences: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
+        """The vocabulary, and the id in it of each of `words`, which start with the markers."""
+        kept = None
+        if self.listed is not None:
+            listed_ids = words.add(self.listed)
+            kept = np.zeros(len(words), bool)
+            kept[listed_ids] = True
+        collected = words.release()
+        if self.min_count is not None:
+            kept = occurrences >= self.min_count
+        if self.vocab_size is not None:
+            ids = np.arange(EOS + 1, len(collected), dtype=np.uint32)
+            collected.sort(ids)  # Ties go by spelling, not by the order of the lines.
+            kept = np.zeros(len(collected), bool)
+            kept[ids[np.argsort(-occurrences[ids], kind="stable")[: self.vocab_size]]] = True
+        return sorted_vocabulary(collected, kept)
+
+
+def read_word_list(vocab: WordList, tokenizer: Tokenizer) -> Words:
+    """The markers and the distinct words of a file or an iterable, separated by any white space."""
+    corpus = as_corpus(vocab if isinstance(vocab, str | os.PathLike | Corpus) else iter(vocab))
+    spelling = Tokenizer(lowercase=tokenizer.lowercase, unk=tokenizer.unk)
+    words = WordSet()
+    words.add(MARKERS)
+    for block in corpus._blocks(Cutting(plain_words=True)):
+        try:
+            words.scan(block.lines(spelling).text)
+        except WordTooLong:
+            raise block.long_word_fault() from None
+    if len(words) == len(MARKERS):
+        raise InputError(f"the vocabulary in {corpus._name} holds no words; list one word a line")
+    return words.release()

@@ -1,0 +1,93 @@
+"""What estimators need to know about a trie of counts: suffix links, adjusted counts and count-of-counts."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from statnlp._core.counting import count_counts
+from statnlp._parallel import ranges
+from statnlp.ngram._lookup import find_nodes, tally
+from statnlp.ngram._trie import CountLevel, Level, Trie, initial_nodes
+from statnlp.storage._columns import Column, concatenate
+from statnlp.storage._workspace import Workspace
+from statnlp.text._vocabulary import BOS
+
+
+def suffix_links(workspace: Workspace, levels: list[Level], advance: Callable[[float], None]) -> list[Column]:
+    """For each order and each n-gram, the node of the n-gram without its first word."""
+    links: list[Column] = [np.empty(0, np.uint32), *(level.words for level in levels[1:2])]
+    for shorter, level in zip(levels[1:], levels[2:], strict=False):
+        links.append(find_nodes(workspace, shorter, level, links[-1]))
+        advance(len(level))
+    return links
+
+
+def count_of_counts(workspace: Workspace, counts: Column) -> Counter[int]:
+    """N_r for each count r above zero."""
+    total: Counter[int] = Counter()
+    jobs = ((counts[start:stop],) for start, stop in ranges(len(counts), 4 * workspace.rows()))
+    for part in workspace.map(_count_of_counts, jobs):
+        total.update(part)
+    del total[0]
+    return total
+
+
+def _count_of_counts(counts: Column) -> Counter[int]:
+    small, large = count_counts(np.asarray(counts))
+    return Counter(small) + Counter(large)
+
+
+class Statistics:
+    """A trie of counts and what is derived from it, each worked out once. Lists are indexed by order - 1."""
+
+    def __init__(self, workspace: Workspace, trie: Trie[CountLevel]) -> None:
+        self.workspace = workspace
+        self.vocabulary = trie.vocabulary
+        self.levels = [Level(level.offsets, level.words) for level in trie.levels]
+        self.initial = initial_nodes(self.levels)
+        self.counts = [level.counts for level in trie.levels]
+        self.counts[0] = np.array(self.counts[0])
+        self.counts[0][BOS] = 0  # type: ignore[index]  # It is never predicted.
+        self._links: list[Column] = []
+        self._adjusted: list[Column] = []
+
+    @property
+    def order(self) -> int:
+        return len(self.levels)
+
+    def links(self) -> list[Column]:
+        if not self._links:
+            with self.workspace.progress.stage("Linking", sum(map(len, self.levels[2:]))) as advance:
+                self._links = suffix_links(self.workspace, self.levels, advance)
+        return self._links
+
+    def adjusted(self, drop_counts: bool = False) -> list[Column]:
+        """Kneser-Ney's counts: the number of distinct words before an n-gram, where there can be any.
+
+        `drop_counts` lets the raw counts below the top order go, one by one, to save memory.
+        """
+        if self._adjusted:
+            return self._adjusted
+        links, adjusted = self.links(), []
+        with self.workspace.progress.stage("Adjusting counts", self.order - 1) as advance:
+            for depth, initial in enumerate(self.initial[:-1]):
+                raw = self.counts[depth]
+                left = tally(self.workspace, links[depth + 1], len(raw), raw.dtype)
+                if isinstance(left, np.ndarray):
+                    left[initial] = np.asarray(raw[initial])
+                else:
+                    left = concatenate([left[: initial.start], raw[initial], left[initial.stop :]], raw.dtype)
+                adjusted.append(left)
+                if drop_counts:
+                    self.counts[depth] = np.empty(0, raw.dtype)
+                del raw
+                advance(1)
+        self._adjusted = [*adjusted, self.counts[-1]]
+        return self._adjusted
+
+    def release(self, depth: int) -> None:
+        """Let go of one order's columns, once it is smoothed."""
+        for columns in (self.counts, self._links, self._adjusted):
+            if columns:
+                columns[depth] = np.empty(0, np.uint32)

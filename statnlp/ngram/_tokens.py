@@ -1,0 +1,115 @@
+"""The first stage of training: text becomes a vocabulary and one column of word ids."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from statnlp._core.routing import take
+from statnlp._core.words import Words, WordSet
+from statnlp.errors import InputError, _warn
+from statnlp.ngram._limits import WordLimits
+from statnlp.ngram._word_budget import reserve_for_collecting, reserve_for_model, too_many_words
+from statnlp.storage._columns import Column
+from statnlp.storage._workspace import Workspace
+from statnlp.text._blocks import Encoded
+from statnlp.text._corpus import Corpus
+from statnlp.text._files import Cutting
+from statnlp.text._tokenizer import Tokenizer
+from statnlp.text._vocabulary import (
+    EOS,
+    MARKERS,
+    MISPLACED_MARKERS,
+    Vocabulary,
+    beyond_ascii,
+    lookalike_warning,
+)
+
+_BYTES_PER_TEXT_BYTE = 6  # what tokenising holds, for ordinary text
+
+
+@dataclass
+class Tokens:
+    vocabulary: Vocabulary
+    ids: Column  # sentence after sentence, each from <s> to </s>
+
+
+def read_tokens(workspace: Workspace, corpus: Corpus, tokenizer: Tokenizer, limits: WordLimits) -> Tokens:
+    """Each block is encoded with a vocabulary of its own, and renumbered once all the words are known."""
+    words = WordSet()
+    words.add(MARKERS)
+    size = corpus._size()
+    local_ids = workspace.builder(np.uint32, (size or 0) // 2)
+    shared_ids = workspace.builder(
+        np.uint32, (size or 0) // 16
+    )  # for each block's words, their ids in `words`
+    ends = [(0, 0)]
+    occurrences = np.zeros(0, np.int64)
+    misplaced = 0
+    with workspace.progress.stage("Reading text", size) as advance:
+        blocks = _encoded_blocks(workspace, corpus, tokenizer, limits.needs_counts, advance)
+        for block, block_counts in blocks:
+            block_words = Words(np.asarray(block.words))
+            if not reserve_for_collecting(workspace, words, block_words):
+                rest = (Words(np.asarray(later.words)) for later, _ in blocks)
+                raise too_many_words(workspace, words, block_words, rest)
+            ids = words.add(block_words)
+            if limits.needs_counts:
+                if len(occurrences) < len(words):
+                    occurrences = np.pad(occurrences, (0, len(words) * 5 // 4 - len(occurrences)))
+                occurrences[ids] += np.asarray(block_counts)
+            local_ids.append(block.tokens)
+            shared_ids.append(ids)
+            ends.append((len(local_ids), len(shared_ids)))
+            misplaced += block.misplaced
+    if not len(local_ids):
+        raise InputError(f"{corpus._name} holds no words; give text with one sentence a line")
+    if misplaced:
+        _warn(f"{corpus._name}: {MISPLACED_MARKERS}")
+    with workspace.progress.stage("Sorting words"):
+        vocabulary, new_ids = limits.apply(words, occurrences[: len(words)])
+        del words
+        reserve_for_model(workspace, vocabulary)
+        if corpus._warns_of_lookalikes(tokenizer) and (
+            warning := lookalike_warning(beyond_ascii(vocabulary._words))
+        ):
+            _warn(f"{corpus._name}: {warning}")
+        tokens, maps = local_ids.finish(), shared_ids.finish()
+        jobs = (
+            (tokens[start:stop], workspace.share(take(new_ids, np.asarray(maps[first:last]))))
+            for (start, first), (stop, last) in pairwise(ends)
+        )
+        return Tokens(vocabulary, workspace.collect(_renumber, jobs, np.uint32, len(tokens)))
+
+
+def _encoded_blocks(
+    workspace: Workspace, corpus: Corpus, tokenizer: Tokenizer, with_counts: bool, advance: Any
+) -> Iterator[tuple[Encoded, Any]]:
+    expansion = 1 if tokenizer.name == "whitespace" else 3
+    size = 32 * workspace.rows(32 * _BYTES_PER_TEXT_BYTE * expansion)
+    cutting = Cutting(size, tokenizer.cuts_within_lines, tokenizer.name == "whitespace")
+    blocks: Iterable[Any] = corpus._blocks(cutting, training=True)
+    if not workspace.is_local:
+        blocks = corpus._shared_blocks(cutting, workspace, training=True)
+    for encoded, counts, size in workspace.map(
+        _encode, ((block, tokenizer, with_counts) for block in blocks)
+    ):
+        advance(size)
+        yield encoded, counts
+
+
+def _encode(block: Any, tokenizer: Tokenizer, with_counts: bool) -> tuple[Encoded, np.ndarray | None, int]:
+    block = block.load()
+    encoded = block.encode(tokenizer)
+    word_count = np.count_nonzero(encoded.words == ord("\n")) if with_counts else EOS + 1
+    return (
+        encoded,
+        np.bincount(encoded.tokens, minlength=word_count) if with_counts else None,
+        len(block.data),
+    )
+
+
+def _renumber(ids: Column, new_ids: Column) -> np.ndarray:
+    return take(np.asarray(new_ids), np.asarray(ids))

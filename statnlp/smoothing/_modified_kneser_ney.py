@@ -1,0 +1,46 @@
+"""Modified Kneser-Ney (Chen and Goodman 1998), as KenLM's lmplz computes it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from statnlp._core.discounting import discount_and_interpolate
+from statnlp.errors import _warn
+from statnlp.ngram._statistics import Statistics, count_of_counts
+from statnlp.smoothing._estimator import Estimator, Histories, Parameters
+
+_FALLBACK = [0.5, 1.0, 1.5]
+
+
+@dataclass(frozen=True)
+class ModifiedKneserNey(Estimator):
+    """Interpolation with three discounts an order, for adjusted counts of 1, 2, and 3 or more."""
+
+    name = "modified-kneser-ney"
+    _uses_counts = False
+    _uses_adjusted = True
+
+    def _fit(self, statistics: Statistics) -> Parameters:
+        found = [estimate_discounts(count_of_counts(statistics.workspace, a)) for a in statistics.adjusted()]
+        if failed := [str(order) for order, discounts in enumerate(found, 1) if discounts is None]:
+            _warn(
+                f"the text is too small or too repetitive to estimate discounts at order {', '.join(failed)}; "
+                "using the fallback discounts 0.5, 1 and 1.5"
+            )
+        return {"discounts": [discounts or _FALLBACK for discounts in found]}
+
+    def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+        discounts = np.array([0.0, *parameters["discounts"][histories.order - 1]])
+        return discount_and_interpolate(
+            histories.adjusted, histories.offsets, discounts, histories.lower, histories.kept
+        )
+
+
+def estimate_discounts(t: Counter[int]) -> list[float] | None:
+    """D_k = k - (k + 1) Y t_(k+1) / t_k, with Y = t_1 / (t_1 + 2 t_2). None where that fails."""
+    if not (t[1] and t[2] and t[3]):
+        return None
+    y = t[1] / (t[1] + 2 * t[2])
+    discounts = [k - (k + 1) * y * t[k + 1] / t[k] for k in (1, 2, 3)]
+    return discounts if all(0 < discount <= k for k, discount in enumerate(discounts, 1)) else None

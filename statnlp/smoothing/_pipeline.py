@@ -1,0 +1,184 @@
+"""Running an estimator over a trie of counts, order by order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp._core.discounting import log10
+from statnlp._core.routing import take
+from statnlp.ngram._lookup import gather
+from statnlp.ngram._statistics import Statistics
+from statnlp.ngram._trie import ModelLevel, Trie, local_offsets, search_tiers, spans, unigram_shape
+from statnlp.smoothing._estimator import Estimator, Histories, Parameters
+from statnlp.smoothing._pruning import Pruning, above
+from statnlp.storage._columns import Column, index_dtype
+from statnlp.text._vocabulary import BOS, NO_WORD, Vocabulary
+
+_NONE = np.empty(0, np.uint32)
+_NO_BACKOFF = np.empty(0, np.float32)
+
+
+def smooth(
+    statistics: Statistics,
+    estimator: Estimator,
+    parameters: Parameters,
+    pruning: Pruning,
+    consume: bool = False,
+) -> Trie[ModelLevel]:
+    """The model. `consume` empties `statistics` along the way, to save memory."""
+    links = statistics.links()
+    smoother = _Smoother(statistics, estimator, parameters, pruning)
+    with statistics.workspace.progress.stage("Smoothing", sum(map(len, statistics.levels[1:]))) as advance:
+        smoother.add_unigrams()
+        for depth in range(1, statistics.order):
+            smoother.add_level(depth, links[depth], advance)
+            if consume:
+                statistics.release(depth)
+        for level in smoother.levels[1:]:
+            level.tiers = search_tiers(level.words, len(smoother.vocabulary), statistics.workspace)
+    return Trie(smoother.vocabulary, smoother.levels)
+
+
+@dataclass
+class _Job:
+    """`Histories` before its columns are read, and what pruning needs."""
+
+    order: int
+    word_count: int
+    initial: slice
+    offsets: Column
+    counts: Column
+    adjusted: Column
+    lower: Any
+    is_top: bool
+    threshold: int | None = None  # None if nothing is pruned
+    words: Column | None = None
+    kept_histories: Column | None = None
+    new_ids: Column | None = None  # where words are pruned: each word's id in the model, or NO_WORD
+
+
+class _Smoothed(NamedTuple):
+    probability: Any  # of every n-gram, for the next order
+    logprob: Any  # This and the rest leave out what is pruned.
+    backoff: Any
+    kept: Any = None
+    words: Any = None
+    ends: Any = None  # for each history, the number of n-grams up to its last
+
+
+class _Smoother:
+    def __init__(
+        self, statistics: Statistics, estimator: Estimator, parameters: Parameters, pruning: Pruning
+    ) -> None:
+        self._statistics, self._estimator, self._parameters = statistics, estimator, parameters
+        self._pruning = pruning
+        self._adjusted = statistics.adjusted() if estimator._uses_adjusted else [_NONE] * statistics.order
+        self.vocabulary = statistics.vocabulary
+        self.levels: list[ModelLevel] = []
+        self._new_ids: Column | None = None
+        # Of the order that was added last:
+        self._probability: Column = _NONE
+        self._kept: Column | None = None
+
+    def add_unigrams(self) -> None:
+        statistics, share = self._statistics, self._statistics.workspace.share
+        size = len(self.vocabulary)
+        kept = np.ones(size, bool)
+        if self._pruning.affects(0):
+            kept = self._pruning.kept_words(statistics.counts[0])
+            self.vocabulary = Vocabulary(self.vocabulary._words.take(np.flatnonzero(kept).astype(np.uint32)))
+            self._new_ids = share(np.where(kept, np.cumsum(kept) - 1, NO_WORD).astype(np.uint32))
+            self._kept = share(kept)
+        predicted = kept.copy()
+        predicted[BOS] = False
+        word_count = len(self.vocabulary) - 1
+        uniform = np.full(size, 1 / word_count, self._estimator._precision)
+        counts, adjusted = np.asarray(statistics.counts[0]), np.asarray(self._adjusted[0])
+        unigrams = Histories(
+            1, word_count, unigram_shape(size)[0], counts, adjusted, uniform, predicted, slice(0, 0)
+        )
+        probability = self._estimator._smooth(unigrams, self._parameters)[0].astype(uniform.dtype, copy=False)
+        probability[BOS] = 1
+        self._probability = share(probability)
+        self.levels.append(
+            ModelLevel(*unigram_shape(len(self.vocabulary)), log10(probability)[kept], _NO_BACKOFF)
+        )
+
+    def add_level(self, depth: int, links: Column, advance: Callable[[float], None]) -> None:
+        workspace, level = self._statistics.workspace, self._statistics.levels[depth]
+        is_top, prunes = depth + 1 == self._statistics.order, self._pruning.affects(depth)
+        lower, self._probability = gather(workspace, self._probability, links), _NONE
+        probability = workspace.builder(self._estimator._precision, len(level))
+        logprob, backoff = (
+            workspace.builder(np.float32, len(level)),
+            workspace.builder(np.float32, level.histories),
+        )
+        kept, words = workspace.builder(bool, len(level)), workspace.builder(np.uint32, len(level))
+        offsets = workspace.builder(index_dtype(len(level)), level.histories + 1)
+        offsets.append(np.zeros(int(prunes), np.uint32))
+        jobs = ((self._estimator, self._parameters, job) for job in self._jobs(depth, lower, is_top, prunes))
+        for part in workspace.map(_smooth, jobs):
+            if prunes:
+                offsets.append(part.ends, len(words))
+                words.append(part.words)
+                kept.append(part.kept)
+            probability.append(part.probability)
+            logprob.append(part.logprob)
+            backoff.append(part.backoff)
+            advance(len(part.kept if prunes else part.logprob))
+        self._probability, self._kept = probability.finish(), kept.finish() if prunes else None
+        self.levels[-1].backoff = backoff.finish()
+        shape = (offsets.finish(), words.finish()) if prunes else (level.offsets, level.words)
+        self.levels.append(ModelLevel(*shape, logprob.finish(), _NO_BACKOFF))
+
+    def _jobs(self, depth: int, lower: Any, is_top: bool, prunes: bool) -> Any:
+        level, initial = self._statistics.levels[depth], self._statistics.initial[depth - 1]
+        counts = self._statistics.counts[depth] if self._estimator._uses_counts or prunes else _NONE
+        for span in spans(level, self._statistics.workspace.rows()):
+            first, last = span.histories.start, span.histories.stop
+            job = _Job(
+                depth + 1,
+                len(self.vocabulary) - 1,
+                slice(*(min(max(bound, first), last) - first for bound in (initial.start, initial.stop))),
+                level.offsets[span.offsets],
+                counts[span.ngrams],
+                self._adjusted[depth][span.ngrams],
+                lower[span.ngrams],
+                is_top,
+            )
+            if prunes:
+                job.threshold, job.words = self._pruning.thresholds[depth], level.words[span.ngrams]
+                job.kept_histories = None if self._kept is None else self._kept[span.histories]
+                job.new_ids = self._new_ids
+            yield job
+
+
+def _smooth(estimator: Estimator, parameters: Parameters, job: _Job) -> _Smoothed:
+    offsets, counts = local_offsets(job.offsets), np.asarray(job.counts)
+    kept, words, kept_histories = None, _NONE, slice(None)
+    if job.threshold is not None:
+        kept, words = above(counts, job.threshold), np.asarray(job.words)
+        if job.kept_histories is not None:
+            kept_histories = np.asarray(job.kept_histories)  # type: ignore[assignment]
+        if job.new_ids is not None:
+            words = take(np.asarray(job.new_ids), words)
+            kept &= (words != NO_WORD) & np.repeat(kept_histories, np.diff(offsets))  # type: ignore[call-overload]
+    adjusted, lower = np.asarray(job.adjusted), np.asarray(job.lower)
+    histories = Histories(job.order, job.word_count, offsets, counts, adjusted, lower, kept, job.initial)
+    probability, backoff = estimator._smooth(histories, parameters)
+    passed_on = probability[:0] if job.is_top else probability.astype(estimator._precision, copy=False)
+    if kept is None:
+        return _Smoothed(passed_on, log10(probability), log10(backoff))
+    kept_below = np.zeros(len(kept) + 1, np.uint32)
+    np.cumsum(kept, out=kept_below[1:])
+    ends = kept_below.take(offsets[1:][kept_histories])
+    return _Smoothed(
+        passed_on,
+        log10(probability.compress(kept)),
+        log10(backoff[kept_histories]),
+        kept,
+        words.compress(kept),
+        ends,
+    )

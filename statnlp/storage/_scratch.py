@@ -1,0 +1,83 @@
+"""The temporary folder, whose files vanish when the last column that uses them does."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from statnlp.errors import _file_error
+from statnlp.storage._columns import FilePart
+from statnlp.storage._direct import write_at
+from statnlp.storage._streams import PathLike
+
+
+class ScratchFile(os.PathLike):
+    """A path that deletes its file. Another process gets just the path."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._owner = path, os.getpid()
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self._path,)
+
+    def __del__(self) -> None:
+        if os.getpid() == self._owner:
+            with suppress(OSError):
+                os.unlink(self._path)
+
+
+class Scratch:
+    """A folder of its own within `parent`, made when it is first needed."""
+
+    def __init__(self, parent: PathLike | None) -> None:
+        self._parent = None if parent is None else os.path.abspath(parent)
+        self._folder: str | None = None
+
+    @property
+    def folder(self) -> str:
+        if self._folder is None:
+            import tempfile
+
+            self._parent = self._parent or tempfile.gettempdir()
+            with scratch_errors(self._parent):
+                self._folder = tempfile.mkdtemp(prefix="statnlp-", dir=self._parent)
+        return self._folder
+
+    def remove(self) -> None:
+        if self._folder is not None:
+            import shutil
+
+            # Renamed first, so that a worker's late task finds no folder to write into.
+            with suppress(OSError):
+                os.rename(self._folder, self._folder + ".done")
+                self._folder += ".done"
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._folder = None
+
+
+def new_path(folder: str) -> str:
+    return os.path.join(folder, os.urandom(10).hex())
+
+
+def write_part(path: PathLike, position: int, array: np.ndarray) -> FilePart:
+    with scratch_errors(os.path.dirname(os.path.dirname(path))):
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            write_at(descriptor, np.ascontiguousarray(array), position)
+        finally:
+            os.close(descriptor)
+    return FilePart(path, position, len(array), array.dtype)
+
+
+@contextmanager
+def scratch_errors(parent: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "choose another with -T/--temp-dir (temp_dir=)"
+        raise _file_error(error, f"cannot write in the temporary folder {parent}", remedy) from None

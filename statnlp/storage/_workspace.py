@@ -1,0 +1,175 @@
+"""Where a job's tasks run and where its columns live, within a memory budget."""
+
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from statnlp._parallel import map_in_order, thread_count
+from statnlp._progress import Progress
+from statnlp.errors import MemoryLimitError
+from statnlp.storage._builder import Allowance, ColumnBuilder
+from statnlp.storage._columns import Column, FilePart, RangePart, chunks
+from statnlp.storage._memory import MIB, format_size, release_freed_memory, resident_bytes
+from statnlp.storage._scratch import Scratch
+from statnlp.storage._streams import PathLike
+
+T = TypeVar("T")
+
+_OVERHEAD = 28 * MIB  # output buffers, compression, and code that is yet to be loaded
+_LEAST_THREAD_BYTES = 12 * MIB
+_MOST_THREAD_BYTES = 64 * MIB
+_LEAST_SHUFFLE_BYTES = 256 * MIB
+_ROW_BYTES = 64  # what a streaming task may use for each n-gram
+
+
+class Workspace:
+    """Runs tasks on threads. Without a `budget`, which is in bytes for the whole process, nothing spills.
+
+    A task is a module-level function of columns and small values. It reads its columns with `np.asarray`,
+    and returns arrays and small values, alone or in tuples and lists. Its result must not depend on how the
+    work was cut into tasks. Returned arrays may reach the caller as columns.
+
+    The budget is shared between the vocabulary, the tasks under way, and a spare part. Columns stay in
+    memory while they leave enough of the spare part for a shuffle.
+    """
+
+    is_local = True
+    most_rows = 1 << 17  # few enough for a task's arrays to stay in cache
+
+    def __init__(
+        self,
+        threads: int | None = None,
+        progress: bool = False,
+        budget: int | None = None,
+        temp_dir: PathLike | None = None,
+    ) -> None:
+        self.threads = thread_count(threads)
+        self.progress = Progress(progress)
+        self.scratch = Scratch(temp_dir)
+        self._budget = budget or 2**62
+        self._fixed = resident_bytes() + _OVERHEAD if budget else 0
+        self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+        self._allowance = Allowance(0)
+        free = self._budget - self._fixed
+        self._task_bytes = max(_LEAST_THREAD_BYTES, min(free // 4, self.threads * _MOST_THREAD_BYTES))
+        self.threads = min(self.threads, self._task_bytes // _LEAST_THREAD_BYTES)
+        self._spare = 0
+        if not self.reserve(0):
+            raise self.too_small(0, "this process")
+        if temp_dir is not None:
+            _ = self.scratch.folder  # Refuses a bad folder before the work starts.
+
+    def __enter__(self) -> "Workspace":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            for results in list(self._running):
+                results.close()
+        finally:
+            self.scratch.remove()
+        if kind is not None and issubclass(kind, MemoryError) and not issubclass(kind, MemoryLimitError):
+            raise MemoryLimitError("out of memory; set a lower budget with -S/--memory (memory=)") from None
+
+    def reserve(self, size: int) -> bool:
+        """Set `size` bytes aside for the vocabulary, in place of what was before. False if they do not fit."""
+        spare = self._budget - self._fixed - self._task_bytes - size
+        if spare < self._allowance.held:
+            return False
+        self._spare = spare
+        self._allowance.limit = max(spare // 64, spare - max(_LEAST_SHUFFLE_BYTES, spare // 4))
+        return True
+
+    def too_small(self, size: int, what: str) -> MemoryLimitError:
+        """The error for a budget in which `size` bytes could not be reserved."""
+        tasks = min(max(_LEAST_THREAD_BYTES, size // 3), thread_count(None) * _MOST_THREAD_BYTES)
+        needed = self._fixed + 1.1 * (size + tasks) + 2 * MIB
+        return MemoryLimitError(
+            f"a memory budget of {format_size(self._budget)} is too small for {what}; "
+            f"set -S/--memory (memory=) to at least {format_size(needed)}"
+        )
+
+    def rows(self, row_bytes: int = _ROW_BYTES) -> int:
+        """How many items a streaming task takes, if it uses `row_bytes` for each."""
+        return max(1, min(self.most_rows, self._task_bytes // self._slots // row_bytes))
+
+    def shuffle_rows(self, total: int, row_bytes: int) -> int:
+        """How many of `total` items a task takes in a shuffle, where each task's output goes to all others."""
+        room = self._task_bytes + self._spare - max(self._allowance.limit, self._allowance.held)
+        wanted = max(self.most_rows, min(total // 128, 16 * self.most_rows), total // 4096)
+        return max(1, min(wanted, room // self._slots // row_bytes, 2**30))
+
+    @property
+    def _slots(self) -> int:
+        return 2 * self.threads + 1
+
+    def map(self, task: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+        """Yield `task(*job)` for each job, in order."""
+        results = self._run(task, jobs)
+        self._running.add(results)
+        return results
+
+    def _run(self, task: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Generator[T, None, None]:
+        yield from map_in_order(task, jobs, self.threads)
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Under a tight budget, hand freed memory back before the next stage takes its own."""
+        if self._spare < 4 * _LEAST_SHUFFLE_BYTES or self._allowance.held > self._allowance.limit // 2:
+            release_freed_memory()
+
+    def builder(self, dtype: Any, capacity: int) -> ColumnBuilder:
+        return ColumnBuilder(dtype, capacity, self._allowance, self.scratch)
+
+    def collect(
+        self, task: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], dtype: Any, size: int
+    ) -> Column:
+        """The column of all that the jobs return."""
+        column = self.builder(dtype, size)
+        for piece in self.map(task, jobs):
+            column.append(piece)
+        return column.finish()
+
+    def share(self, column: Column) -> Column:
+        """A column of the caller's, in a form that every task can read."""
+        return column
+
+    def zeros(self, size: int, dtype: Any) -> np.ndarray | None:
+        """An array that all tasks can use at once, for the length of one stage; None if there is no room."""
+        if not self.is_local or size * np.dtype(dtype).itemsize > self._spare - self._allowance.held:
+            return None
+        array = self._allowance.allocate(size, dtype)
+        return array if self._allowance.charge(array, size, self._spare) else None
+
+    def resident(self, *columns: Column) -> list[np.ndarray] | None:
+        """The columns as arrays that all tasks can read, for the length of one stage; None if too large."""
+        arrays = [c if isinstance(c, np.ndarray) else self.zeros(len(c), c.dtype) for c in columns]
+        if not self.is_local or any(array is None for array in arrays):
+            return None
+        for column, array in zip(columns, arrays, strict=True):
+            if not isinstance(column, np.ndarray):
+                column.read_into(array)  # type: ignore[arg-type]
+        return arrays  # type: ignore[return-value]
+
+    def outliving(self, column: Column) -> Column:
+        """A column that needs the temporary folder no longer: what lies there is mapped, as one array."""
+        if isinstance(column, np.ndarray) or all(isinstance(part, RangePart) for part in column.parts):
+            return column
+        part = column.parts[0]
+        is_one_file = len(column.parts) == 1 and isinstance(part, FilePart)
+        if not (is_one_file and isinstance(part, FilePart) and part.dtype == column.dtype and not part.bias):
+            builder = ColumnBuilder(column.dtype, 0, Allowance(0), self.scratch)
+            for chunk in chunks(column):
+                builder.append(chunk)
+            part = builder.finish().parts[0]  # type: ignore[union-attr]
+        return part.mapped()  # type: ignore[union-attr]
+
+    def keep(self, array: np.ndarray) -> Column:
+        """An array from `zeros`, as a column that may outlast its stage."""
+        if self._allowance.held <= self._allowance.limit:
+            return array
+        column = self.builder(array.dtype, len(array))
+        column.append(array)
+        return column.finish()
