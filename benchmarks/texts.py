@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from . import debian_text
+from .measure import BenchmarkError
 
 _HELDOUT_SHARE = 8
 _SUBWORDS = 8000
@@ -46,8 +47,10 @@ def prepare(cache: Path, text: Path | None, heldout: Path | None) -> Split:
         folder = cache / Split(text, heldout, cache).digest
         train = _cached(folder / "train.txt", lambda: _lines(text))
         return Split(train, _cached(folder / "heldout.txt", lambda: _lines(heldout)), cache)
-    if text:
-        return _hold_out(cache / f"{Split(text, text, cache).digest}-split", lambda: _lines(text), cache)
+    if text:  # Split by other bits of the hash, since this may be the Debian training text itself.
+        return _hold_out(
+            cache / f"{Split(text, text, cache).digest}-split", lambda: _lines(text), cache, skip_bits=8
+        )
     return _hold_out(cache, lambda: map(str.encode, debian_text.sentences(cache / "packages")), cache)
 
 
@@ -111,11 +114,13 @@ def marked(text: Split) -> Path:
     return _cached(path, lambda: (b"<s> %b </s>" % line for line in _lines(text.train)))
 
 
-def _hold_out(folder: Path, read: Callable[[], Iterable[bytes]], cache: Path) -> Split:
+def _hold_out(folder: Path, read: Callable[[], Iterable[bytes]], cache: Path, skip_bits: int = 0) -> Split:
     split = Split(folder / "train.txt", folder / "heldout.txt", cache)
     if not (split.train.exists() and split.heldout.exists()):
         # By content, so that a repeated sentence is never on both sides.
-        lines = [(zlib.crc32(line) % _HELDOUT_SHARE == 0, line) for line in read()]
+        lines = [((zlib.crc32(line) >> skip_bits) % _HELDOUT_SHARE == 0, line) for line in read()]
+        if len({held for held, _ in lines}) < 2:
+            raise BenchmarkError("the text has too few sentences to hold some out; give more, or --heldout")
         _cached(split.train, lambda: (line for held, line in lines if not held))
         _cached(split.heldout, lambda: (line for held, line in lines if held))
     return split

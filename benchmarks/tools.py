@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .bench import STATNLP, Bench
 from .measure import Command, Measurement, output_of
-from .results import OURS, Row
+from .results import OURS, Row, format_seconds
 from .texts import Split
 
 ORDER = 5
@@ -45,5 +45,5 @@ def time_lmplz(bench: Bench, text: Path, out: Path, budget: str, *, order: int =
 def fastest(tries: dict[str, Measurement]) -> tuple[Measurement, str]:
     """The best of a peer's runs under several memory settings, and a note that lists them all."""
     ranked = sorted(tries, key=lambda setting: tries[setting].seconds)
-    others = ", ".join(f"{setting} {tries[setting].seconds:.1f} s" for setting in ranked[1:])
+    others = ", ".join(f"{setting} {format_seconds(tries[setting].seconds)}" for setting in ranked[1:])
     return tries[ranked[0]], ranked[0] + (f" (slower: {others})" if others else "")

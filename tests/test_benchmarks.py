@@ -123,3 +123,9 @@ def test_a_new_row_replaces_the_old_and_ratios_follow(tmp_path):
     printed = benchmark(tmp_path, "--report")
     assert "3.00×" in printed and "6.00 s" not in printed
     assert (tmp_path / "out/plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_text_too_short_to_split_is_refused(tmp_path):
+    (tmp_path / "short.txt").write_text("one sentence\n")
+    with pytest.raises(BenchmarkError, match="too few sentences"):
+        texts.prepare(tmp_path, tmp_path / "short.txt", None)
