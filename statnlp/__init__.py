@@ -1,14 +1,19 @@
 """Fast, exact n-gram language models and EM text clustering."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from statnlp._version import __version__
 from statnlp.errors import StatNLPError, StatNLPWarning
-from statnlp.lm._counting import count
-from statnlp.lm._counts import Counts
-from statnlp.lm._loading import load
-from statnlp.lm._model import Model
-from statnlp.lm._scoring import Evaluation, TokenScore
-from statnlp.lm._training import train
-from statnlp.text._corpus import Corpus
+
+if TYPE_CHECKING:
+    from statnlp.lm._counting import count
+    from statnlp.lm._counts import Counts
+    from statnlp.lm._loading import load
+    from statnlp.lm._model import Model
+    from statnlp.lm._scoring import Evaluation, TokenScore
+    from statnlp.lm._training import train
+    from statnlp.text._corpus import Corpus
 
 __all__ = [
     "Corpus",
@@ -23,3 +28,28 @@ __all__ = [
     "load",
     "train",
 ]
+
+# Each name is imported on first use, so that a command loads only what it runs, and sets up NumPy first.
+_HOMES = {
+    "Corpus": "text._corpus",
+    "Counts": "lm._counts",
+    "Evaluation": "lm._scoring",
+    "Model": "lm._model",
+    "TokenScore": "lm._scoring",
+    "count": "lm._counting",
+    "load": "lm._loading",
+    "train": "lm._training",
+}
+_PACKAGES = ("classify", "cluster", "compat", "evaluation", "smoothing", "topics")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"statnlp.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'statnlp' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"statnlp.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]

@@ -1,0 +1,6 @@
+"""`python -m statnlp`."""
+
+from statnlp.cli._main import main
+
+if __name__ == "__main__":
+    main()

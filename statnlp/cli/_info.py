@@ -1,0 +1,93 @@
+"""`statnlp info`."""
+
+import json
+from typing import Any
+
+import click
+
+from statnlp.cli import _options
+from statnlp.cli._printing import print_fields, print_json, shows_progress
+from statnlp.formats._binary import COUNTS, MODEL, read_counts
+from statnlp.lm._counts import Counts
+from statnlp.lm._loading import load
+from statnlp.lm._model import Model
+from statnlp.storage._container import Container, is_container
+
+
+@click.command("info")
+@_options.model
+@click.option("--check", is_flag=True, help="Read the whole file, and fail if it is damaged.")
+@click.option(
+    "--encoding",
+    "--model-encoding",
+    default="utf-8",
+    show_default=True,
+    metavar="CODEC",
+    help="The encoding of an ARPA MODEL.",
+)
+@_options.threads
+@_options.quiet
+@_options.as_json
+def command(model_path: str, check: bool, quiet: bool, as_json: bool, **options: Any) -> None:
+    """Describe a model or a counts file: its size, how it reads text and how it was made.
+
+    \b
+    Example:
+      statnlp info model.slm --check
+    """
+    container = Container.open(model_path) if is_container(model_path) else None
+    if container is None or container.kind == MODEL:
+        model = load(model_path, verify=check, progress=shows_progress(quiet), **options)
+        facts = model_facts(model)
+    elif container.kind == COUNTS:
+        facts = counts_facts(Counts._of(*read_counts(container)))
+    else:
+        facts = {"kind": container.kind}
+    if check:
+        if container is not None and container.kind != MODEL:
+            container.verify()
+        facts["check"] = "passed"
+    print_facts(facts, as_json)
+
+
+def model_facts(model: Model) -> dict[str, Any]:
+    return {
+        "kind": MODEL,
+        "format": "arpa" if model._container is None else "binary",
+        "order": model.order,
+        "ngram_counts": model.ngram_counts,
+        "settings": model.settings,
+    }
+
+
+def counts_facts(counts: Counts) -> dict[str, Any]:
+    names = ("order", "sentences", "tokens", "ngram_counts", "settings")
+    return {"kind": COUNTS} | {name: getattr(counts, name) for name in names}
+
+
+def print_facts(facts: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(facts)
+    else:
+        print_fields({name.replace("_", " ").capitalize(): _shown(value) for name, value in _flat(facts)})
+
+
+def _flat(facts: dict[str, Any]) -> list[tuple[str, Any]]:
+    rows: list[tuple[str, Any]] = []
+    for name, value in facts.items():
+        if name == "ngram_counts":
+            rows += [(f"{order}-grams", size) for order, size in enumerate(value, 1)]
+        else:
+            rows += _flat(value) if isinstance(value, dict) else [(name, value)]
+    return rows
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+    if isinstance(value, list | tuple):
+        is_nested = any(isinstance(item, list | tuple) for item in value)
+        return (" / " if is_nested else " ").join(map(_shown, value))
+    return value if isinstance(value, str) else json.dumps(value)

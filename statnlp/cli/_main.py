@@ -1,0 +1,150 @@
+"""The `statnlp` program: its table of commands, and how errors, warnings and signals end a run."""
+
+import atexit
+import gc
+import os
+import signal
+import sys
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from statnlp._version import __version__
+from statnlp.cli._printing import tell
+from statnlp.errors import OptionError, StatNLPError, StatNLPWarning
+
+# The command NAME is `command` in the module _NAME, which is imported only when it runs.
+COMMANDS = {
+    "train": "Train an n-gram model on text or counts.",
+    "evaluate": "Measure a model's perplexity on text.",
+    "score": "Score each line or document, or filter them.",
+    "predict": "List the likeliest next words.",
+    "generate": "Sample sentences from a model.",
+    "convert": "Save a model as ARPA or binary.",
+    "info": "Describe a model or counts file, or check it.",
+    "count": "Count n-grams once, to train many models.",
+    "compare": "Rank smoothing methods and orders, with error bars.",
+    "mix": "Interpolate models into one.",
+    "prune": "Shrink a model by relative entropy.",
+    "cluster": "Group documents by their words.",
+    "classify": "Train and apply a Naive Bayes classifier.",
+    "topics": "Train and evaluate a topic-adapted language model.",
+    "lmplz": "Stand in for KenLM's lmplz in scripts.",
+}
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_BROKEN_PIPE_STATUS = 141  # What a shell reports for a program that SIGPIPE ended.
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"statnlp.cli._{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group("statnlp", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="statnlp %(version)s")
+def program() -> None:
+    """Fast, exact n-gram language models and EM text clustering.
+
+    \b
+    Example:
+      statnlp train corpus.txt --order 5 --out model.slm
+      statnlp evaluate model.slm test.txt
+    """
+
+
+class _Stopped(KeyboardInterrupt):
+    """A signal asked the program to stop. Unwinding removes the temporary files."""
+
+
+def main() -> NoReturn:
+    # BLAS starts a spinning thread for each core as NumPy loads, and the work here is in our own threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    received: list[int] = []
+
+    def stop(number: int, _: Any) -> None:
+        received.append(number)
+        if len(received) == 1:  # A second signal would cut the cleaning up short.
+            raise _Stopped
+        if len(received) > 2:
+            _die_by(received)
+
+    atexit.register(_die_by, received)
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, stop)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    if status:
+        _drop_unwritable_output()
+    gc.freeze()  # Spares the collection at exit.
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command line and return its exit status. Faults and warnings are one line each."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", StatNLPWarning)
+        warnings.showwarning = _show_warning
+        try:
+            with program.make_context("statnlp", arguments) as context:
+                program.invoke(context)
+            sys.stdout.flush()
+        except click.exceptions.Exit as early:
+            return early.exit_code
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            return error.exit_code
+        except click.ClickException as error:
+            where = getattr(error, "ctx", None)
+            hint = f" See '{where.command_path} --help'." if where else ""
+            return _fail(error.format_message().rstrip(".") + "." * bool(hint) + hint, error.exit_code)
+        except BrokenPipeError:
+            return _BROKEN_PIPE_STATUS
+        except StatNLPError as error:
+            return _fail(str(error), 2 if isinstance(error, OptionError) else 1)
+        except MemoryError:
+            return _fail("out of memory; free some, or lower -S/--memory where the command has it", 1)
+        except OSError as error:
+            return _fail(f"{error.filename or 'cannot finish'}: {error.strerror or error}", 1)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    tell(f"statnlp: error: {message}")
+    return status
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    tell(f"statnlp: warning: {message}")
+
+
+def _drop_unwritable_output() -> None:
+    """Keep Python from reporting, at exit, a failure to write that has been dealt with."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _die_by(signals: list[int]) -> None:
+    """End by the signal itself, since only that makes a shell stop the script around us too."""
+    if signals:
+        signal.signal(signals[0], signal.SIG_DFL)
+        signal.raise_signal(signals[0])

@@ -1,0 +1,166 @@
+"""Options that several commands share. Each passes the Python API's argument of the same name."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from statnlp.errors import FileError, OptionError
+from statnlp.text._corpus import Corpus
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Several options as one decorator, listed in --help in this order."""
+
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+class CommaList(click.ParamType):
+    """Values with commas between them, such as 0,0,1, as a tuple."""
+
+    name = "list"
+
+    def __init__(self, kind: Callable[[str], Any], example: str) -> None:
+        self._kind, self._example = kind, example
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return tuple(map(self._kind, value.split(","))) if isinstance(value, str) else value
+        except ValueError:
+            self.fail(
+                f"{value!r} is not a list of numbers with commas between them, such as {self._example}",
+                param,
+                ctx,
+            )
+
+
+def _parse_order(_: click.Context, __: click.Parameter, value: str | None) -> int | None:
+    try:
+        return None if value is None else int(value)
+    except ValueError:
+        raise click.BadParameter(
+            f"{value!r} is not a number; -o is the order, and --out names the output"
+        ) from None
+
+
+texts = click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
+model = click.argument("model_path", metavar="MODEL")
+order = click.option(
+    "-o", "--order", metavar="N", callback=_parse_order, help="The longest n-grams, 1 to 32.  [default: 3]"
+)
+threads = click.option(
+    "--threads", type=click.IntRange(min=1), metavar="N", help="Threads to use.  [default: one a CPU]"
+)
+seed = click.option(
+    "--seed", type=click.IntRange(min=0), metavar="N", help="Makes the random choices repeatable."
+)
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no summary; warnings stay.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+model_out = together(
+    click.option(
+        "--out",
+        required=True,
+        metavar="MODEL",
+        help="The file to write: ARPA if it is - or ends in .arpa, .arpa.gz and so on, and otherwise binary.",
+    ),
+    click.option("--format", type=click.Choice(["arpa", "binary"]), help="Overrides what --out implies."),
+)
+
+encoding = click.option(
+    "--encoding", default="utf-8", show_default=True, metavar="CODEC", help="The text's encoding."
+)
+errors = click.option(
+    "--errors",
+    type=click.Choice(["strict", "replace"]),
+    default="strict",
+    show_default=True,
+    help="Refuse or replace bytes that cannot be decoded.",
+)
+field = click.option(
+    "--field", metavar="NAME", help="Read JSON Lines, with the text in this field.  [default: text]"
+)
+reading = together(encoding, errors, field)  # The arguments of `Corpus`.
+
+tokenizing = together(
+    click.option(
+        "--tokenizer",
+        metavar="NAME",
+        help="whitespace (the default), words, chars, or a SentencePiece or tokenizer.json file. "
+        "A binary model remembers it.",
+    ),
+    click.option("--lowercase", is_flag=True, default=None, help="Put the text in lower case."),
+    click.option("--unk", metavar="WORD", help="Another spelling of <unk> in the text."),
+)
+
+model_encoding = click.option(
+    "--model-encoding", default="utf-8", show_default=True, metavar="CODEC", help="An ARPA model's encoding."
+)
+
+vocabulary = together(
+    click.option("--vocab", metavar="FILE", help="Keep only the words in this file; others become <unk>."),
+    click.option(
+        "--min-count", type=click.IntRange(min=1), metavar="N", help="Keep only words seen N times or more."
+    ),
+    click.option(
+        "--vocab-size", type=click.IntRange(min=1), metavar="N", help="Keep only the N most frequent words."
+    ),
+)
+
+resources = together(
+    click.option(
+        "-S",
+        "--memory",
+        metavar="SIZE",
+        help="The most memory to use, such as 500M, 4G or 50%.  [default: 80% of what is available]",
+    ),
+    click.option("-T", "--temp-dir", metavar="DIR", help="Where work that does not fit in memory goes."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+)
+
+
+def take_corpus(paths: Sequence[str], options: dict[str, Any]) -> Corpus:
+    """The files as a `Corpus`. Removes the `reading` options from `options`, and applies them to --vocab too."""
+    how = {name: options.pop(name) for name in ("encoding", "errors", "field")}
+    if options.get("vocab") is not None:
+        options["vocab"] = Corpus(options["vocab"], encoding=how["encoding"], errors=how["errors"])
+    return Corpus(*paths, **how)
+
+
+def refuse_overwriting(out: str | None, inputs: Sequence[str | None]) -> None:
+    """Refuse an output that would replace one of the user's texts."""
+    if out and os.path.isfile(out):
+        for path in inputs:
+            if path and os.path.exists(path) and os.path.samefile(path, out):
+                raise OptionError(f"{out} is also an input, and would be overwritten; choose another --out")
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[Any]:
+    """A Dask client for --scheduler, to pass as `executor`; None without that option."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from dask.distributed import Client
+    except ImportError:
+        raise OptionError("--scheduler needs Dask; run: pip install 'statnlp[dask]'") from None
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except ValueError as error:
+        raise OptionError(f"--scheduler takes an address such as tcp://HOST:8786 ({error})") from None
+    except OSError as error:
+        raise FileError(
+            f"cannot reach a Dask scheduler at {scheduler} ({error}); start one with 'dask scheduler'"
+        ) from None
+    with client:
+        yield client

@@ -1,0 +1,65 @@
+"""What commands print: results on standard output, and all else on standard error."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+# Control characters, line separators, and the marks that reorder the rest of a line.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def safe(text: str) -> str:
+    """Text as one line that cannot steer a terminal: control characters are shown as escapes."""
+    return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def safe_on_terminal(text: str) -> str:
+    """For results that are data: `safe` if standard output is a terminal, and otherwise unchanged."""
+    return safe(text) if sys.stdout.isatty() else text
+
+
+def tell(message: str) -> None:
+    """One line on standard error."""
+    with suppress(OSError):
+        print(safe(message), file=sys.stderr, flush=True)
+
+
+def shows_progress(quiet: bool) -> bool:
+    return not quiet and sys.stderr.isatty()
+
+
+def print_json(value: Any) -> None:
+    """One line of JSON, in which infinity and NaN are null."""
+    print(json.dumps(_plain(value), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_fields(fields: Mapping[str, Any]) -> None:
+    """Names and values, a pair to a line."""
+    print_table(fields.items(), align="<<")
+
+
+def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = (), *, align: str = "") -> None:
+    """Aligned columns. `align` has "<" or ">" for each; by default the first is left and the rest are right."""
+    cells = [[safe(str(cell)) for cell in row] for row in ([header, *rows] if header else rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    sides = (align or "<").ljust(len(widths), ">")
+    for row in cells:
+        print("  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip())
+
+
+def describe_sizes(ngram_counts: Sequence[int]) -> str:
+    return f"{sum(ngram_counts):,} n-grams ({' / '.join(f'{size:,}' for size in ngram_counts)})"

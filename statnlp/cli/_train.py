@@ -1,0 +1,61 @@
+"""`statnlp train`."""
+
+import os
+from typing import Any
+
+import click
+
+from statnlp.cli import _options
+from statnlp.cli._printing import describe_sizes, print_json, shows_progress, tell
+from statnlp.lm._training import train
+
+
+@click.command("train")
+@_options.texts
+@_options.model_out
+@_options.order
+@click.option(
+    "--smoothing",
+    default="modified-kneser-ney",
+    show_default=True,
+    metavar="NAME[:KEY=VALUE,...]",
+    help="The estimator, and any of its parameters.",
+)
+@click.option(
+    "--prune",
+    type=_options.CommaList(int, "0,0,1"),
+    metavar="0,0,1",
+    help="For each order, drop n-grams seen at most this often. The last value repeats.",
+)
+@_options.vocabulary
+@_options.tokenizing
+@_options.reading
+@_options.resources
+@_options.threads
+@_options.quiet
+@_options.as_json
+def command(
+    texts: tuple[str, ...], out: str, scheduler: str | None, quiet: bool, as_json: bool, **options: Any
+) -> None:
+    """Train an n-gram model on text with one sentence a line, or on counts files.
+
+    TEXT may be compressed or JSON Lines, and - is standard input.
+
+    \b
+    Example:
+      statnlp train corpus.txt --order 5 --prune 0,0,1 --out model.slm
+    """
+    strays = [text for text in texts if text.isdecimal() and not os.path.exists(text)]
+    if options["prune"] and strays:
+        joined = ",".join([*map(str, options["prune"]), *strays])
+        raise click.UsageError(f"--prune takes commas between its values: write --prune {joined}")
+    if as_json and out == "-":
+        raise click.UsageError("--json and --out - would both write to standard output; leave one out")
+    _options.refuse_overwriting(out, [*texts, options["vocab"]])
+    corpus = _options.take_corpus(texts, options)
+    with _options.connected(scheduler) as executor:
+        model = train(corpus, out=out, executor=executor, progress=shows_progress(quiet), **options)
+    if as_json:
+        print_json({"order": model.order, "ngram_counts": model.ngram_counts, "settings": model.settings})
+    elif shows_progress(quiet):
+        tell(f"Wrote {describe_sizes(model.ngram_counts)} to {out}")
