@@ -10,16 +10,17 @@ from statnlp.formats._binary import ModelData, read_model
 from statnlp.formats._files import output_format, write_model_file
 from statnlp.lm._counting import TextOrCounts, TrainingText, open_workspace
 from statnlp.lm._model import Model
-from statnlp.ngram._limits import WordList
-from statnlp.ngram._statistics import Statistics
+from statnlp.ngram._limits import WordLimits, WordList
+from statnlp.ngram._tokens import read_tokens
 from statnlp.smoothing._estimator import Estimator
-from statnlp.smoothing._pipeline import smooth
+from statnlp.smoothing._fitting import Fitter
 from statnlp.smoothing._pruning import Pruning
 from statnlp.smoothing._registry import as_estimator
 from statnlp.storage._container import Container
 from statnlp.storage._output import Output
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
+from statnlp.text._corpus import Text, as_corpus
 
 
 def train(
@@ -28,6 +29,7 @@ def train(
     *,
     smoothing: str | Estimator = "modified-kneser-ney",
     prune: int | Sequence[int] | None = None,
+    heldout: Text | None = None,
     vocab: WordList | None = None,
     min_count: int | None = None,
     vocab_size: int | None = None,
@@ -47,6 +49,7 @@ def train(
     text: a path, a `Corpus`, an iterable of sentences, or counts (`Counts` or their files).
     order: 1 to 32. The default is 3, or that of the counts.
     prune: for each order, drop n-grams seen at most this often; the last value repeats.
+    heldout: text on which to fit the estimator's parameters, in place of a tenth of the sentences.
     vocab, min_count, vocab_size: keep only the listed, frequent or most frequent words; others become <unk>.
     tokenizer, lowercase, unk: how to read the text. The model applies them when it scores.
     out, format: also save the model, as `Model.save` does. A bad path is refused before the work starts.
@@ -60,20 +63,16 @@ def train(
         Destination(out, format) as destination,
         open_workspace(threads, progress, memory, temp_dir, executor) as workspace,
     ):
-        statistics = Statistics(workspace, source.count(workspace))
-        if estimator._uses_adjusted:
-            statistics.adjusted(
-                drop_counts=not estimator._uses_counts and not pruning.affects(source.order - 1)
-            )
-        parameters = estimator._fit(statistics)
-        trie = smooth(statistics, estimator, parameters, pruning, consume=True)
-        training = {
-            "smoothing": estimator.name,
-            "parameters": parameters,
-            "normalised": estimator._is_normalised,
-        }
-        training["prune"] = list(pruning.thresholds)
+        fitter = open_fitter(workspace, source, heldout, once=True)
+        trie, training = fitter.model(estimator, source.order, pruning)
         return destination.deliver(ModelData(trie, source.tokenizer, training), workspace)
+
+
+def open_fitter(workspace: Workspace, source: TrainingText, heldout: Text | None, once: bool) -> Fitter:
+    # Held-out text comes first: a fault in it shows at once, and the budget is left set for the training words.
+    corpus = None if heldout is None else as_corpus(heldout, training=True)
+    held = None if corpus is None else read_tokens(workspace, corpus, source.tokenizer, WordLimits())
+    return Fitter(workspace, source.tokens(workspace) or source.count(workspace), source.order, held, once)
 
 
 class Destination(ExitStack):

@@ -91,3 +91,20 @@ class Statistics:
         for columns in (self.counts, self._links, self._adjusted):
             if columns:
                 columns[depth] = np.empty(0, np.uint32)
+
+    def up_to(self, order: int) -> "Statistics":
+        """The statistics that counting only up to `order` would give."""
+        return self if order == self.order else _LowerOrders(self, order)
+
+
+class _LowerOrders(Statistics):
+    def __init__(self, whole: Statistics, order: int) -> None:
+        self._whole, self.workspace, self.vocabulary = whole, whole.workspace, whole.vocabulary
+        self.levels, self.initial = whole.levels[:order], whole.initial[:order]
+        self.counts = whole.counts[:order]
+
+    def links(self) -> list[Column]:
+        return self._whole.links()[: self.order]
+
+    def adjusted(self, drop_counts: bool = False) -> list[Column]:
+        return [*self._whole.adjusted()[: self.order - 1], self.counts[-1]]
