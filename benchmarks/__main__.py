@@ -1,5 +1,6 @@
 """The command: run suites, save each one's rows as they come, then print tables and draw the plot."""
 
+import compileall
 import importlib
 import os
 import platform
@@ -76,6 +77,8 @@ def main(suites: tuple[str, ...], out: Path, report: bool, **options: Any) -> No
 
 def _run_all(suites: tuple[str, ...], out: Path, options: dict[str, Any]) -> list[str]:
     failed = []
+    # As pip does. Otherwise, under PYTHONDONTWRITEBYTECODE, every timed process would compile statnlp anew.
+    compileall.compile_dir(Path(__file__).parent.parent / "statnlp", quiet=2)
     for folder in (out, options["cache"]):
         folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=options["cache"]) as scratch:
