@@ -46,6 +46,7 @@ class Bags:
         self._batches = list(map_in_order(scan, _batches(documents), threads))
         self._scanners = list(scanners.values())
         self.size = sum(len(ends) for _, ends, _ in self._batches)
+        self.filled = sum(np.count_nonzero(np.diff(ends, prepend=0)) for _, ends, _ in self._batches)
         shared = self._scanners[0].words if scanners else WordSet()
         for scanner in self._scanners:
             own = scanner.words

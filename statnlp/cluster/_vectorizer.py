@@ -80,7 +80,7 @@ class Vectorizer(TransformerMixin, BaseEstimator):
             raise InputError("the documents hold no words" if bags.size else "there are no documents")
         kept, words = _choose(bags, tokenizer, stop_words, *self._limits(bags.size, True))
         counts = bags.counts(kept)
-        if 2 * np.count_nonzero(np.diff(counts.indptr)) <= bags.size:
+        if 2 * np.count_nonzero(np.diff(counts.indptr)) <= bags.filled:
             stop_words = frozenset() if _is_auto(self.stop_words) else stop_words
             kept, words = _choose(bags, tokenizer, stop_words, *self._limits(bags.size, False))
             counts = bags.counts(kept)

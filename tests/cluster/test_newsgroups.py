@@ -1,17 +1,12 @@
-import os
-from pathlib import Path
-
 import numpy as np
-import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
 from statnlp.classify import NaiveBayes
 from statnlp.cluster import MultinomialMixture, agreement, read_documents
 
 
-@pytest.mark.skipif("STATNLP_TEST_DATA" not in os.environ, reason="STATNLP_TEST_DATA is not set")
-def test_published_accuracy_and_cluster_quality():
-    path = Path(os.environ["STATNLP_TEST_DATA"], "20-newsgroups.jsonl.gz")
+def test_published_accuracy_and_cluster_quality(data):
+    path = data / "20-newsgroups.jsonl.gz"
     posts = read_documents(path, label_field="label", id_field="split")
     counts = CountVectorizer(stop_words="english", min_df=5, max_df=0.5).fit_transform(posts)
     labels, training = np.array(posts.labels), np.array(posts.names) == "train"

@@ -1,0 +1,185 @@
+"""`statnlp classify`."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from statnlp.cli import _documents, _options
+from statnlp.cli._printing import print_fields, print_json, print_table, shows_progress
+from statnlp.errors import InputError
+from statnlp.storage._output import Output
+
+_TRAINING_OPTIONS = ("tokenizer", "lowercase", "stop_words", "min_df", "max_df", "alpha")
+_WIDEST_MATRIX = 50  # classes
+
+_training = _options.together(
+    _documents.reading(label_field="label"),
+    _documents.vocabulary(stop_words="none", min_df="1", max_df="1.0"),
+    click.option("--alpha", default=0.1, show_default=True, metavar="A", help="Added to each word count."),
+)
+
+
+@click.group("classify")
+def command() -> None:
+    """Train and apply a Naive Bayes classifier.
+
+    DOCUMENTS is JSON Lines, CSV or TSV with a text and a label, or a folder with a subfolder for each label.
+
+    \b
+    Example:
+      statnlp classify train mail.csv --out mail.sdm
+      statnlp classify predict mail.sdm new.txt
+    """
+
+
+@command.command()
+@_documents.documents
+@click.option("--out", required=True, metavar="MODEL", help="The file to write.")
+@_training
+@_documents.top
+@_options.threads
+@_options.quiet
+@_options.as_json
+def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool, **options: Any) -> None:
+    """Train on labelled documents. Those with a blank label help too, through EM.
+
+    \b
+    Example:
+      statnlp classify train mail.csv --label-field folder --out mail.sdm
+    """
+    if as_json and out == "-":
+        raise click.UsageError("--json and --out - would both write to standard output; leave one out")
+    _options.refuse_overwriting(out, [*paths, options["stop_words"]])
+    model = _untrained(options)
+    with Output(out) as output:
+        documents = _documents.take_documents(paths, options)
+        labels = _documents.require_labels(documents, paths)
+        model.fit(documents.texts, labels)._write(output)
+    sizes = Counter(labels)
+    classes = [
+        {"class": name, "size": sizes[name], "top_words": words}
+        for name, words in zip(model.estimator.classes_.tolist(), model.top_words(top=top), strict=True)
+    ]
+    words = len(model.vectorizer.words_)
+    if as_json:
+        print_json({"documents": len(labels), "unlabelled": sizes[None], "words": words, "classes": classes})
+    elif not quiet and out != "-":
+        rows = [(row["class"], f"{row['size']:,}", _documents.word_list(row["top_words"])) for row in classes]
+        print_table(rows, ("Class", "Documents", "Telling words"), align="<><")
+        print()
+        unlabelled = f" ({sizes[None]:,} without a label)" * bool(sizes[None])
+        print_fields({"Documents": f"{len(labels):,}{unlabelled}", "Vocabulary": f"{words:,} words"})
+
+
+@command.command()
+@_options.model
+@_documents.documents
+@click.option(
+    "--out", default="-", metavar="FILE", help="CSV, or .tsv or .jsonl.  [default: standard output]"
+)
+@_documents.reading(label_field=None)
+@_options.threads
+@_options.quiet
+@_options.as_json
+def predict(model_path: str, paths: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
+    """Label documents with a model from 'classify train' or 'cluster --save'.
+
+    Writes a row for each document, in input order. A plain text file has one document a line.
+
+    \b
+    Example:
+      statnlp classify predict mail.sdm new.txt --out labels.csv
+    """
+    from statnlp.classify import DocumentModel
+
+    _options.refuse_overwriting(out, [model_path, *paths])
+    model = DocumentModel.load(model_path, threads=options["threads"])
+    with Output(out) as output:
+        documents = _documents.take_documents(paths, options)
+        column = "class" if hasattr(model.estimator, "classes_") else "cluster"
+        _documents.write_rows(output, documents, column, *model.label(documents.texts), as_json)
+
+
+@command.command()
+@_documents.documents
+@click.option("--folds", type=int, metavar="K", help="Stratified cross-validation.  [default: 10]")
+@click.option("--bootstrap", type=int, metavar="B", help="The .632 bootstrap, with this many runs.")
+@click.option("--model", "model_path", metavar="MODEL", help="Test a saved model on the documents.")
+@_training
+@_documents.seed
+@_options.threads
+@_options.quiet
+@_options.as_json
+def evaluate(
+    paths: tuple[str, ...], folds: int | None, bootstrap: int | None, model_path: str | None, **options: Any
+) -> None:
+    """Estimate the accuracy, and show which classes are confused.
+
+    \b
+    Example:
+      statnlp classify evaluate mail.csv --folds 5
+      statnlp classify evaluate test.csv --model mail.sdm
+    """
+    if len(_documents.given("folds", "bootstrap", "model_path")) > 1:
+        raise click.UsageError("give only one of --folds, --bootstrap and --model")
+    if model_path is not None and (misplaced := _documents.given(*_TRAINING_OPTIONS)):
+        raise click.UsageError(f"{misplaced[0]} applies to training, and a saved --model has its own")
+
+    from statnlp.classify import DocumentModel
+    from statnlp.evaluation import evaluate_classifier
+
+    model = (
+        _untrained(options)
+        if model_path is None
+        else DocumentModel.load(model_path, threads=options["threads"])
+    )
+    if model_path is not None and not hasattr(model.estimator, "classes_"):
+        raise InputError(f"{model_path} holds clusters, not classes; use 'statnlp cluster --label-field'")
+    documents = _documents.take_documents(paths, options)
+    labels: list[Any] = _documents.require_labels(documents, paths)
+    if model_path is not None:  # A model trained from Python may have numbers as its classes.
+        classes = {str(name): name for name in model.estimator.classes_.tolist()}
+        labels = [classes.get(label, label) for label in labels]
+    elif folds is None and bootstrap is None:
+        folds = max(2, min(10, len(labels) - labels.count(None)))
+    how = {"seed": options["seed"], "progress": shows_progress(options["quiet"])}
+    result = evaluate_classifier(model, documents.texts, labels, folds=folds, bootstrap=bootstrap, **how)
+    if options["as_json"]:
+        print_json(asdict(result) | {"precision": result.precision, "recall": result.recall})
+    else:
+        _print(result, f", {folds} folds" if folds else f", {bootstrap} runs" if bootstrap else "")
+
+
+def _untrained(options: dict[str, Any]) -> Any:
+    from statnlp.classify import DocumentModel, NaiveBayes
+
+    estimator = NaiveBayes(alpha=options["alpha"], threads=options["threads"])
+    return DocumentModel(estimator, _documents.take_vectorizer(options))
+
+
+def _print(result: Any, repeats: str) -> None:
+    fields = {
+        "Method": result.method + repeats,
+        "Documents": f"{result.documents:,}",
+        "Accuracy": f"{result.accuracy:.4f} (95% interval {result.low:.4f} to {result.high:.4f})",
+    }
+    if result.held_out_accuracy is not None:
+        fields |= {
+            "Held out": f"{result.held_out_accuracy:.4f}",
+            "Training": f"{result.training_accuracy:.4f}",
+        }
+    print_fields(fields)
+    shown = len(result.classes) if len(result.classes) <= _WIDEST_MATRIX else 0
+    print(
+        "\nRows are true classes; "
+        + ("numbered columns are predictions." if shown else "--json has the matrix.")
+    )
+    rows = [
+        (at + 1, name, f"{precision:.3f}", f"{recall:.3f}", *counts[:shown])
+        for at, (name, precision, recall, counts) in enumerate(
+            zip(result.classes, result.precision, result.recall, result.confusion, strict=True)
+        )
+    ]
+    print_table(rows, ("", "Class", "Precision", "Recall", *map(str, range(1, shown + 1))), align="><")

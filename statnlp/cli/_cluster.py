@@ -1,0 +1,200 @@
+"""`statnlp cluster`."""
+
+import os
+import re
+from contextlib import ExitStack
+from typing import Any
+
+import click
+import numpy as np
+
+from statnlp.cli import _documents, _options
+from statnlp.cli._printing import print_fields, print_json, print_table, safe, shows_progress
+from statnlp.storage._output import Output
+from statnlp.text._documents import Documents
+
+_EM_OPTIONS = ("alpha", "anneal", "hard")
+_LARGE = 200_000  # non-zeros
+
+
+def _parse_clusters(_: click.Context, __: click.Parameter, value: str) -> int | range:
+    if re.fullmatch(r"[1-9][0-9]{0,9}(:[1-9][0-9]{0,9}){0,2}", value):
+        first, *rest = map(int, value.split(":"))
+        if not rest:
+            return first
+        if first <= rest[0]:
+            return range(first, rest[0] + 1, *rest[1:])
+    raise click.BadParameter(f"{value!r} is not a number such as 20, or a range such as 5:30 or 10:100:10")
+
+
+@click.command("cluster")
+@_documents.documents
+@click.option(
+    "-k",
+    "--n-clusters",
+    required=True,
+    metavar="K",
+    callback=_parse_clusters,
+    help="The number of clusters, or a range such as 5:30 to choose from by held-out likelihood.",
+)
+@click.option(
+    "--method",
+    type=click.Choice(["em", "kmeans"]),
+    default="em",
+    show_default=True,
+    help="A multinomial mixture, or spherical k-means on tf-idf.",
+)
+@click.option("--out", metavar="FILE", help="Write a row for each document: CSV, or .tsv or .jsonl.")
+@click.option("--save", metavar="MODEL", help="Save the model, for 'statnlp classify predict'.")
+@click.option("--plot", metavar="FILE", help="Draw the restarts and the words: .png, .svg or .pdf.")
+@_documents.top
+@click.option(
+    "--typical",
+    type=click.IntRange(min=0),
+    default=3,
+    metavar="N",
+    help="Typical documents to show.  [default: 3]",
+)
+@_documents.reading(label_field=None)
+@_documents.vocabulary(stop_words="auto", min_df="auto", max_df="auto")
+@click.option("--n-init", type=click.IntRange(min=1), metavar="N", help="Random restarts.  [default: 4]")
+@click.option("--max-iter", type=click.IntRange(min=1), metavar="N", help="Of a restart.  [default: 300]")
+@click.option("--alpha", type=float, metavar="A", help="Added to each word count.  [default: 0.1]")
+@click.option("--anneal/--no-anneal", default=None, help="--no-anneal gives textbook EM.")
+@click.option("--hard", is_flag=True, default=None, help="Give each document wholly to one cluster.")
+@_documents.seed
+@_options.threads
+@_options.quiet
+@_options.as_json
+def command(paths: tuple[str, ...], n_clusters: int | range, method: str, **options: Any) -> None:
+    """Group documents by their words, and describe each group.
+
+    DOCUMENTS is a file with one document a line, JSON Lines, CSV or TSV, or a folder of files.
+
+    \b
+    Example:
+      statnlp cluster posts.csv --field body -k 20 --out clusters.csv
+    """
+    targets = {name: options[name] for name in ("out", "save", "plot") if options[name] is not None}
+    _check_usage(paths, n_clusters, method, targets, options)
+
+    from statnlp.cluster import DocumentModel, _plot
+    from statnlp.cluster._document_model import label_rows
+
+    format = _plot.plot_format(targets["plot"]) if "plot" in targets else ""
+    vectorizer = _documents.take_vectorizer(options, tfidf=method == "kmeans")
+    with ExitStack() as stack:
+        outputs = {name: stack.enter_context(Output(path)) for name, path in targets.items()}
+        documents = _documents.take_documents(paths, options)
+        if documents.labels is not None:
+            _documents.require_labels(documents, paths)
+        matrix = vectorizer.fit_transform(documents.texts)
+        estimator, held_out = _fit(matrix, n_clusters, method, options)
+        model = DocumentModel(estimator, vectorizer)
+        report = _report(model, matrix, documents, options) | {"held_out_log_likelihoods": held_out}
+        if "out" in outputs:
+            _documents.write_rows(outputs["out"], documents, "cluster", *label_rows(estimator, matrix))
+        if "save" in outputs:
+            model._write(outputs["save"])
+        if "plot" in outputs:
+            objective = "Log-likelihood with smoothing term" if method == "em" else "Inertia"
+            sizes, words = ([cluster[key] for cluster in report["clusters"]] for key in ("size", "top_words"))
+            runs = estimator.restart_objectives_
+            outputs["plot"].write(_plot.draw(format, runs, objective, sizes, words, held_out))
+    if options["as_json"]:
+        print_json(report)
+    elif "-" not in targets.values() and not (options["quiet"] and targets):
+        _print(report)
+
+
+def _check_usage(
+    paths: tuple[str, ...],
+    n_clusters: int | range,
+    method: str,
+    targets: dict[str, str],
+    options: dict[str, Any],
+) -> None:
+    if method == "kmeans" and (misplaced := _documents.given(*_EM_OPTIONS)):
+        raise click.UsageError(f"{misplaced[0]} applies only to --method em")
+    if method == "kmeans" and isinstance(n_clusters, range):
+        raise click.UsageError(
+            "k-means has no likelihood to choose by; give -k one number, or use --method em"
+        )
+    if options["as_json"] and "-" in targets.values():
+        raise click.UsageError("--json and - would both write to standard output; leave one out")
+    if len(set(map(os.path.realpath, targets.values()))) < len(targets):
+        raise click.UsageError("--out, --save and --plot need different files")
+    for target in targets.values():
+        _options.refuse_overwriting(target, [*paths, options["stop_words"]])
+
+
+def _fit(matrix: Any, n_clusters: int | range, method: str, options: dict[str, Any]) -> tuple[Any, Any]:
+    """The fitted estimator, and the held-out likelihood of each candidate, if there were several."""
+    from statnlp.cluster import KMeans, MultinomialMixture, choose_n_clusters
+
+    names = ("n_init", "max_iter", "threads", *(_EM_OPTIONS if method == "em" else ()))
+    settings = {name: options[name] for name in names if options[name] is not None}
+    settings |= {"random_state": options["seed"], "progress": shows_progress(options["quiet"])}
+    held_out = None
+    if isinstance(n_clusters, range):
+        # Restarts keep one unlucky run from deciding. On a large collection they cost too much.
+        restarts = {"n_init": 1} if matrix.nnz > _LARGE else {}
+        choice = choose_n_clusters(matrix, n_clusters, MultinomialMixture(**restarts | settings))
+        n_clusters, held_out = choice.n_clusters, choice.log_likelihoods
+    if method == "kmeans":
+        return KMeans(n_clusters, spherical=True, **settings).fit(matrix), held_out
+    return MultinomialMixture(n_clusters, **settings).fit(matrix), held_out
+
+
+def _report(model: Any, matrix: Any, documents: Documents, options: dict[str, Any]) -> dict[str, Any]:
+    from statnlp.cluster._summary import agreement, typical_documents
+    from statnlp.cluster._vectorizer import tf_idf
+
+    estimator, vectorizer = model.estimator, model.vectorizer
+    labels, count = estimator.labels_, estimator.n_clusters
+    unit_rows = matrix if vectorizer.tfidf else tf_idf(matrix, vectorizer.idf_)
+    typical = typical_documents(unit_rows, labels, count, options["typical"], options["threads"])
+    sizes, words = np.bincount(labels, minlength=count).tolist(), model.top_words(top=options["top"])
+    fit = "inertia" if vectorizer.tfidf else "log_likelihood"
+    return {
+        "documents": len(documents),
+        "empty_documents": int(np.count_nonzero(np.diff(matrix.indptr) == 0)),
+        "words": matrix.shape[1],
+        "n_clusters": count,
+        fit: getattr(estimator, f"{fit}_"),
+        **({} if documents.labels is None else agreement(documents.labels, labels)._asdict()),
+        "clusters": [
+            {
+                "cluster": cluster,
+                "size": sizes[cluster],
+                "top_words": words[cluster] if sizes[cluster] else [],
+                "typical": [
+                    {"document": documents.names[at], "text": _documents.excerpt(documents.texts[at])}
+                    for at in typical[cluster]
+                ],
+            }
+            for cluster in range(count)
+        ],
+    }
+
+
+def _print(report: dict[str, Any]) -> None:
+    if held_out := report["held_out_log_likelihoods"]:
+        rows = [(k, f"{value:.4f}", "chosen" * (k == report["n_clusters"])) for k, value in held_out.items()]
+        print_table(rows, ("Clusters", "Held-out log-likelihood per word", ""), align=">><")
+        print()
+    for cluster in report["clusters"]:
+        size = cluster["size"]
+        share = f"{size:,} document{'s' * (size != 1)} ({size / report['documents']:.1%})"
+        print(f"Cluster {cluster['cluster']}: {share if size else 'empty'}")
+        if cluster["top_words"]:
+            print(safe(f"  Words: {_documents.word_list(cluster['top_words'])}"))
+        for document in cluster["typical"]:
+            print(safe(f"  [{document['document']}] {document['text']}"))
+        print()
+    empty = f" ({report['empty_documents']:,} with no word of the vocabulary)" * bool(
+        report["empty_documents"]
+    )
+    fields = {"Documents": f"{report['documents']:,}{empty}", "Vocabulary": f"{report['words']:,} words"}
+    names = {"log_likelihood": "Log-likelihood", "inertia": "Inertia", "nmi": "NMI", "purity": "Purity"}
+    print_fields(fields | {name: f"{report[key]:.4f}" for key, name in names.items() if key in report})

@@ -1,0 +1,170 @@
+"""What the commands on documents share: their options, and their table of one row a document."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from statnlp.cli import _options
+from statnlp.cli._printing import safe
+from statnlp.errors import InputError, OptionError, _warn
+from statnlp.storage._output import Output
+from statnlp.storage._streams import display_name
+from statnlp.text._documents import FORMATS, Documents, read_documents
+from statnlp.text._files import content_suffix
+
+_EXCERPT = 100  # characters
+_FORMULA_START = re.compile(r"[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+class _Limit(click.ParamType):
+    name = "limit"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return value if value == "auto" else int(value) if value.isdecimal() else float(value)
+        except ValueError:
+            self.fail(f"{value!r} is not a number of documents, a fraction such as 0.5, or auto", param, ctx)
+
+
+documents = click.argument("paths", metavar="DOCUMENTS...", nargs=-1, required=True)
+seed = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    metavar="N",
+    help="For the random choices.  [default: 0]",
+)
+top = click.option(
+    "--top", type=click.IntRange(min=1), default=10, metavar="N", help="Telling words to show.  [default: 10]"
+)
+
+
+def reading(label_field: str | None) -> _options.Decorator:
+    """The arguments of `read_documents`."""
+    return _options.together(
+        click.option(
+            "--field", metavar="NAME", help="The column or JSON field with the text.  [default: text]"
+        ),
+        click.option(
+            "--label-field",
+            default=label_field,
+            show_default=True,
+            metavar="NAME",
+            help="The one with the true labels. In a folder, they are the subfolders.",
+        ),
+        click.option(
+            "--id-field", metavar="NAME", help="The one that names a document.  [default: its line]"
+        ),
+        click.option("--format", type=click.Choice(FORMATS), help="Overrides what the file's name implies."),
+        _options.encoding,
+        _options.errors,
+    )
+
+
+def vocabulary(stop_words: str, min_df: str, max_df: str) -> _options.Decorator:
+    """The arguments of `Vectorizer`, with these defaults."""
+    shown: dict[str, Any] = {"show_default": True}
+    limit: dict[str, Any] = {"type": _Limit(), "metavar": "N", **shown}
+    return _options.together(
+        click.option(
+            "--tokenizer", default="words", metavar="NAME", help="words, whitespace or chars.", **shown
+        ),
+        click.option("--lowercase/--no-lowercase", default=True, help="Put the text in lower case.", **shown),
+        click.option(
+            "--stop-words", default=stop_words, metavar="LIST", help="english, none, auto or a file.", **shown
+        ),
+        click.option("--min-df", default=min_df, help="Drop words in fewer documents than this.", **limit),
+        click.option("--max-df", default=max_df, help="Drop words in more; 0.5 is half of them.", **limit),
+    )
+
+
+def take_documents(paths: Sequence[str], options: dict[str, Any]) -> Documents:
+    names = ("field", "label_field", "id_field", "format", "encoding", "errors")
+    return read_documents(*paths, **{name: options[name] for name in names})
+
+
+def take_vectorizer(options: dict[str, Any], tfidf: bool = False) -> Any:
+    from statnlp.cluster import Vectorizer
+
+    stop_words = options["stop_words"]
+    if stop_words.lower() in ("none", "auto", "english"):
+        stop_words = None if stop_words.lower() == "none" else stop_words.lower()
+    elif not os.path.exists(stop_words):
+        raise OptionError(f"--stop-words takes english, none, auto or a file of words, not {stop_words!r}")
+    else:
+        how = {name: options[name] for name in ("encoding", "errors")}
+        stop_words = " ".join(read_documents(stop_words, format="lines", **how)).split()
+    names = ("tokenizer", "lowercase", "min_df", "max_df", "threads")
+    return Vectorizer(stop_words=stop_words, tfidf=tfidf, **{name: options[name] for name in names})
+
+
+def given(*names: str) -> list[str]:
+    """Those of these options that the user typed, as they are spelt."""
+    context = click.get_current_context()
+    return [
+        "/".join(option.opts[-1:] + option.secondary_opts)
+        for option in context.command.params
+        if option.name in names
+        and context.get_parameter_source(option.name) != click.core.ParameterSource.DEFAULT
+    ]
+
+
+def excerpt(text: str, size: int = _EXCERPT) -> str:
+    """The start of a document, on one line."""
+    start = " ".join(text.lstrip()[: 10 * size].split())
+    return start if len(start) <= size else start[: size - 1] + "…"
+
+
+def word_list(words: Iterable[tuple[str, float]]) -> str:
+    return ", ".join(word for word, _ in words)
+
+
+def write_rows(
+    output: Output, found: Documents, column: str, groups: Any, confidences: Any, as_json: bool = False
+) -> None:
+    """A row for each document, as CSV or as the TSV or JSON Lines that the output's name asks for."""
+    columns = {
+        "document": found.names,
+        column: groups.tolist(),
+        "confidence": confidences.round(6).tolist(),
+        **({} if found.labels is None else {"label": found.labels}),
+        "text": map(excerpt, found.texts),
+    }
+    rows, suffix = zip(*columns.values(), strict=True), content_suffix(output.path)
+    text = io.StringIO()
+    if as_json or suffix in (".jsonl", ".ndjson", ".json"):
+        text.writelines(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
+    else:
+        writer = csv.writer(text, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    output.write(text.getvalue().encode())
+
+
+def _inert(cell: str) -> str:
+    """A cell that neither a terminal nor a spreadsheet acts on."""
+    if _NUMBER.fullmatch(cell):
+        return cell
+    # A spreadsheet that splits rows at semicolons starts a new cell after each.
+    return ";".join("'" + part if _FORMULA_START.match(part) else part for part in safe(cell).split(";"))
+
+
+def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
+    """The labels, of which there must be some. Warns of two that look like spellings of one."""
+    distinct = sorted(set(filter(None, found.labels or [])))
+    if not distinct or found.labels is None:
+        remedy = "put each label's files in a subfolder" if os.path.isdir(paths[0]) else "check --label-field"
+        raise InputError(f"no document in {', '.join(map(display_name, paths))} has a label; {remedy}")
+    spellings: dict[str, str] = {}
+    for label in distinct:
+        if (other := spellings.setdefault(label.casefold(), label)) != label:
+            _warn(f"the labels {other!r} and {label!r} differ only in letter case, and count as two")
+            break
+    return found.labels

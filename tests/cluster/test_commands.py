@@ -1,0 +1,163 @@
+import csv
+import json
+import math
+from pathlib import Path
+
+import pytest
+from reference.topic_samples import sample_texts
+
+from statnlp.cli._main import run
+
+
+@pytest.fixture
+def statnlp(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, as importing scikit-learn for each would take most of the time."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, *more, status=0):
+        returned, printed = run([*line.split(), *map(str, more)]), capsys.readouterr()
+        assert returned == status, printed.err
+        return printed
+
+    return call
+
+
+@pytest.fixture
+def posts(statnlp):
+    texts, labels = sample_texts(words=300, length=60)
+    write_table("posts.csv", [("text", "label"), *zip(texts, labels, strict=True)])
+    return labels
+
+
+def write_table(name, rows, encoding="utf-8", **options):
+    with open(name, "w", newline="", encoding=encoding) as file:
+        csv.writer(file, **options).writerows(rows)
+
+
+def read_table(name, **options):
+    with open(name, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file, **options))
+
+
+@pytest.mark.parametrize("method", ["em", "kmeans"])
+@pytest.mark.parametrize("case", ["docs_long.txt", "docs_one_letter.txt"])
+def test_two_plain_groups(statnlp, cases, case, method):
+    for seed in range(5):
+        statnlp(f"cluster -k 2 --out out.csv --seed {seed} --method {method}", cases / case)
+        assert [row["cluster"] for row in read_table("out.csv")] == list("0011")
+        assert all(0.5 < float(row["confidence"]) <= 1 for row in read_table("out.csv"))
+
+
+@pytest.mark.parametrize("method", ["em", "kmeans"])
+def test_duplicates_leave_a_cluster_empty(statnlp, cases, method):
+    for seed in range(5):
+        printed = statnlp(
+            f"cluster -k 3 --out out.csv --seed {seed} --method {method}", cases / "docs_duplicates.txt"
+        )
+        assert "Cluster 2: empty" in printed.out
+        assert "1 of the 3 clusters is empty" in printed.err
+        assert [row["cluster"] for row in read_table("out.csv")] == list("0011")
+        assert all(math.isfinite(float(row["confidence"])) for row in read_table("out.csv"))
+    refusal = statnlp(f"cluster -k 5 --method {method}", cases / "docs_duplicates.txt", status=1)
+    assert "more clusters (5) than documents" in refusal.err
+
+
+def test_an_empty_document_gets_the_prior(statnlp, cases):
+    for seed in range(5):
+        statnlp(f"cluster -k 2 --out out.tsv --seed {seed}", cases / "docs_empty_doc.txt")
+        rows = read_table("out.tsv", delimiter="\t")
+        assert [row["document"] for row in rows] == list("12345")
+        assert rows[0]["cluster"] == rows[1]["cluster"] != rows[3]["cluster"] == rows[4]["cluster"]
+        assert float(rows[2]["confidence"]) == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["em", "kmeans"])
+def test_clusters_are_reported_saved_and_applied(statnlp, posts, method):
+    line = f"cluster posts.csv -k 4 --method {method} --label-field label --json --out a.csv --save model"
+    report = json.loads(statnlp(line).out)
+    assert (report["nmi"], report["purity"]) == (pytest.approx(1), 1)
+    rows = {row["document"]: row for row in read_table("a.csv")}
+    assert [row["label"] for row in rows.values()] == posts
+    for cluster in report["clusters"]:
+        assert (cluster["size"], len(cluster["top_words"])) == (50, 10)
+        assert [rows[one["document"]]["cluster"] for one in cluster["typical"]] == [
+            str(cluster["cluster"])
+        ] * 3
+    assert statnlp("classify predict model posts.csv --label-field label").out == Path("a.csv").read_text(
+        "utf-8"
+    )
+
+
+def test_a_range_is_chosen_from_and_plotted(statnlp, posts):
+    pytest.importorskip("matplotlib")
+    printed = statnlp("cluster posts.csv -k 2:7 --plot a.svg").out
+    assert [line.split()[0] for line in printed.splitlines() if line.endswith("chosen")] == ["4"]
+    assert all(
+        text in Path("a.svg").read_text("utf-8") for text in ("Restart 4", "Cluster 3 (50)", "Held-out")
+    )
+
+
+def test_a_spreadsheet_reads_as_a_clean_file(statnlp):
+    rows = [("red fox;\nred hen", "a"), ("red hen", "a"), ("blue sea", "b"), ("blue, sky", "b")]
+    write_table("clean.csv", [("text", "label"), *rows], lineterminator="\n")
+    write_table("sheet.csv", [("Text", "LABEL"), *rows], "utf-8-sig", delimiter=";")
+    clean, sheet = (statnlp(f"cluster {name}.csv -k 2 --label-field label") for name in ("clean", "sheet"))
+    assert clean == sheet
+    assert "Purity" in clean.out
+
+
+def test_text_stays_text(statnlp):
+    pytest.importorskip("matplotlib")
+    texts = ["=1+1", " +A1", "-2+3", "@SUM(A1)", "\t=A1", "a;=A1", "\x1b[2Jred", r"$\nonsense$"]
+    write_table("a.csv", [("id", "text", "label"), *((text, text, text) for text in texts)])
+    line = "cluster a.csv -k 1 --typical 9 --tokenizer whitespace --id-field id --label-field label"
+    assert "\x1b" not in statnlp(line, "--out", "out.csv", "--plot", "a.png").out
+    expected = ["'=1+1", "'+A1", "'-2+3", "'@SUM(A1)", "'=A1", "a;'=A1", r"\x1b[2Jred", r"$\nonsense$"]
+    for column in ("document", "label", "text"):
+        assert [row[column] for row in read_table("out.csv")] == expected
+
+
+def test_train_predict_and_evaluate(statnlp, posts):
+    assert "topic3" in statnlp("classify train posts.csv --out model").out
+    rows = statnlp("classify predict model posts.csv --json").out.splitlines()
+    assert [json.loads(row)["class"] for row in rows] == posts
+    for how in ("", "--folds 3", "--model model"):
+        result = json.loads(statnlp(f"classify evaluate posts.csv --json {how}").out)
+        assert (result["accuracy"], result["confusion"][1]) == (1, [0, 50, 0, 0])
+    assert "Held out   1.0000" in statnlp("classify evaluate posts.csv --bootstrap 3").out
+
+
+def test_unlabelled_documents_teach_new_words(statnlp):
+    write_table("a.csv", [("text", "label"), ("red", -1), ("blue", 1), ("red fox", ""), ("blue sea", "")])
+    Path("new.txt").write_text("sea\nfox\n")
+    assert "2 without a label" in statnlp("classify train a.csv --out model").out
+    statnlp("classify predict model new.txt --out out.csv")
+    assert [row["class"] for row in read_table("out.csv")] == ["1", "-1"]
+
+
+def test_a_pipe(cli):
+    result = cli("cluster", "-", "-k", 2, "--out", "-", stdin="red fox\nblue sea\nred fox\n")
+    assert [line.split(",")[1] for line in result.stdout.splitlines()] == ["cluster", "0", "1", "0"]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("cluster posts.csv -k 9:2", 2, "a range such as 5:30"),
+        ("cluster posts.csv -k 2:4 --method kmeans", 2, "no likelihood"),
+        ("cluster posts.csv -k 2 --method kmeans --hard", 2, "--hard applies only"),
+        ("cluster posts.csv -k 2 --plot a.doc", 2, ".png"),
+        ("cluster posts.csv -k 2 --out posts.csv", 2, "also an input"),
+        ("cluster posts.csv -k 2 --stop-words klingon", 2, "a file of words"),
+        ("cluster posts.csv -k 2 --field body --out a.csv", 1, "posts.csv, line 1: the header has no column"),
+        ("cluster posts.csv -k 2 --out absent/a.csv", 1, "create its folder"),
+        ("classify train . --out model", 1, "a subfolder"),
+        ("classify predict posts.csv posts.csv", 1, "not a statnlp binary file"),
+        ("classify evaluate posts.csv --folds 201", 2, "from 2 to the number of items, 200"),
+        ("classify evaluate posts.csv --folds 2 --bootstrap 2", 2, "only one of"),
+    ],
+)
+def test_a_fault_is_one_line_and_leaves_no_file(statnlp, posts, line, status, message):
+    (fault,) = statnlp(line, status=status).err.splitlines()
+    assert message in fault
+    assert [path.name for path in Path().iterdir()] == ["posts.csv"]
