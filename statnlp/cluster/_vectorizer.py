@@ -33,7 +33,7 @@ class Vectorizer(TransformerMixin, BaseEstimator):
     stop_words : Words to drop: "english", a collection of words, or None. "auto" is "english".
     min_df, max_df : Keep words found in at least and at most so many documents: a whole number, or as a
         float a fraction. "auto" sets no limit below 100 documents; from there, `min_df` is 2, rising to 5 at
-        10,000 documents, and `max_df` is 0.5. Every "auto" gives way if it would leave most documents empty.
+        10,000 documents, and `max_df` is 0.5. They all give way if too few words would be left.
     tfidf : Give (1 + log count) times the inverse document frequency, in rows of length 1, as k-means likes.
     threads : By default, the CPUs that the process may use.
 
@@ -80,7 +80,8 @@ class Vectorizer(TransformerMixin, BaseEstimator):
             raise InputError("the documents hold no words" if bags.size else "there are no documents")
         kept, words = _choose(bags, tokenizer, stop_words, *self._limits(bags.size, True))
         counts = bags.counts(kept)
-        if 2 * np.count_nonzero(np.diff(counts.indptr)) <= bags.filled:
+        distinct = np.diff(counts.indptr)  # Clusters form only where words occur together.
+        if 2 * np.count_nonzero(distinct) <= bags.filled or distinct.max() < 2:
             stop_words = frozenset() if _is_auto(self.stop_words) else stop_words
             kept, words = _choose(bags, tokenizer, stop_words, *self._limits(bags.size, False))
             counts = bags.counts(kept)

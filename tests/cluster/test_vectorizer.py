@@ -67,7 +67,8 @@ def test_counts_what_the_tokenizer_gives(name):
         (["to be", "or not", "to be", "question"], ["be", "not", "or", "question", "to"]),
         (["same words"] * 150, ["same", "words"]),
         ([f"w{number:03}" for number in range(150)], [f"w{number:03}" for number in range(150)]),
-        ([f"all rare{number} group{number % 3}" for number in range(150)], ["group0", "group1", "group2"]),
+        ([f"all rare{n} x{n % 3} y{n % 2}" for n in range(150)], ["x0", "x1", "x2", "y0", "y1"]),
+        (["a b", "b a", "c d", "d c"], list("abcd")),
     ],
 )
 def test_defaults_filter_but_never_empty_the_documents(texts, words):
