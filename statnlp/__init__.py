@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from statnlp.lm._counts import Counts
     from statnlp.lm._loading import load
     from statnlp.lm._model import Model
+    from statnlp.lm._prediction import Prediction
     from statnlp.lm._scoring import Evaluation, TokenScore
     from statnlp.lm._training import train
     from statnlp.text._corpus import Corpus
@@ -20,6 +21,7 @@ __all__ = [
     "Counts",
     "Evaluation",
     "Model",
+    "Prediction",
     "StatNLPError",
     "StatNLPWarning",
     "TokenScore",
@@ -35,6 +37,7 @@ _HOMES = {
     "Counts": "lm._counts",
     "Evaluation": "lm._scoring",
     "Model": "lm._model",
+    "Prediction": "lm._prediction",
     "TokenScore": "lm._scoring",
     "count": "lm._counting",
     "load": "lm._loading",

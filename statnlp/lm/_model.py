@@ -3,8 +3,9 @@
 import copy
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from statnlp._core.scoring import Utf8
 from statnlp.errors import FormatError, OptionError, _warn
 from statnlp.formats._binary import MODEL, ModelData, check_model, read_model, write_model
 from statnlp.formats._files import output_format, write_model_file
+from statnlp.lm._generation import DEFAULT_MAX_WORDS, Sampling, SentenceGenerator
+from statnlp.lm._prediction import NextWords, Prediction
 from statnlp.lm._scoring import Evaluation, Sentence, TextScorer, TokenScore, evaluate
 from statnlp.ngram._trie import ModelLevel, Trie
 from statnlp.storage._container import Container
@@ -97,6 +100,41 @@ class Model:
         corpus = as_corpus(text)
         return evaluate(self._scorer.score_corpus(corpus, threads, progress), corpus._name)
 
+    def distribution(self, context: Sentence = "") -> np.ndarray:
+        """P(word | context) for every word, aligned with `vocabulary`. The context is literal, as in `logprob`."""
+        return self._next_words.distribution(context)
+
+    def distribution_batch(self, contexts: Iterable[Sentence], threads: int | None = None) -> np.ndarray:
+        """The `distribution` after each context, one a row."""
+        return self._next_words.distribution_batch(contexts, threads)
+
+    def predict(self, context: Sentence = "", top: int = 10) -> list[Prediction]:
+        """The `top` likeliest next words with their probabilities, the likeliest first."""
+        return self._next_words.predict(context, top)
+
+    def generate(
+        self,
+        count: int = 5,
+        *,
+        prompt: Sentence = "",
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        max_words: int = DEFAULT_MAX_WORDS,
+        allow_unk: bool = False,
+        seed: int | None = None,
+    ) -> list[str]:
+        """Draw `count` sentences, each starting with `prompt` and ending at `</s>` or after `max_words` more.
+
+        temperature: raise each probability to the power 1 / temperature; 0 always takes the likeliest word.
+        top_k: then keep only this many of the likeliest words.
+        top_p: then keep only the fewest likeliest words that hold this share of what is left.
+        allow_unk: let `<unk>` be drawn.
+        seed: the same seed gives the same sentences.
+        """
+        sampling = Sampling(temperature, top_k, top_p, max_words, allow_unk, seed)
+        return list(chain.from_iterable(self._generator.batches(count, prompt, sampling)))
+
     def save(
         self, path: PathLike, *, format: str | None = None, threads: int | None = None, progress: bool = False
     ) -> None:
@@ -131,6 +169,14 @@ class Model:
     @cached_property
     def _scorer(self) -> TextScorer:
         return TextScorer(self._data)
+
+    @cached_property
+    def _next_words(self) -> NextWords:
+        return NextWords(self._scorer)
+
+    @cached_property
+    def _generator(self) -> SentenceGenerator:
+        return SentenceGenerator(self._scorer)
 
     @cached_property
     def _score_quickly(self) -> Callable[[Any, bool, bool], float | None]:

@@ -19,6 +19,7 @@ from statnlp.text._blocks import Block
 from statnlp.text._corpus import Corpus
 from statnlp.text._files import Cutting
 from statnlp.text._sentences import sentence_blocks
+from statnlp.text._tokenizer import SPACE
 from statnlp.text._vocabulary import BOS, MISPLACED_MARKERS, UNK, lookalike_warning
 
 Sentence = str | Sequence[str]
@@ -144,7 +145,15 @@ class TextScorer:
 
     def context_ids(self, context: Sentence) -> np.ndarray:
         """The ids of a context, taken literally."""
-        return self.words_and_ids(context)[1]
+        return self.context_tokens(context)[1]
+
+    def context_tokens(self, context: Sentence) -> tuple[list[bytes], np.ndarray]:
+        """A context's tokens and their ids. Unlike a sentence it goes on, so a final space may be a token."""
+        words, ids, _ = self.words_and_ids(context)
+        ends_in_space = isinstance(context, str) and context.endswith(" ")
+        if ends_in_space and self.data.tokenizer.name == "chars" and words and ids[-1] != BOS:
+            return [*words, SPACE.encode()], np.append(ids, self.data.trie.vocabulary._ids([SPACE]))
+        return words, ids
 
     def score_tokens(self, sentence: Sentence, bos: bool, eos: bool) -> list[TokenScore]:
         words, ids, line_ends = self.words_and_ids(sentence)

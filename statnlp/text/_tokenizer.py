@@ -10,6 +10,7 @@ from statnlp._core.splitting import split_characters, split_words
 from statnlp.errors import OptionError
 
 BUILT_IN = ("whitespace", "words", "chars")
+SPACE = "\u2581"  # what the chars tokenizer makes of a space
 
 
 @dataclass(frozen=True)
@@ -85,3 +86,9 @@ class Tokenizer:
         if self.name == "chars":
             return split_characters(text, starts_line)
         return text
+
+    def restore(self, lines: str) -> list[str]:
+        """Lines of tokens, each ending in a line feed, as readable text."""
+        if self.name == "chars":
+            lines = lines.replace(" ", "").replace(SPACE, " ")
+        return lines.split("\n")[:-1]
