@@ -21,7 +21,7 @@ void exp_in_place(double* values, int64_t size) {
         const Real even = ((r2 + 840.) * r2 + 75600.) * r2 + 665280.;
         const Real odd = ((r2 * 42. + 10080.) * r2 + 332640.) * r;
         const Real mantissa = 1. + (odd + odd) / (even - odd);
-        *(Bits*)(values + i) = ((Bits)mantissa + ((Bits)rounded << 52)) & (Bits)(x > -600.);
+        *(Real*)(values + i) = (Real)(((Bits)mantissa + ((Bits)rounded << 52)) & (Bits)(x > -600.));
     }
 }
 

@@ -24,7 +24,7 @@ void stored_powers(const float* logs, size_t count, double peak, double rate, do
     for (size_t i = 0; i < padded; i += L::width) {
         const Real log = *(Real*)(values + i);
         // All ones is a NaN, of which exp_in_place makes zero.
-        *(Bits*)(values + i) = (Bits)((log - peak) * rate) | ~(Bits)(log > -99.);
+        *(Real*)(values + i) = (Real)((Bits)((log - peak) * rate) | ~(Bits)(log > -99.));
     }
     exp_in_place<L>(values, padded);
 }

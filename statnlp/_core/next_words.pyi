@@ -12,5 +12,12 @@ class Sampler:
     def __init__(self, model: TrieView, index: WordIndex) -> None: ...
     def configure(self, temperature: float, allow_unk: bool, top_k: int, top_p: float) -> None: ...
     def sentences(
-        self, start: np.ndarray, prompt: bytes, key: int, first: int, stop: int, max_words: int, enough_bytes: int
+        self,
+        start: np.ndarray,
+        prompt: bytes,
+        key: int,
+        first: int,
+        stop: int,
+        max_words: int,
+        enough_bytes: int,
     ) -> tuple[bytes, int]: ...

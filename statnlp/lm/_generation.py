@@ -45,7 +45,9 @@ class Sampling:
 
     def apply_to(self, sampler: Sampler) -> None:
         top_k = min(int(self.top_k or _NO_LIMIT), _NO_LIMIT) if self.temperature else 1
-        sampler.configure(max(float(self.temperature), _LOWEST_TEMPERATURE), self.allow_unk, top_k, self.top_p)
+        sampler.configure(
+            max(float(self.temperature), _LOWEST_TEMPERATURE), self.allow_unk, top_k, self.top_p
+        )
 
 
 class SentenceGenerator:
@@ -77,5 +79,7 @@ class SentenceGenerator:
         if len(ids) and ids[0] == BOS:
             words, ids = words[1:], ids[1:]
         if BOS in ids or EOS in ids:
-            raise OptionError("a prompt is the start of one sentence; leave out </s>, and any <s> but a first one")
+            raise OptionError(
+                "a prompt is the start of one sentence; leave out </s>, and any <s> but a first one"
+            )
         return b" ".join(words), np.concatenate((np.array([BOS], np.uint32), ids))

@@ -64,4 +64,6 @@ class NextWords:
         floor = np.maximum.reduceat(row, np.arange(top) * self._size // top).min()
         ids = np.flatnonzero(row >= floor if floor > 0 else row > 0)
         ids = ids[np.argsort(-row[ids], kind="stable")[:top]]
-        return [Prediction(self._vocabulary[id], p) for id, p in zip(ids.tolist(), row[ids].tolist(), strict=True)]
+        return [
+            Prediction(self._vocabulary[id], p) for id, p in zip(ids.tolist(), row[ids].tolist(), strict=True)
+        ]

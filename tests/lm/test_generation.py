@@ -55,18 +55,26 @@ def test_distribution_of_any_backoff_table(tmp_path, order):
     words = list(model.vocabulary)
     contexts = [[], ["w001", "<s>"], *map(list, list(table)[:: len(table) // 60 + 1])]
     contexts += np.random.default_rng(0).choice(words, (20, 6)).tolist()
-    expected = [[10 ** reference.logprob(table, order, history, word) for word in words] for history in contexts]
+    expected = [
+        [10 ** reference.logprob(table, order, history, word) for word in words] for history in contexts
+    ]
     np.testing.assert_allclose(model.distribution_batch(contexts), expected, rtol=1e-12)
-    np.testing.assert_allclose([model.distribution(" ".join(history)) for history in contexts], expected, rtol=1e-12)
+    np.testing.assert_allclose(
+        [model.distribution(" ".join(history)) for history in contexts], expected, rtol=1e-12
+    )
 
 
 @pytest.mark.parametrize("prune", [None, (0, 1, 2)])
-@pytest.mark.parametrize("context", ["", "<s>", "<s> w1", "w1 w1 w2", "w1 unseen", "w1 </s>", "w1 <s> w2", "w2\nw1", "é"])
+@pytest.mark.parametrize(
+    "context", ["", "<s>", "<s> w1", "w1 w1 w2", "w1 unseen", "w1 </s>", "w1 <s> w2", "w2\nw1", "é"]
+)
 def test_distribution_sums_to_one_and_agrees_with_logprob(prune, context):
     model = statnlp.train(zipf_sentences(), 4, prune=prune)
     row = model.distribution(context)
     assert row.sum() == pytest.approx(1, abs=1e-5)
-    np.testing.assert_allclose(row, [10 ** model.logprob(word, context) for word in model.vocabulary], rtol=1e-12)
+    np.testing.assert_allclose(
+        row, [10 ** model.logprob(word, context) for word in model.vocabulary], rtol=1e-12
+    )
 
 
 def test_batches(small):
@@ -82,7 +90,10 @@ def test_predict_ranks_the_possible_words(tmp_path, top):
     model = load_table(tmp_path, reference.random_table(0, 2, 60, spread=0.1, zeros=0.1), 2)
     for context in model.vocabulary:
         pairs = zip(model.vocabulary, model.distribution(context), strict=True)
-        assert model.predict(context, top) == sorted((pair for pair in pairs if pair[1]), key=lambda p: -p[1])[:top]
+        assert (
+            model.predict(context, top)
+            == sorted((pair for pair in pairs if pair[1]), key=lambda p: -p[1])[:top]
+        )
 
 
 def test_sampled_frequencies_follow_distribution():
@@ -151,7 +162,9 @@ def test_the_seed_alone_fixes_the_sentences(tmp_path):
     model.generate(50, temperature=0.5)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: model.generate(10_000, seed=3), range(4))) == [expected] * 4
-    call = "generate(200, seed=3) + model.generate(200, seed=3, top_p=0.9) + model.distribution('w1').tolist()"
+    call = (
+        "generate(200, seed=3) + model.generate(200, seed=3, top_p=0.9) + model.distribution('w1').tolist()"
+    )
     script = f"import statnlp, sys; model = statnlp.load(sys.argv[1]); print(model.{call})"
     outputs = {
         subprocess.check_output(
@@ -227,4 +240,7 @@ def test_commands(cli, small, tmp_path):
     assert json.loads(cli("predict", "model.slm", "<s> the", "--top", 2, "--json").stdout) == [
         {"word": word, "probability": probability} for word, probability in best
     ]
-    assert cli("predict", "model.slm", "<s>", "the").stdout.split()[:2] == ["cat", f"{best[0].probability:.4f}"]
+    assert cli("predict", "model.slm", "<s>", "the").stdout.split()[:2] == [
+        "cat",
+        f"{best[0].probability:.4f}",
+    ]

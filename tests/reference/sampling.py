@@ -60,5 +60,9 @@ def sampling_distribution(logprobs, temperature=1.0, top_k=None, top_p=1.0, allo
     weights = [10 ** ((logprobs[word] - logprobs[ranked[0]]) / (temperature or 1)) for word in ranked]
     if top_p < 1:
         above = itertools.accumulate(weights, initial=0)
-        weights = [weight for weight, mass in zip(weights, above, strict=False) if mass < top_p * sum(weights)]
-    return {word: weight / sum(weights) for word, weight in zip(ranked, weights, strict=False)} or {"</s>": 1.0}
+        weights = [
+            weight for weight, mass in zip(weights, above, strict=False) if mass < top_p * sum(weights)
+        ]
+    return {word: weight / sum(weights) for word, weight in zip(ranked, weights, strict=False)} or {
+        "</s>": 1.0
+    }
