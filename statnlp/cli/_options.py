@@ -153,7 +153,7 @@ def connected(scheduler: str | None) -> Iterator[Any]:
     try:
         from dask.distributed import Client
     except ImportError:
-        raise OptionError("--scheduler needs Dask; run: pip install 'statnlp[dask]'") from None
+        raise OptionError("--scheduler needs Dask; run: pip install 'dask[distributed]'") from None
     try:
         client = Client(scheduler, set_as_default=False)
     except ValueError as error:

@@ -1,0 +1,51 @@
+# Each target sets up what it needs in a virtual environment. It takes Python 3.10+ and a C++17 compiler.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PIP_INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+BUILD_INPUTS = pyproject.toml setup.py $(wildcard csrc/*.hpp statnlp/_core/*.pyx statnlp/_core/*.pxd)
+
+.PHONY: demo test lint benchmark install peers clean
+
+demo: install
+	$(BIN)/python examples/demo.py
+
+# ARGS goes to pytest, as in: make test ARGS="-k arpa"
+test: $(VENV)/.with-test
+	$(BIN)/python -m pytest -n auto $(ARGS)
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint statnlp/_core/*.pyx statnlp/_core/*.pxd
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# ARGS goes to the benchmarks, as in: make benchmark ARGS="training --text my.txt"
+benchmark: $(VENV)/.with-plot $(VENV)/.with-dask $(VENV)/.with-subword
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(VENV)/.built
+
+# Other toolkits' Python modules, which tests and benchmarks use if they are there.
+# pyctcdecode pins an old NumPy that it does not need.
+peers: install
+	$(PIP_INSTALL) kenlm kaldilm pocketsphinx nltk pygtrie
+	$(PIP_INSTALL) --no-deps pyctcdecode
+
+clean:
+	rm -rf build dist statnlp.egg-info statnlp/_core/*.so $(VENV)/.built
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# An editable install leaves the compiled modules in the checkout, where the tests look for them.
+$(VENV)/.built: $(BUILD_INPUTS) | $(BIN)/python
+	@echo "Installing dependencies and compiling statnlp; this takes a few minutes."
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+# pip reads the extra from the copy just installed, and so compiles nothing again.
+$(VENV)/.with-%: $(VENV)/.built
+	$(PIP_INSTALL) "statnlp[$*]"
+	@touch $@
