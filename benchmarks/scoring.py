@@ -15,7 +15,7 @@ _WORKS = {
     "loop": "Scoring in a Python loop",
 }
 _LOADING = "Loading a binary model"
-_IMPORT = "import numpy, time; t = time.perf_counter(); import statnlp; print(time.perf_counter() - t)"
+_IMPORT = "import numpy, time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -42,8 +42,11 @@ def run(bench: Bench) -> Iterator[Row]:
         for work in _WORKS.values():
             yield _row(work, "KenLM Model.score loop", found)
 
-    imports = [Measurement(float(output_of([sys.executable, "-c", _IMPORT]))) for _ in range(bench.repeats)]
-    yield Row("import statnlp, after NumPy", OURS, median(imports))
+    # The package imports lazily, so the second is what a program really pays.
+    for statement in ("import statnlp", "from statnlp import load, train"):
+        command = [sys.executable, "-c", _IMPORT.format(statement)]
+        imports = [Measurement(float(output_of(command))) for _ in range(bench.repeats)]
+        yield Row(f"`{statement}`, after NumPy", OURS, median(imports))
     check_agreement("scoring", perplexities)
 
 
