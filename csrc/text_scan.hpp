@@ -17,17 +17,18 @@ struct ByteClasses {
 inline ByteClasses classify(const uint8_t* bytes, bool keep_vt_ff) {
     ByteClasses found{};
 #if STATNLP_X86
-    if (simd_level != Simd::portable && !keep_vt_ff) {
+    if (simd_level != Simd::portable) {
         for (int at = 0; at < 64; at += 16) {
             __m128i chunk = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + at));
             auto equal = [&](char byte) { return _mm_cmpeq_epi8(chunk, _mm_set1_epi8(byte)); };
             auto bits = [&](__m128i matches) { return uint64_t(_mm_movemask_epi8(matches)) << at; };
             __m128i above_tab = _mm_sub_epi8(chunk, _mm_set1_epi8('\t'));
             __m128i tab_to_cr = _mm_cmpeq_epi8(_mm_min_epu8(above_tab, _mm_set1_epi8('\r' - '\t')), above_tab);
-            found.separators |= bits(_mm_or_si128(tab_to_cr, equal(' ')));
+            found.separators |= bits(_mm_or_si128(keep_vt_ff ? equal('\t') : tab_to_cr, equal(' ')));
             found.feeds |= bits(equal('\n'));
             found.returns |= bits(equal('\r'));
         }
+        found.separators |= found.feeds | found.returns;
         return found;
     }
 #endif

@@ -1,0 +1,21 @@
+import numpy as np
+
+from statnlp._core.trie import TrieView
+
+class Buckets:
+    count: int
+    sizes: np.ndarray
+    def __init__(self, lower: TrieView, shift: int) -> None: ...
+    def deal(
+        self, rows: np.ndarray, logprob: np.ndarray, backoff: np.ndarray, lines: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+    def add(self, entries: np.ndarray, starts: np.ndarray, first_line: int) -> None: ...
+    def sort(
+        self,
+        bucket: int,
+        first_node: int,
+        offsets: np.ndarray,
+        words: np.ndarray,
+        logprob: np.ndarray,
+        backoff: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, int]: ...
