@@ -9,6 +9,7 @@ from statnlp.errors import StatNLPError, StatNLPWarning
 if TYPE_CHECKING:
     from statnlp.lm._counting import count
     from statnlp.lm._counts import Counts
+    from statnlp.lm._filtering import ScoreSummary, score_files
     from statnlp.lm._loading import load
     from statnlp.lm._model import Model
     from statnlp.lm._prediction import Prediction
@@ -22,12 +23,14 @@ __all__ = [
     "Evaluation",
     "Model",
     "Prediction",
+    "ScoreSummary",
     "StatNLPError",
     "StatNLPWarning",
     "TokenScore",
     "__version__",
     "count",
     "load",
+    "score_files",
     "train",
 ]
 
@@ -38,9 +41,11 @@ _HOMES = {
     "Evaluation": "lm._scoring",
     "Model": "lm._model",
     "Prediction": "lm._prediction",
+    "ScoreSummary": "lm._filtering",
     "TokenScore": "lm._scoring",
     "count": "lm._counting",
     "load": "lm._loading",
+    "score_files": "lm._filtering",
     "train": "lm._training",
 }
 _PACKAGES = ("classify", "cluster", "compat", "evaluation", "smoothing", "topics")

@@ -16,6 +16,7 @@ from statnlp.formats._binary import MODEL, ModelData, check_model, read_model, w
 from statnlp.formats._files import output_format, write_model_file
 from statnlp.lm._generation import DEFAULT_MAX_WORDS, Sampling, SentenceGenerator
 from statnlp.lm._prediction import NextWords, Prediction
+from statnlp.lm._document_scores import score_documents
 from statnlp.lm._scoring import Evaluation, Sentence, TextScorer, TokenScore, evaluate
 from statnlp.ngram._trie import ModelLevel, Trie
 from statnlp.storage._container import Container
@@ -88,6 +89,20 @@ class Model:
             )
         blocks = self._scorer.score_corpus(as_corpus(sentences), threads, progress)
         return np.concatenate([np.empty(0), *(block.items()["logprob"].copy() for block in blocks)])
+
+    def score_documents(
+        self,
+        documents: Text,
+        *,
+        minus: "Model | None" = None,
+        threads: int | None = None,
+        progress: bool = False,
+    ) -> np.ndarray:
+        """As `score_batch`, but a structured array of `logprob`, `tokens` and `perplexity`.
+
+        With `minus` it also has `cross_entropy_difference`: this model's bits per token less that model's.
+        """
+        return score_documents(self, documents, minus, threads, progress)
 
     def logprob(self, word: str, context: Sentence = "") -> float:
         """log10 P(word | context). The context is literal: write "<s> the" for the start of a sentence."""

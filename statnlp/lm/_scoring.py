@@ -9,13 +9,12 @@ import numpy as np
 
 from statnlp._core.lines import frame_sentences
 from statnlp._core.scoring import Scorer
-from statnlp._core.words import WordTooLong
 from statnlp._parallel import map_in_order
 from statnlp._progress import Progress
 from statnlp.errors import InputError, _warn
 from statnlp.formats._binary import ModelData
 from statnlp.ngram._trie import model_view
-from statnlp.text._blocks import Block
+from statnlp.text._blocks import Block, Lines, Scanned
 from statnlp.text._corpus import Corpus
 from statnlp.text._files import Cutting
 from statnlp.text._sentences import sentence_blocks
@@ -24,6 +23,7 @@ from statnlp.text._vocabulary import BOS, MISPLACED_MARKERS, UNK, lookalike_warn
 
 Sentence = str | Sequence[str]
 
+BITS_PER_DIGIT = math.log2(10)
 _BLOCK_BYTES = 1 << 18
 
 
@@ -34,6 +34,11 @@ class TokenScore(NamedTuple):
     logprob: float
     order: int  # of the longest n-gram that matched
     oov: bool
+
+    @property
+    def surprisal(self) -> float:
+        """In bits."""
+        return -self.logprob * BITS_PER_DIGIT
 
 
 @dataclass(frozen=True)
@@ -67,12 +72,18 @@ class ScoredBlock(NamedTuple):
         if self.item_ends is None:
             return self.lines
         starts = np.concatenate(([0], self.item_ends[:-1]))
-        counted = self.lines["tokens"] > 1
-        counted[starts] |= ~np.logical_or.reduceat(counted, starts)  # A blank document is one empty sentence.
+        counted = counted_lines(self.lines["tokens"], starts)
         items = np.empty(len(starts), self.lines.dtype)
         for name in self.lines.dtype.names or ():
             items[name] = np.add.reduceat(np.where(counted, self.lines[name], 0), starts)
         return items
+
+
+def counted_lines(tokens: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Which lines count in the documents that begin at `starts`, given each line's number of tokens."""
+    counted = tokens > 1
+    counted[starts] |= ~np.logical_or.reduceat(counted, starts)  # A blank document is one empty sentence.
+    return counted
 
 
 class Notices:
@@ -104,17 +115,13 @@ class TextScorer:
         self._notices = Notices(data)
         self.kernel = Scorer(self.view, self._index, self._notices.unknown_words)
 
-    def _scan(self, block: Block) -> tuple[Any, ...]:
-        lines = block.lines(self.data.tokenizer)
-        try:
-            return lines, *self._index.scan(lines.text)
-        except WordTooLong:
-            raise block.long_word_fault() from None
+    def scan(self, block: Block, lines: Lines | None = None) -> Scanned:
+        return block.scan(self.data.tokenizer, self._index, lines)
 
-    def score_block(self, block: Block) -> ScoredBlock:
-        lines, ids, line_ends, unusual = self._scan(block)
+    def score_block(self, block: Block, lines: Lines | None = None) -> ScoredBlock:
+        ids, line_ends, unusual, item_ends = self.scan(block, lines)
         totals, misplaced = self.kernel.score_lines(ids, line_ends)
-        return ScoredBlock(totals, lines.item_ends, len(block.data), misplaced, unusual)
+        return ScoredBlock(totals, item_ends, len(block.data), misplaced, unusual)
 
     def cutting(self, size: int = _BLOCK_BYTES) -> Cutting:
         return Cutting(size, plain_words=self.data.tokenizer.name == "whitespace")
@@ -139,7 +146,8 @@ class TextScorer:
     def words_and_ids(self, sentence: Sentence) -> tuple[list[bytes], np.ndarray, np.ndarray]:
         """A sentence's tokens, their ids, and the number of them up to the end of each of its lines."""
         block = next(sentence_blocks([sentence], _BLOCK_BYTES, training=False))
-        lines, ids, line_ends, unusual = self._scan(block)
+        lines = block.lines(self.data.tokenizer)
+        ids, line_ends, unusual, _ = self.scan(block, lines)
         self._notices.unknown_words(unusual)
         return lines.text.split(), ids, line_ends
 
@@ -202,7 +210,7 @@ def evaluate(blocks: Iterator[ScoredBlock], source: str) -> Evaluation:
     return Evaluation(
         sentences=sentences,
         logprob=logprob,
-        cross_entropy=-logprob * math.log2(10) / tokens,
+        cross_entropy=-logprob * BITS_PER_DIGIT / tokens,
         perplexity=perplexity(logprob, tokens),
         perplexity_excluding_oovs=perplexity(sums["known_logprob"], tokens - totals["oovs"]),
         **totals,

@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import count_line_ends, frame_sentences, lines_before, pack_lines
-from statnlp._core.words import WordSet, WordTooLong
+from statnlp._core.lines import count_line_ends, frame_sentences, lines_before
+from statnlp._core.records import Records, read_records
+from statnlp._core.words import WordIndex, WordSet, WordTooLong
 from statnlp.errors import InputError
 from statnlp.text._tokenizer import Tokenizer
 from statnlp.text._vocabulary import MARKERS
@@ -24,6 +26,15 @@ class Lines(NamedTuple):
     item_ends: np.ndarray | None  # the lines up to the end of each document; None if each line is one
 
 
+class Scanned(NamedTuple):
+    """Lines as the ids of a model's words."""
+
+    ids: np.ndarray
+    line_ends: np.ndarray  # the words up to the end of each line
+    unusual: bytes  # the unknown words that are not ASCII
+    item_ends: np.ndarray | None
+
+
 class Encoded(NamedTuple):
     words: np.ndarray  # the text of `Words`: the block's distinct words, the markers first
     tokens: np.ndarray  # its sentences with their markers, as positions in `words`
@@ -37,26 +48,56 @@ class Block:
     first_line: int = 1  # or the number of the first item
     errors: str = "strict"
     field: str | None = None  # set if the lines are JSON records
-    item_bytes: np.ndarray | None = None  # for items in memory, the position at which each ends
+    item_bytes: np.ndarray | None = (
+        None  # for items in memory or rows of a table, the position at which each ends
+    )
     tokenized: bool = False
     starts_line: bool = True
     ends_line: bool = True
+
+    is_text = True  # False where `scan` and `encode` have no need of `lines`
 
     def load(self) -> "Block":
         """The block itself. Workers are sent references to blocks, which have this method too."""
         return self
 
     def lines(self, tokenizer: Tokenizer) -> Lines:
-        text, item_bytes = self.checked(), self.item_bytes
         if self.field is not None:
-            documents = self._documents(text)
-            text, item_bytes = pack_lines(documents, 0, 2**62)
-        item_ends = None
-        if item_bytes is not None and count_line_ends(text) != len(item_bytes):
-            item_ends = lines_before(text, item_bytes)
+            return record_lines(self.records()[1], tokenizer)
+        text, item_ends = self.checked(), _item_ends(self.data, self.item_bytes)
         if self.tokenized:
             return Lines(tokenizer.respell_unk(text), item_ends)
         return Lines(tokenizer.rewrite(text, self.starts_line), item_ends)
+
+    def records(self, skip_malformed: bool = False, reserved: Sequence[bytes] = ()) -> tuple[bytes, Records]:
+        """The data as JSON Lines, and what it holds. `reserved` lists keys to look out for."""
+        text = self.checked() if self.errors == "replace" else self.data
+        field = (self.field or "").encode(errors="surrogatepass")
+        records = read_records(text, field, reserved, self.errors == "replace")
+        if records.malformed and not skip_malformed:
+            raise self.record_fault(text, records)
+        return text, records
+
+    def record_fault(self, text: bytes, records: Records) -> InputError:
+        """What is wrong with the first malformed record, which Python's parser is better at saying."""
+        lines_above, start, end = records.first_malformed
+        try:
+            line = Block(text[start:end], self.source, self.first_line + lines_above).checked()
+        except InputError as error:
+            return error
+        try:
+            field_text(parse_record(line), self.field or "", self.errors, has_escapes=True)
+        except InputError as error:
+            return self.line_fault(lines_above, str(error))
+        return self.line_fault(lines_above, "the record is malformed")
+
+    def scan(self, tokenizer: Tokenizer, index: WordIndex, lines: Lines | None = None) -> Scanned:
+        """The block as text to score. Give its `lines` if they are at hand."""
+        lines = lines or self.lines(tokenizer)
+        try:
+            return Scanned(*index.scan(lines.text), lines.item_ends)
+        except WordTooLong:
+            raise self.long_word_fault() from None
 
     def encode(self, tokenizer: Tokenizer) -> Encoded:
         """The block as training text."""
@@ -90,31 +131,27 @@ class Block:
         """An error about the byte at `position` of the data."""
         if self.item_bytes is not None:
             item = self.first_line + int(self.item_bytes.searchsorted(position, "right"))
-            return InputError(f"sentence {item}: {problem}")
-        return self._line_fault(count_line_ends(self.data[:position]), problem)
+            return InputError(f"{self.source + ', row' if self.source else 'sentence'} {item}: {problem}")
+        return self.line_fault(count_line_ends(self.data[:position]), problem)
 
     def long_word_fault(self) -> InputError:
         long_run = re.search(rb"(?<!\S)\S{%d}" % (MAX_WORD_BYTES // 3), self.data)
         problem = "a word is longer than the limit of 1 MiB; split it, or choose another --tokenizer"
         return self.fault(long_run.start() if long_run else 0, problem)
 
-    def _line_fault(self, lines_above: int, problem: str) -> InputError:
+    def line_fault(self, lines_above: int, problem: str) -> InputError:
         return InputError(f"{self.source}, line {self.first_line + lines_above}: {problem}")
 
-    def _documents(self, text: bytes) -> list[str]:
-        documents = []
-        for number, line in enumerate(text.splitlines()):
-            if line.strip():
-                try:
-                    documents.append(record_text(line, self.field or "", self.errors))
-                except InputError as error:
-                    raise self._line_fault(number, str(error)) from None
-        return documents
+
+def record_lines(records: Records, tokenizer: Tokenizer) -> Lines:
+    item_bytes = np.ascontiguousarray(records.places["text_end"])
+    return Lines(tokenizer.rewrite(records.documents), _item_ends(records.documents, item_bytes))
 
 
-def record_text(line: bytes, field: str, errors: str) -> str:
-    """The text in one JSON record."""
-    return field_text(parse_record(line), field, errors, b"\\u" in line)
+def _item_ends(text: bytes, item_bytes: np.ndarray | None) -> np.ndarray | None:
+    if item_bytes is None or count_line_ends(text) == len(item_bytes):
+        return None
+    return lines_before(text, item_bytes)
 
 
 def parse_record(line: bytes) -> dict[str, Any]:

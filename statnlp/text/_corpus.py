@@ -11,10 +11,11 @@ from statnlp.errors import OptionError, _file_error
 from statnlp.storage._streams import COMPRESSED_SUFFIXES, PathLike, display_name
 from statnlp.text._blocks import Block
 from statnlp.text._files import Cutting, content_suffix, file_blocks
+from statnlp.text._parquet import Rows, is_parquet, parquet_rows
 from statnlp.text._sentences import sentence_blocks
 from statnlp.text._tokenizer import Tokenizer
 
-_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 class Corpus:
@@ -22,7 +23,7 @@ class Corpus:
 
     `encoding` is any Python codec. `errors="replace"` goes on past bytes that it cannot decode, and past NUL.
     Files are JSON Lines if they are named .jsonl, .ndjson or .json or if `field` is given; `field`, by default
-    "text", holds each record's document.
+    "text", holds each record's document. In a Parquet file it names the column.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Corpus:
             except OSError as error:
                 raise _file_error(error, f"cannot read {os.fspath(path)[:200]}") from None
             is_plain = status and stat.S_ISREG(status.st_mode) and not str(path).endswith(COMPRESSED_SUFFIXES)
-            sizes.append(status.st_size if status and is_plain else None)
+            sizes.append(status.st_size if status and is_plain and not is_parquet(path) else None)
         return None if None in sizes else sum(filter(None, sizes))
 
     def _warns_of_lookalikes(self, tokenizer: Tokenizer) -> bool:
@@ -66,11 +67,19 @@ class Corpus:
         )
 
     def _field_of(self, path: PathLike) -> str | None:
-        return "text" if self._field is None and content_suffix(path) in _JSON_SUFFIXES else self._field
+        return "text" if self._field is None and content_suffix(path) in JSON_SUFFIXES else self._field
 
     def _blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
         for path in self._paths:
-            yield from file_blocks(path, cutting, self._encoding, self._errors, self._field_of(path))
+            if is_parquet(path):
+                yield from (rows.block()[0] for rows in self._rows(path, cutting.size, all_columns=False))
+            else:
+                yield from file_blocks(path, cutting, self._encoding, self._errors, self._field_of(path))
+
+    def _rows(self, path: PathLike, size: int, all_columns: bool) -> Iterator[Rows]:
+        return parquet_rows(
+            path, "text" if self._field is None else self._field, self._errors, size, all_columns
+        )
 
 
 class _Sentences(Corpus):

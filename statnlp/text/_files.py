@@ -15,6 +15,7 @@ from statnlp.text._blocks import ENCODING_REMEDY, MAX_WORD_BYTES, Block
 
 # A gap between two words of a line, neither of them a sentence marker.
 _INNER_GAP = re.compile(rb"(?<=[^\s\0])(?<![sS]>)[ \t]+(?=[^\s\0<]|<[^\s/sS])")
+PARQUET_START = b"PAR1\x15"  # The magic number, and the first byte of a page or of the footer.
 _BOM = codecs.BOM_UTF8
 
 
@@ -48,6 +49,8 @@ def file_blocks(
     with open_input(path) as stream:
         if stream.peek(len(MAGIC)).startswith(MAGIC):
             raise InputError(f"{name} is a statnlp binary file, where text is needed")
+        if stream.peek(len(PARQUET_START)).startswith(PARQUET_START):
+            raise InputError(f"{name} is Parquet, which is read only from an uncompressed file, not a stream")
         for data in _utf8_reads(stream, name, cutting.size, encoding, errors):
             cut, ends_line = cut_point(data, cutting.within_lines and field is None)
             if cut:

@@ -1,0 +1,167 @@
+"""`score_files`: streaming files through a model, to score and filter their documents."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, BinaryIO
+
+from statnlp._parallel import map_in_order
+from statnlp._progress import Progress
+from statnlp.errors import InputError, OptionError, _warn
+from statnlp.lm._document_scores import DIFFERENCE, check_comparable
+from statnlp.lm._model import Model
+from statnlp.lm._parquet_output import parquet_writer, scored_schema
+from statnlp.lm._score_rows import Request, Written, write_piece
+from statnlp.lm._scoring import Notices
+from statnlp.storage._output import Output
+from statnlp.storage._streams import PathLike, display_name
+from statnlp.text._corpus import JSON_SUFFIXES, Corpus, as_corpus
+from statnlp.text._files import Cutting, content_suffix
+from statnlp.text._parquet import PARQUET_SUFFIXES, is_parquet
+
+LINES, JSON_LINES, PARQUET = "plain text", "JSON Lines", "Parquet"
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    """How many lines or documents `score_files` scored and kept, and how many malformed ones it skipped."""
+
+    documents: int
+    kept: int
+    skipped: int
+
+
+def score_files(
+    model: Model,
+    files: PathLike | Corpus | Sequence[os.PathLike[str]],
+    *,
+    out: PathLike | BinaryIO = "-",
+    minus: Model | None = None,
+    min_perplexity: float | None = None,
+    max_perplexity: float | None = None,
+    max_difference: float | None = None,
+    tokens: bool = False,
+    json: bool = False,
+    prefix: str = "",
+    skip_malformed: bool = False,
+    threads: int | None = None,
+    progress: bool = False,
+) -> ScoreSummary:
+    """Score each line or record of some files and write the results in order, in constant memory.
+
+    A record of JSON Lines or Parquet keeps its fields and gains those of `Model.score_documents`. A plain line
+    becomes a tab-separated row of the same figures or, where a threshold is given, stays as it is.
+
+    out: a path, "-" or a binary stream. A suffix such as .gz compresses, and .parquet gives Parquet.
+    minus: a second model, for the cross-entropy difference of Moore-Lewis selection.
+    min_perplexity, max_perplexity, max_difference: keep only the documents within these limits.
+    tokens: write a row for each token instead: its line, word, surprisal, order, oov and logprob.
+    json: write JSON Lines in place of plain lines or tab-separated rows. So does an `out` named .jsonl.
+    prefix: goes before the names of the new fields.
+    skip_malformed: leave out records that cannot be read, with one warning that counts them.
+    """
+    if not isinstance(model, Model):
+        raise OptionError(f"model must be a Model, as statnlp.load gives, not {type(model).__name__}")
+    corpus = as_corpus(files)
+    size, kind = corpus._size(), kind_of(corpus)
+    check_comparable(model, minus)
+    limits = _limits(min_perplexity, max_perplexity, max_difference, minus)
+    if tokens and (limits or minus is not None):
+        raise OptionError("--tokens shows every token under one model; leave out --minus and the thresholds")
+    if not isinstance(prefix, str) or not prefix.isprintable():
+        raise OptionError(f"prefix must be printable text, not {prefix!r}")
+    suffix = content_suffix(out) if isinstance(out, str | os.PathLike) else ""
+    if suffix in PARQUET_SUFFIXES and (kind != PARQUET or tokens or json):
+        raise OptionError(
+            "Parquet is written only from Parquet, and without --tokens or --json; name --out .jsonl instead"
+        )
+    request = Request(
+        minus=minus,
+        limits=limits,
+        prefix=prefix,
+        skip_malformed=skip_malformed,
+        tokens=tokens,
+        as_json=json or suffix in JSON_SUFFIXES,
+        as_parquet=suffix in PARQUET_SUFFIXES,
+        names_files=len(corpus._paths) > 1,
+        for_spreadsheet=suffix in (".tsv", ".csv") and not json,
+    )
+    schema = scored_schema(corpus._paths, request) if kind == PARQUET and not tokens else None
+    with ExitStack() as stack:
+        output: Any = stack.enter_context(Output(out)) if isinstance(out, str | os.PathLike) else out
+        write = output.write
+        if request.as_parquet:
+            write = stack.enter_context(parquet_writer(output, schema, like=corpus._paths[0]))
+        advance = stack.enter_context(Progress(progress).stage("Scoring", size))
+        jobs = ((piece, model, request) for piece in _pieces(corpus, model._scorer.cutting(), kind, tokens))
+        results = map_in_order(write_piece, jobs, threads)
+        stack.callback(results.close)
+        return _deliver(results, write, advance, Notices(model._data, corpus._name))
+
+
+def kind_of(corpus: Corpus) -> str:
+    """What all the files hold."""
+    kinds = {
+        PARQUET if is_parquet(path) else LINES if corpus._field_of(path) is None else JSON_LINES: path
+        for path in corpus._paths
+    }
+    if not kinds:
+        raise OptionError(
+            "score_files takes a path, a list of pathlib.Path or a Corpus of files; "
+            "for documents in memory use Model.score_documents"
+        )
+    if len(kinds) > 1:
+        found = " and ".join(f"{display_name(path)} is {kind}" for kind, path in kinds.items())
+        raise OptionError(f"{found}, which cannot share one output; score each kind on its own")
+    return next(iter(kinds))
+
+
+def _limits(
+    lowest: float | None, highest: float | None, difference: float | None, minus: Model | None
+) -> tuple[tuple[str, float, float], ...]:
+    given = {"min_perplexity": lowest, "max_perplexity": highest, "max_difference": difference}
+    for name, value in given.items():
+        if value is not None and (not isinstance(value, Real) or math.isnan(value)):
+            raise OptionError(f"{name} must be a number, not {value!r}")
+    limits = []
+    if lowest is not None or highest is not None:
+        low, high = -math.inf if lowest is None else lowest, math.inf if highest is None else highest
+        if low > high:
+            raise OptionError(f"no perplexity is at least {low:g} and at most {high:g}; swap the two limits")
+        limits.append(("perplexity", low, high))
+    if difference is not None:
+        if minus is None:
+            raise OptionError("--max-difference compares two models; name the second with --minus (minus=)")
+        limits.append((DIFFERENCE, -math.inf, difference))
+    return tuple(limits)
+
+
+def _pieces(corpus: Corpus, cutting: Cutting, kind: str, tokens: bool) -> Iterator[Any]:
+    if kind != PARQUET:
+        return corpus._blocks(cutting)
+    return (rows for path in corpus._paths for rows in corpus._rows(path, cutting.size, not tokens))
+
+
+def _deliver(
+    results: Iterator[Written],
+    write: Callable[[Any], Any],
+    advance: Callable[[float], None],
+    notices: Notices,
+) -> ScoreSummary:
+    documents = kept = skipped = 0
+    first_fault = None
+    for written in results:
+        notices.markers(written.misplaced)
+        notices.unknown_words(written.unusual)
+        write(written.content)
+        advance(written.size)
+        documents, kept = documents + written.documents, kept + written.kept
+        skipped, first_fault = skipped + written.skipped, first_fault or written.first_fault
+    if skipped and not documents:
+        raise InputError(f"no record can be read: {first_fault}")
+    if skipped:
+        _warn(f"skipped {skipped:,} malformed record{'s' * (skipped > 1)}, the first at {first_fault}")
+    return ScoreSummary(documents, kept, skipped)

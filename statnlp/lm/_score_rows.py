@@ -1,0 +1,212 @@
+"""Scoring one piece of a file and writing its rows: the task that `score_files` gives to threads or workers."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp._core.lines import frame_sentences
+from statnlp._core.rows import Texts, format_rows
+from statnlp.errors import InputError
+from statnlp.lm._document_scores import block_scores, score_dtype
+from statnlp.lm._model import Model
+from statnlp.lm._scoring import BITS_PER_DIGIT, counted_lines
+from statnlp.text._blocks import Block, Lines, record_lines
+from statnlp.text._parquet import Rows
+from statnlp.text._vocabulary import BOS, EOS, UNK
+
+_FORMULA = re.compile(rb"\t(?=[=+@-][^\t]*\w[^\t]*\t\d)")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to compute, keep and write."""
+
+    minus: Model | None
+    limits: tuple[tuple[str, float, float], ...]  # a figure's name, and its lowest and highest values to keep
+    prefix: str
+    skip_malformed: bool
+    tokens: bool
+    as_json: bool
+    as_parquet: bool
+    names_files: bool
+    for_spreadsheet: bool
+
+    @property
+    def added_names(self) -> list[str]:
+        return [self.prefix + name for name in score_dtype(self.minus).names or ()]
+
+    def passing(self, scores: np.ndarray) -> np.ndarray:
+        kept = np.ones(len(scores), bool)
+        for name, low, high in self.limits:
+            kept &= (low <= scores[name]) & (scores[name] <= high)
+        return kept
+
+
+class Written(NamedTuple):
+    content: Any  # bytes, or a pyarrow.RecordBatch for a Parquet file
+    documents: int
+    kept: int
+    size: int  # of the input
+    misplaced: int
+    unusual: bytes
+    skipped: int = 0
+    first_fault: InputError | None = None
+
+
+def write_piece(piece: Any, model: Model, request: Request) -> Written:
+    if isinstance(piece, Rows):
+        return _write_parquet_rows(piece, model, request)
+    block = piece.load()
+    return (_write_lines if block.field is None else _write_records)(block, model, request)
+
+
+def clash_problem(name: str) -> str:
+    return f"there is a field {name!r} already; give the new fields other names with --prefix (prefix=)"
+
+
+def _write_lines(block: Block, model: Model, request: Request) -> Written:
+    if request.tokens:
+        return _write_tokens(block, block.lines(model._data.tokenizer), None, model, request)
+    scores, scored = block_scores(block, model, request.minus)
+    kept = request.passing(scores)
+    columns: dict[str, Any] = _named(scores[kept], request)
+    if request.as_json or request.limits:
+        text = block.checked() if block.errors == "replace" else block.data
+        starts, ends = _line_spans(text)
+        lines = {"text": Texts(text, starts[kept], ends[kept], quoted=request.as_json)}
+        columns = lines | columns if request.as_json else lines
+    content = _table(columns, request.as_json)
+    return Written(content, len(kept), int(kept.sum()), scored.size, scored.misplaced, scored.unusual)
+
+
+def _write_records(block: Block, model: Model, request: Request) -> Written:
+    reserved = [] if request.tokens else [name.encode() for name in request.added_names]
+    text, records = block.records(request.skip_malformed, reserved)
+    if records.first_reserved:
+        raise block.line_fault(records.first_reserved[0], clash_problem(records.first_reserved[1].decode()))
+    lines = record_lines(records, model._data.tokenizer)
+    if request.tokens:
+        written = _write_tokens(block, lines, records.places["line"], model, request)
+    else:
+        scores, scored = block_scores(block, model, request.minus, lines)
+        kept = request.passing(scores)
+        places = records.places[kept]
+        added = [(b", %b: " % _key(name), cells) for name, cells in _named(scores[kept], request).items()]
+        content = format_rows([(b"", Texts(text, places["start"], places["brace"])), *added], b"}\n", True)
+        written = Written(content, len(kept), len(places), scored.size, scored.misplaced, scored.unusual)
+    fault = block.record_fault(text, records) if records.malformed else None
+    return written._replace(skipped=records.malformed, first_fault=fault)
+
+
+def _write_parquet_rows(rows: Rows, model: Model, request: Request) -> Written:
+    block, sound, fault = rows.block(request.skip_malformed)
+    if request.tokens:
+        numbers = np.full(len(rows.batch), -1)
+        numbers[sound] = sound
+        written = _write_tokens(block, block.lines(model._data.tokenizer), numbers, model, request)
+    else:
+        scores, scored = block_scores(block, model, request.minus)
+        kept = sound[request.passing(scores[sound])]
+        batch = rows.batch if len(kept) == len(rows.batch) else rows.batch.take(kept)
+        for name, cells in _named(scores[kept], request).items():
+            batch = batch.append_column(name, np.ascontiguousarray(cells))
+        content = batch if request.as_parquet else _batch_as_json(batch)
+        written = Written(content, len(sound), len(kept), scored.size, scored.misplaced, scored.unusual)
+    return written._replace(skipped=len(rows.batch) - len(sound), first_fault=fault)
+
+
+def _batch_as_json(batch: Any) -> bytes:
+    lines = []
+    for record in batch.to_pylist():
+        try:
+            line = json.dumps(record, ensure_ascii=False, allow_nan=False, default=_as_text)
+        except ValueError:  # JSON has no NaN or infinity.
+            finite = json.loads(json.dumps(record, default=_as_text), parse_constant=lambda _: None)
+            line = json.dumps(finite, ensure_ascii=False)
+        lines.append(line + "\n")
+    return "".join(lines).encode()
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _write_tokens(
+    block: Block, lines: Lines, numbers: np.ndarray | None, model: Model, request: Request
+) -> Written:
+    """A row for each token. `numbers` has each item's place in the block, or -1 to leave it out."""
+    ids, line_ends, unusual, item_ends = model._scorer.scan(block, lines)
+    tokens, misplaced = frame_sentences(ids, line_ends, True)
+    logprobs, orders = model._scorer.view.score(tokens)
+    line_tokens = np.diff(np.flatnonzero(tokens == EOS), prepend=-1) - 1
+    item_ends = np.arange(1, len(line_ends) + 1) if item_ends is None else item_ends
+    item_lines = np.diff(item_ends, prepend=0)
+    numbers = np.arange(len(item_ends)) if numbers is None else numbers
+    line_numbers = np.repeat(numbers, item_lines)
+    is_shown = np.repeat(
+        counted_lines(line_tokens, item_ends - item_lines) & (line_numbers >= 0), line_tokens
+    )
+    shown = np.flatnonzero(tokens != BOS)[is_shown]
+    spans = _token_spans(lines.text, ids, line_ends, tokens[tokens != BOS])[is_shown]
+    columns: dict[str, Any] = {
+        "line": np.repeat(line_numbers, line_tokens)[is_shown] + block.first_line,
+        "word": Texts(lines.text + b"</s>", spans[:, 0], spans[:, 1], quoted=request.as_json),
+        "surprisal": -logprobs[shown] * BITS_PER_DIGIT,
+        "order": orders[shown],
+        "oov": tokens[shown] == UNK,
+        "logprob": logprobs[shown],
+    }
+    if request.names_files:
+        name, zeros = block.source.encode(errors="replace"), np.zeros(len(shown), np.int64)
+        columns["file"] = Texts(name, zeros, zeros + len(name), quoted=request.as_json)
+    content = _table(columns, request.as_json)
+    if request.for_spreadsheet:
+        content = _FORMULA.sub(b"\t'", content)
+    documents = int((numbers >= 0).sum())
+    return Written(content, documents, documents, len(block.data), misplaced, unusual)
+
+
+def _token_spans(text: bytes, ids: np.ndarray, line_ends: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Where each predicted token is spelled in `text` followed by "</s>"."""
+    codes = np.frombuffer(text, np.uint8)
+    in_word = (codes != ord(" ")) & (codes - np.uint8(ord("\t")) > ord("\r") - ord("\t"))
+    words = np.flatnonzero(np.diff(in_word, prepend=False, append=False)).reshape(-1, 2)
+    is_filled = np.diff(line_ends, prepend=0) > 0
+    firsts, lasts = np.concatenate(([0], line_ends))[:-1][is_filled], line_ends[is_filled] - 1
+    own_markers = np.concatenate((firsts[ids[firsts] == BOS], lasts[ids[lasts] == EOS]))
+    spans = np.full((len(predicted), 2), (len(text), len(text) + len(b"</s>")))
+    spans[predicted != EOS] = np.delete(words, own_markers, axis=0)
+    return spans
+
+
+def _line_spans(text: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Where each line starts, and where its ending does."""
+    codes = np.frombuffer(text if text.endswith((b"\n", b"\r")) or not text else text + b"\n", np.uint8)
+    breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+    starts = np.concatenate(([0], breaks + 1))[:-1]
+    ends_crlf = (codes[breaks] == ord("\n")) & (codes[breaks - 1] == ord("\r")) & (breaks > 0)
+    return starts[~ends_crlf], breaks[~ends_crlf]
+
+
+def _named(scores: np.ndarray, request: Request) -> dict[str, np.ndarray]:
+    return {request.prefix + name: scores[name] for name in scores.dtype.names or ()}
+
+
+def _key(name: str) -> bytes:
+    return json.dumps(name).encode()
+
+
+def _table(columns: dict[str, Any], as_json: bool) -> bytes:
+    """Tab-separated rows, or one JSON object a row."""
+    if as_json:
+        labels = [b"%b%b: " % (b", " if at else b"{", _key(name)) for at, name in enumerate(columns)]
+    else:
+        labels = [b"\t" if at else b"" for at in range(len(columns))]
+    return format_rows(
+        list(zip(labels, columns.values(), strict=True)), b"}\n" if as_json else b"\n", as_json
+    )
