@@ -37,6 +37,7 @@ inline double power(double log, double rate) {
 
 // The n-grams after one history. Each gives its word's probability, unless a longer history has that word too.
 struct Successors {
+    const Level* level;
     const uint32_t* words;  // null for the unigrams, whose position is their word
     const float* logprob;
     uint64_t first, size;
@@ -46,9 +47,12 @@ struct Successors {
 
     // The position of a word, or `size`. Not for the unigrams.
     size_t find(uint32_t word) const {
-        size_t at = 0;
-        for (size_t left = size; left > 1; left -= left / 2) at += words[at + left / 2] <= word ? left / 2 : 0;
-        return size && words[at] == word ? at : size;
+        Search search{first, first + size};
+        if (!size || search.tier() >= level->tier_count) return size;
+        for (int tier = search.tier(); tier; --tier) search.narrow<PortableCompare>(*level, tier, word);
+        for (uint64_t node = search.first; node < search.last; ++node)
+            if (words[node - first] == word) return node - first;
+        return size;
     }
 };
 
@@ -60,29 +64,37 @@ struct Context {
 
     void reset(const Trie& model, size_t word_count) {
         trie = &model, count = 1;
-        after[0] = {nullptr, model.levels[0].logprob, 0, word_count, 0};
+        after[0] = {nullptr, nullptr, model.levels[0].logprob, 0, word_count, 0};
     }
 
     // Appends a word, which must be in the vocabulary.
     void push(uint32_t word) {
-        uint64_t nodes[MAX_ORDER] = {word};
+        uint64_t nodes[MAX_ORDER];
+        nodes[0] = word;
         const int most = std::min(word == BOS ? 1 : count, trie->order - 1);
         int length = std::min(1, most);
         for (; length < most; ++length) {
             const size_t at = after[length].find(word);
             if (at == after[length].size) break;
             nodes[length] = after[length].first + at;
+            prefetch(trie->levels[length].backoff + nodes[length]);
+            prefetch(trie->levels[length + 1].offsets.address(nodes[length]));
         }
         double backoff = 0;
         for (int depth = length; depth; --depth) {
             const Level& level = trie->levels[depth];
             uint64_t first = 0, last = 0;
             if (nodes[depth - 1] < level.histories()) level.children(nodes[depth - 1], first, last);
-            after[depth] = {level.tiers[0] + first, level.logprob + first, first, last - first, backoff};
+            after[depth] = {&level, level.tiers[0] + first, level.logprob + first, first, last - first, backoff};
             prefetch(after[depth].words), prefetch(after[depth].logprob);
             backoff += stored_log(trie->levels[depth - 1].backoff[nodes[depth - 1]]);
         }
         after[0].backoff = backoff, count = length + 1;
+    }
+
+    // Whether a longer history has the word too. The trie holds every suffix, so only the next one is asked.
+    bool overrides(int depth, uint32_t word) const {
+        return depth + 1 < count && after[depth + 1].find(word) < after[depth + 1].size;
     }
 
     void extend(const uint32_t* words, size_t size) {

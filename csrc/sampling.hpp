@@ -1,6 +1,7 @@
 // Drawing the next word exactly, from a back-off model that need not be normalised.
 #pragma once
-#include <unordered_map>
+#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "next_words.hpp"
@@ -21,14 +22,6 @@ struct Random {
     double uniform() { return (next() >> 11) * 0x1p-53; }
 };
 
-// The weight in which `target` falls when they are laid end to end, or `count` if none is above zero.
-inline size_t pick(const double* weights, size_t count, double target) {
-    size_t chosen = count;
-    for (size_t i = 0; i < count && target >= 0; target -= weights[i++])
-        if (weights[i] > 0) chosen = i;
-    return chosen;
-}
-
 // `count` is a multiple of 4.
 inline double sum_of(const double* values, size_t count) {
     double sums[4] = {};
@@ -36,6 +29,55 @@ inline double sum_of(const double* values, size_t count) {
         for (int lane = 0; lane < 4; ++lane) sums[lane] += values[i + lane];
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
+
+// The weight in which `target` falls when they are laid end to end, or `count` if none is above zero.
+inline size_t pick(const double* weights, size_t count, double target) {
+    constexpr size_t stride = 64;
+    size_t first = 0, chosen = count;
+    for (double sum; first + stride < count && (sum = sum_of(weights + first, stride)) <= target; first += stride) target -= sum;
+    for (size_t i = first; i < count && target >= 0; target -= weights[i++])
+        if (weights[i] > 0) chosen = i;
+    while (chosen == count && first)  // Rounding took the target past the last weight.
+        if (weights[--first] > 0) chosen = first;
+    return chosen;
+}
+
+// A value for each history that has been met.
+template <class Value>
+class HistoryCache {
+  public:
+    void clear() { slots = std::vector<Slot>(64), used = 0; }
+    void prefetch_for(const Successors& next, int depth) const { prefetch(&slots[home(key_of(next, depth))]); }
+
+    template <class Make>
+    Value get(const Successors& next, int depth, Make make) {
+        const uint64_t key = key_of(next, depth);
+        Slot& slot = slot_of(key);
+        if (slot.key) return slot.value;
+        const Value value = make();
+        slot = {key, value};
+        if (2 * ++used > slots.size())
+            for (const Slot& old : std::exchange(slots, std::vector<Slot>(2 * slots.size())))
+                if (old.key) slot_of(old.key) = old;
+        return value;
+    }
+
+  private:
+    struct Slot {
+        uint64_t key;
+        Value value;
+    };
+    std::vector<Slot> slots = std::vector<Slot>(64);
+    size_t used = 0;
+
+    static uint64_t key_of(const Successors& next, int depth) { return next.first * MAX_ORDER + depth + 1; }
+    size_t home(uint64_t key) const { return home_slot(key * 0x9e3779b97f4a7c15, slots.size()); }
+    Slot& slot_of(uint64_t key) {
+        size_t at = home(key);
+        while (slots[at].key && slots[at].key != key) at = (at + 1) & (slots.size() - 1);
+        return slots[at];
+    }
+};
 
 // A word's weight is its probability to the power 1 / temperature. Draws do not depend on what is cached.
 class Sampler {
@@ -73,7 +115,9 @@ class Sampler {
     double rate = 0, most_mass = 1;
     uint64_t most_words = 0;
     bool allows_unk = false;
-    std::unordered_map<uint64_t, Table> tables;
+    HistoryCache<Table> tables;
+    HistoryCache<size_t> ranking_starts;
+    std::vector<uint32_t> rankings;  // for each history, its successors' positions from the likeliest down
     std::vector<double> running_totals, logs, weights;
     std::vector<Candidate> best;
 
@@ -92,26 +136,17 @@ class Sampler {
 
     // For a history with a single block, this also fills in `block`.
     template <class L>
-    Table table_of(const Successors& next, int depth, double* block) {
-        const uint64_t key = next.first * MAX_ORDER + depth;
-        const bool is_wide = next.size > BLOCK;
-        if (is_wide)
-            if (auto found = tables.find(key); found != tables.end() && covers(found->second, next)) return found->second;
+    Table table_of(const Successors& next, double* block) {
         float peak = -99;
         for (size_t at = 0; at < next.size; ++at)
-            if (at > BOS || !is_banned(next.word(at))) peak = std::max(peak, next.logprob[at]);
+            if (next.logprob[at] > peak && (at > BOS || !is_banned(next.word(at)))) peak = next.logprob[at];
         Table table{peak, 0, running_totals.size()};
         for (size_t first = 0; first < next.size; first += BLOCK) {
             table.total += weigh_block<L>(next, first, peak, block);
-            if (is_wide) running_totals.push_back(table.total);
+            if (next.size > BLOCK) running_totals.push_back(table.total);
         }
-        return is_wide ? tables[key] = table : table;
+        return table;
     }
-
-    static size_t blocks_of(const Successors& next) { return (next.size + BLOCK - 1) / BLOCK; }
-
-    // In a damaged file, two histories of different sizes may start at the same n-gram.
-    bool covers(const Table& table, const Successors& next) const { return table.start + blocks_of(next) <= running_totals.size(); }
 
     // Proposes an n-gram of any order by its weight, and rejects it if a longer one overrides it. What remains is
     // the model's distribution. It gives up at about the cost of weighing every word, which is just as exact.
@@ -120,9 +155,12 @@ class Sampler {
         Table table[MAX_ORDER];
         double blocks[MAX_ORDER][BLOCK], masses[MAX_ORDER + widest_lanes], highest = -INFINITY, total = 0;
         const int count = context.count;
+        for (int depth = 1; depth < count; ++depth) tables.prefetch_for(context.after[depth], depth);
         for (int depth = 0; depth < count; ++depth) {
-            table[depth] = table_of<L>(context.after[depth], depth, blocks[depth]);
-            masses[depth] = table[depth].total > 0 ? table[depth].peak + context.after[depth].backoff : -INFINITY;
+            const Successors& next = context.after[depth];
+            auto make = [&] { return table_of<L>(next, blocks[depth]); };
+            table[depth] = next.size > BLOCK ? tables.get(next, depth, make) : make();
+            masses[depth] = table[depth].total > 0 ? table[depth].peak + next.backoff : -INFINITY;
             highest = std::max(highest, masses[depth]);
         }
         for (int depth = 0; depth < count; ++depth) masses[depth] = (masses[depth] - highest) * rate;
@@ -138,36 +176,54 @@ class Sampler {
             size_t first = 0;
             if (next.size > BLOCK) {
                 const double* totals = &running_totals[table[depth].start];
-                const size_t block = std::upper_bound(totals, totals + blocks_of(next) - 1, target) - totals;
+                // In a damaged file, histories of different sizes may share a table.
+                const size_t last = std::min<size_t>((next.size - 1) / BLOCK, running_totals.size() - table[depth].start);
+                for (size_t at = 0; at < std::min<size_t>(last, 64); at += 8) prefetch(totals + at);
+                const size_t block = std::upper_bound(totals, totals + last, target) - totals;
                 first = block * BLOCK, target -= block ? totals[block - 1] : 0;
+                if (depth) prefetch(next.words + first), prefetch(next.words + first + BLOCK - 1);
                 weigh_block<L>(next, first, table[depth].peak, blocks[depth]);
             }
             const size_t at = pick(blocks[depth], BLOCK, target);
             if (at == BLOCK) continue;
             const uint32_t word = next.word(first + at);
-            // The trie holds every suffix, so a word that any longer history has is in the next one.
-            const Successors* longer = &next + 1;
-            if (word < context.after[0].size && (depth + 1 == count || longer->find(word) == longer->size)) return word;
+            if (word < context.after[0].size && !context.overrides(depth, word)) return word;
         }
         return NO_WORD;
     }
 
-    // Leaves the `most_words` likeliest words in `best`, the likeliest first.
-    void keep_best(size_t word_count) {
+    size_t add_ranking(const Successors& next) {
+        const size_t start = rankings.size();
+        for (size_t at = 0; at < next.size; ++at) rankings.push_back(at);
+        std::sort(rankings.begin() + start, rankings.end(), [&](uint32_t a, uint32_t b) {
+            return Candidate{stored_log(next.logprob[a]), a} < Candidate{stored_log(next.logprob[b]), b};
+        });
+        return start;
+    }
+
+    // Leaves the `most_words` likeliest words in `best`, the likeliest first. It reads only the top of each ranking.
+    __attribute__((noinline)) void find_best(const Context& context) {
         best.clear();
-        double floor = -INFINITY;
-        auto trim = [&] {
-            std::nth_element(best.begin(), best.begin() + (most_words - 1), best.end());
-            best.resize(most_words), floor = best.back().log;
-        };
-        const double* values = logs.data();
-        for (size_t word = 0; word < word_count; ++word) {
-            if (__builtin_expect(!(values[word] > floor), 1)) continue;
-            best.push_back({values[word], uint32_t(word)});
-            if (best.size() > 2 * most_words + 16) trim();
+        for (int depth = context.count - 1; depth >= 0; --depth) {
+            const Successors& next = context.after[depth];
+            const bool is_ranked = next.size > BLOCK;
+            const size_t start = is_ranked ? ranking_starts.get(next, depth, [&] { return add_ranking(next); }) : 0;
+            for (size_t rank = 0; rank < next.size; ++rank) {
+                const size_t at = is_ranked ? rankings[std::min(start + rank, rankings.size() - 1)] : rank;
+                if (at >= next.size) break;  // Only in a damaged file.
+                const Candidate candidate{stored_log(next.logprob[at]) + next.backoff, next.word(at)};
+                const bool is_full = best.size() == most_words;
+                if (!(candidate.log > -INFINITY) || (is_full && !(candidate < best.front()))) {
+                    if (is_ranked) break;
+                    continue;
+                }
+                if (is_banned(candidate.word) || candidate.word >= context.after[0].size) continue;
+                if (context.overrides(depth, candidate.word)) continue;
+                if (is_full) std::pop_heap(best.begin(), best.end()), best.pop_back();
+                best.push_back(candidate), std::push_heap(best.begin(), best.end());
+            }
         }
-        if (best.size() > most_words) trim();
-        std::sort(best.begin(), best.end());
+        std::sort_heap(best.begin(), best.end());
     }
 
     template <class L>
@@ -175,12 +231,13 @@ class Sampler {
         size_t count = context.after[0].size;
         const bool is_cut = most_words < count;
         logs.resize(count + 4), weights.resize(count + 4);
-        context.logprobs(logs.data());
-        if (!allows_unk) logs[UNK] = -INFINITY;
         if (is_cut) {
-            keep_best(count);
+            find_best(context);
             count = best.size();
             for (size_t i = 0; i < count; ++i) logs[i] = best[i].log;
+        } else {
+            context.logprobs(logs.data());
+            if (!allows_unk) logs[UNK] = -INFINITY;
         }
         const size_t padded = (count + 3) / 4 * 4;
         double *log = logs.data(), *weight = weights.data(), peaks[4] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};

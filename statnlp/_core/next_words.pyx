@@ -82,7 +82,7 @@ cdef class Predictor:
 
 
 cdef class Sampler:
-    """It keeps running totals for the wide histories that it meets, so only one thread may use it at a time."""
+    """It keeps tables for the wide histories that it meets, so only one thread may use it at a time."""
 
     cdef TrieView model
     cdef WordIndex index
@@ -107,6 +107,7 @@ cdef class Sampler:
         cdef string text, opening_text = prompt
         cdef uint64_t length, draws = 0
         cdef uint32_t word
+        cdef vector[uint32_t] words
         opening.reset(self.model.trie, len(self.index.words))
         opening.extend(&start[0], start.shape[0])
         with nogil:
@@ -122,10 +123,14 @@ cdef class Sampler:
                     word = self.sampler.draw(context, random)
                     if word == EOS or word == NO_WORD:
                         break
+                    words.push_back(word)
+                    context.push(word)
+                # Spelling them afterwards lets the cache misses overlap.
+                for length in range(words.size()):
                     if length or not opening_text.empty():
                         text.push_back(b" ")
-                    _append_word(text, self.index.table.words, word)
-                    context.push(word)
+                    _append_word(text, self.index.table.words, words[length])
+                words.clear()
                 text.push_back(b"\n")
                 first += 1
         return <bytes>text, first

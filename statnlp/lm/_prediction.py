@@ -60,8 +60,9 @@ class NextWords:
     def predict(self, context: Sentence, top: int) -> list[Prediction]:
         top = min(whole_number("top", top, 1), self._size)
         row = self.distribution(context)
-        # Any `top` words bound the answer from below, and the maxima of that many pieces do so closely.
-        floor = np.maximum.reduceat(row, np.arange(top) * self._size // top).min()
+        # Any `top` words bound the answer from below, and the best of some pieces' maxima do so closely.
+        pieces = min(self._size, 16 * top)
+        floor = np.sort(np.maximum.reduceat(row, np.arange(pieces) * self._size // pieces))[-top]
         ids = np.flatnonzero(row >= floor if floor > 0 else row > 0)
         ids = ids[np.argsort(-row[ids], kind="stable")[:top]]
         return [
