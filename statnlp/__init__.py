@@ -7,12 +7,15 @@ from statnlp._version import __version__
 from statnlp.errors import StatNLPError, StatNLPWarning
 
 if TYPE_CHECKING:
+    from statnlp.lm._converting import convert
     from statnlp.lm._counting import count
     from statnlp.lm._counts import Counts
     from statnlp.lm._filtering import ScoreSummary, score_files
     from statnlp.lm._loading import load
+    from statnlp.lm._mixing import mix
     from statnlp.lm._model import Model
     from statnlp.lm._prediction import Prediction
+    from statnlp.lm._pruning import prune
     from statnlp.lm._scoring import Evaluation, TokenScore
     from statnlp.lm._training import train
     from statnlp.text._corpus import Corpus
@@ -28,8 +31,11 @@ __all__ = [
     "StatNLPWarning",
     "TokenScore",
     "__version__",
+    "convert",
     "count",
     "load",
+    "mix",
+    "prune",
     "score_files",
     "train",
 ]
@@ -43,9 +49,12 @@ _HOMES = {
     "Prediction": "lm._prediction",
     "ScoreSummary": "lm._filtering",
     "TokenScore": "lm._scoring",
+    "convert": "lm._converting",
     "count": "lm._counting",
     "load": "lm._loading",
     "score_files": "lm._filtering",
+    "mix": "lm._mixing",
+    "prune": "lm._pruning",
     "train": "lm._training",
 }
 _PACKAGES = ("classify", "cluster", "compat", "evaluation", "smoothing", "topics")

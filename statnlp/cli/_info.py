@@ -1,6 +1,7 @@
 """`statnlp info`."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -11,12 +12,18 @@ from statnlp.formats._binary import COUNTS, MODEL, read_counts
 from statnlp.lm._counts import Counts
 from statnlp.lm._loading import load
 from statnlp.lm._model import Model
+from statnlp.lm._normalising import sum_errors
 from statnlp.storage._container import Container, is_container
+from statnlp.storage._workspace import Workspace
 
 
 @click.command("info")
 @_options.model
-@click.option("--check", is_flag=True, help="Read the whole file, and fail if it is damaged.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Fail if the file is damaged, and report how far a model's histories are from summing to 1.",
+)
 @click.option(
     "--encoding",
     "--model-encoding",
@@ -39,6 +46,9 @@ def command(model_path: str, check: bool, quiet: bool, as_json: bool, **options:
     if container is None or container.kind == MODEL:
         model = load(model_path, verify=check, progress=shows_progress(quiet), **options)
         facts = model_facts(model)
+        if check:
+            with Workspace(options["threads"], shows_progress(quiet)) as workspace:
+                facts |= asdict(sum_errors(model._checked_trie(), workspace))
     elif container.kind == COUNTS:
         facts = counts_facts(Counts._of(*read_counts(container)))
     else:

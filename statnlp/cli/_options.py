@@ -57,6 +57,7 @@ model = click.argument("model_path", metavar="MODEL")
 order = click.option(
     "-o", "--order", metavar="N", callback=_parse_order, help="The longest n-grams, 1 to 32.  [default: 3]"
 )
+order_limit = click.option("-o", "--order", metavar="N", callback=_parse_order, help="Drop longer n-grams.")
 threads = click.option(
     "--threads", type=click.IntRange(min=1), metavar="N", help="Threads to use.  [default: one a CPU]"
 )
@@ -142,6 +143,11 @@ def refuse_overwriting(out: str | None, inputs: Sequence[str | None]) -> None:
         for path in inputs:
             if path and os.path.exists(path) and os.path.samefile(path, out):
                 raise OptionError(f"{out} is also an input, and would be overwritten; choose another --out")
+
+
+def refuse_sharing_stdout(out: str | None, as_json: bool) -> None:
+    if as_json and out == "-":
+        raise click.UsageError("--json and --out - would both write to standard output; leave one out")
 
 
 @contextmanager

@@ -63,3 +63,11 @@ def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = (), *, al
 
 def describe_sizes(ngram_counts: Sequence[int]) -> str:
     return f"{sum(ngram_counts):,} n-grams ({' / '.join(f'{size:,}' for size in ngram_counts)})"
+
+
+def report_model(model: Any, out: str, as_json: bool, progress: bool) -> None:
+    """Say what a command that makes a model has written."""
+    if as_json:
+        print_json({"order": model.order, "ngram_counts": model.ngram_counts, "settings": model.settings})
+    elif progress:
+        tell(f"Wrote {describe_sizes(model.ngram_counts)} to {out}")

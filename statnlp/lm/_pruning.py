@@ -1,0 +1,148 @@
+"""`prune`: relative-entropy pruning (Stolcke 1998, "Entropy-based pruning of backoff language models")."""
+
+import math
+from numbers import Integral, Real
+
+import numpy as np
+
+from statnlp._core.masses import protect
+from statnlp.errors import OptionError
+from statnlp.formats._binary import ModelData
+from statnlp.lm._model import Model
+from statnlp.lm._normalising import finish, subset
+from statnlp.lm._operands import ModelOrPath, as_model, shared_tokenizer
+from statnlp.lm._training import Destination
+from statnlp.lm._walk import Batch, Follower, Walk
+from statnlp.ngram._trie import ModelLevel, Trie
+from statnlp.storage._streams import PathLike
+from statnlp.storage._workspace import Workspace
+from statnlp.text._vocabulary import BOS, EOS
+
+
+def prune(
+    model: ModelOrPath,
+    *,
+    threshold: float | None = None,
+    size: int | None = None,
+    history_model: ModelOrPath | None = None,
+    out: PathLike | None = None,
+    format: str | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Model:
+    """A smaller model, without the n-grams whose loss changes its predictions least. Every word stays.
+
+    threshold: drop an n-gram if that raises the model's perplexity by less than this share, such as 3e-8.
+    size: keep this many n-grams, counting every order.
+    history_model: says how likely each history is, which the lower orders of a Kneser-Ney model misjudge.
+    out, format: also save the result, as `Model.save` does.
+    """
+    check_target(threshold, size)
+    with Destination(out, format) as destination, Workspace(threads, progress) as workspace:
+        judge = None if history_model is None else as_model(history_model, threads, progress)
+        data = pruned(as_model(model, threads, progress), threshold, size, judge, workspace)
+        return destination.deliver(data, workspace)
+
+
+def pruned(
+    model: Model, threshold: float | None, size: int | None, history_model: Model | None, workspace: Workspace
+) -> ModelData:
+    if size is not None and size < len(model.vocabulary):
+        raise OptionError(
+            f"size is {size:,}, but pruning keeps all {len(model.vocabulary):,} unigrams; "
+            "ask for more, or drop words first with convert's --vocab-size (vocab_size=)"
+        )
+    trie, judge = model._checked_trie(), None
+    if history_model is not None:
+        shared_tokenizer([model, history_model])
+        judge = Follower(history_model._checked_trie(), trie.vocabulary, unknown_is_zero=False)
+    least = np.float32(math.log1p(threshold or 0))
+    losses = _losses(trie, judge, float(least), workspace)
+    if size is None:
+        kept = [loss >= least for loss in losses]
+    else:
+        kept, least = _costliest(losses, size - len(trie.vocabulary))
+        threshold = math.expm1(min(float(least), 700))
+    del losses
+    training = model._data.training | {"normalised": True, "prune_threshold": float(threshold or 0)}
+    trie = subset(trie, [np.ones(len(trie.vocabulary), bool), *kept], workspace)
+    return ModelData(trie, model._data.tokenizer, training)
+
+
+def check_target(threshold: float | None, size: int | None) -> None:
+    if (threshold is None) == (size is None):
+        raise OptionError("give one of threshold, such as 3e-8, and size, the number of n-grams to keep")
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
+        raise OptionError(f"threshold must be a number of at least 0, such as 3e-8, not {threshold!r}")
+    if size is not None and not (isinstance(size, Integral) and size > 0):
+        raise OptionError(f"size must be a whole number of at least 1, not {size!r}")
+
+
+def _losses(
+    trie: Trie[ModelLevel], judge: Follower | None, floor: float, workspace: Workspace
+) -> list[np.ndarray]:
+    """From the bigrams up, each n-gram's loss, or the largest from `floor` up among n-grams that need it."""
+    walk = Walk(trie.levels[0])
+    likelihood = np.array(trie.levels[0].logprob if judge is None else judge.logprob)
+    likelihood[BOS] = likelihood[EOS]  # As many sentences start as end.
+    losses, links = [], []
+    with workspace.progress.stage("Weighing n-grams", sum(trie.sizes[1:])) as advance:
+        for level in trie.levels[1:]:
+            loss, link, likelihood = _weigh(
+                walk, level, level is trie.levels[-1], likelihood, judge, workspace
+            )
+            losses.append(loss)
+            links.append(link)
+            advance(len(level))
+    for at in range(len(losses) - 1, 0, -1):
+        protect(losses[at - 1], np.asarray(trie.levels[at + 1].offsets), links.pop(), losses[at], floor)
+    return losses
+
+
+def _weigh(
+    walk: Walk,
+    level: ModelLevel,
+    is_top: bool,
+    history_likelihood: np.ndarray,
+    judge: Follower | None,
+    workspace: Workspace,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One order's losses and links, and the log probability of each n-gram as a whole."""
+    losses, likelihood, judged = (np.empty(len(level), np.float32) for _ in range(3))
+    links, masses = np.empty(len(level), walk.link_dtype), np.empty(level.histories, np.uint64)
+    nodes = np.empty(len(level), judge.node_dtype if judge else np.uint32)
+
+    def weigh(batch: Batch, ngrams: slice) -> None:
+        logprob, before = np.asarray(level.logprob[ngrams]), history_likelihood[batch.histories]
+        sums = walk.sums(batch, logprob)
+        mass = sums.masses(np.asarray(walk.level.backoff[batch.histories]))
+        losses[ngrams], links[ngrams] = sums.losses(mass, before), batch.links
+        if is_top:
+            return
+        masses[batch.histories] = mass
+        if judge:
+            nodes[ngrams], logprob, _ = judge.follow(batch)
+            judged[ngrams] = logprob
+        np.add(before.take(batch.owners), logprob, out=likelihood[ngrams])
+
+    finish(walk.each_batch(workspace, level, weigh))
+    walk.ascend(level, links, masses)
+    if judge:
+        judge.ascend(nodes, judged)
+    return losses, links, likelihood
+
+
+def _costliest(losses: list[np.ndarray], count: int) -> tuple[list[np.ndarray], np.float32]:
+    """Flags for the `count` largest losses, and the least of those."""
+    if count >= sum(map(len, losses)):
+        return [np.ones(len(loss), bool) for loss in losses], np.float32(0)
+    pooled = np.concatenate(losses)
+    place = len(pooled) - max(count, 1)
+    pooled.partition(place)
+    least = pooled[place]
+    kept = [loss > least for loss in losses]
+    room = count - sum(int(np.count_nonzero(flags)) for flags in kept)
+    for loss, flags in zip(losses, kept, strict=True):  # Lower orders win ties, since higher ones need them.
+        tied = np.flatnonzero(loss == least)[:room]
+        flags[tied], room = True, room - len(tied)
+    return kept, least
