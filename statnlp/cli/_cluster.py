@@ -138,7 +138,7 @@ def _fit(matrix: Any, n_clusters: int | range, method: str, options: dict[str, A
     held_out = None
     if isinstance(n_clusters, range):
         # Restarts keep one unlucky run from deciding. On a large collection they cost too much.
-        restarts = {"n_init": 1} if matrix.nnz > _LARGE else {}
+        restarts: dict[str, Any] = {"n_init": 1} if matrix.nnz > _LARGE else {}
         choice = choose_n_clusters(matrix, n_clusters, MultinomialMixture(**restarts | settings))
         n_clusters, held_out = choice.n_clusters, choice.log_likelihoods
     if method == "kmeans":

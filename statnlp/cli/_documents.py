@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -164,7 +165,9 @@ def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
         raise InputError(f"no document in {', '.join(map(display_name, paths))} has a label; {remedy}")
     spellings: dict[str, str] = {}
     for label in distinct:
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
-            _warn(f"the labels {other!r} and {label!r} differ only in letter case, and count as two")
+        if (
+            other := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        ) != label:
+            _warn(f"the labels {other!r} and {label!r} look alike, but count as two; spell them the same")
             break
     return found.labels

@@ -42,8 +42,8 @@ def write(output: Any, estimator: Any, vectorizer: Vectorizer) -> None:
     weights, rows = (getattr(estimator, name) for name in _fitted_names(method))
     if rows.shape[1] != len(vectorizer.words_):
         raise OptionError(
-            f"the estimator has {rows.shape[1]:,} columns and the vectorizer {len(vectorizer.words_):,} words; "
-            "fit the estimator on that vectorizer's rows"
+            f"the estimator has {rows.shape[1]:,} columns for {len(vectorizer.words_):,} words; "
+            "fit it on the rows of this vectorizer"
         )
     settings = {
         "method": method,

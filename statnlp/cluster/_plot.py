@@ -4,7 +4,7 @@ import io
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from statnlp.errors import OptionError
 
@@ -47,7 +47,7 @@ def draw(
             "ignore", "Glyph .* missing from"
         )  # one for each character that the font lacks
         figure = Figure(figsize=(13, 3 + 2.2 * rows), layout="constrained")
-        above, below = figure.subfigures(2, height_ratios=[3, 2.2 * rows])
+        above, below = cast(Any, figure.subfigures(2, height_ratios=[3, 2.2 * rows]))
         curves = above.subplots(1, 2 if held_out else 1, squeeze=False)[0]
         _draw_runs(curves[0], runs, objective)
         if held_out:

@@ -14,6 +14,7 @@ from statnlp.cluster._mixture import MultinomialMixture
 from statnlp.errors import InputError, OptionError, _warn
 
 _HELD_OUT_SHARE = 0.2
+_NEGLIGIBLE = 1e-3  # nats per word
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def choose_n_clusters(X: Any, candidates: Iterable[int], mixture: MultinomialMix
             advance(size)
     totals = np.sum(scores, axis=1)
     shortfalls = scores[totals.argmax()] - np.array(scores)
-    chosen = sizes[np.argmax(shortfalls.mean(axis=1) <= shortfalls.std(axis=1) / np.sqrt(held))]
+    slack = np.maximum(shortfalls.std(axis=1) / np.sqrt(held), _NEGLIGIBLE * held_out.sum() / held)
+    chosen = sizes[np.argmax(shortfalls.mean(axis=1) <= slack)]
     if chosen == sizes[-1] and len(sizes) > 1:
         _warn(f"the held-out likelihood is best at {chosen} clusters, the most tried; more may fit better")
     return Choice(chosen, dict(zip(sizes, (totals / held_out.sum()).tolist(), strict=True)))

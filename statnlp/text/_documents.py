@@ -129,21 +129,44 @@ class _Reader:
                 )
             yield _Document(line.rstrip(b"\r\n").decode(), None, str(number))
 
+    def _entries(self, path: PathLike) -> Iterator[tuple[str, int, bytes]]:
+        """Each record and its place, in JSON Lines or in one JSON array."""
+        lines = self._lines(path)
+        is_first = True
+        for number, line in enumerate(lines, 1):
+            if is_first and line.lstrip().startswith(b"["):
+                text = b"".join([line, *lines]).decode()
+                try:
+                    records = json.loads(text)
+                except (ValueError, RecursionError) as error:
+                    at, reason = number + getattr(error, "lineno", 1) - 1, getattr(error, "msg", "too large")
+                    raise InputError(
+                        f"{display_name(path)}, line {at}: this is not one JSON array ({reason}); "
+                        "give an array of objects, or one object a line"
+                    ) from None
+                yield from (("record", at, json.dumps(item).encode()) for at, item in enumerate(records, 1))
+            elif line.strip():
+                is_first = False
+                yield "line", number, line
+
     def _records(self, path: PathLike) -> Iterator[_Document]:
-        has_label_field = False
+        field, has_label_field = self.field or "text", False
+        is_guess = self.format is None and content_suffix(path) not in _SUFFIXES
+        hint = "; for a table, give --format csv or tsv" * is_guess
         record: dict[str, Any] = {}
-        for number, line in enumerate(self._lines(path), 1):
-            if not line.strip():
-                continue
+        for unit, number, entry in self._entries(path):
             try:
-                record = parse_record(line)
-                text = field_text(record, self.field or "text", self.errors, b"\\u" in line)
+                record = parse_record(entry)
+                is_null = record.get(field, "") is None  # as an empty cell of a table is exported
+                text = "" if is_null else field_text(record, field, self.errors, b"\\u" in entry)
                 label = _scalar(record, self.label_field)
                 if self.id_field is not None and self.id_field not in record:
                     raise InputError(f"the record has no field {self.id_field!r}; choose one with --id-field")
                 name = str(number) if self.id_field is None else _scalar(record, self.id_field) or ""
             except InputError as error:
-                raise InputError(f"{display_name(path)}, line {number}: {error}") from None
+                raise InputError(
+                    f"{display_name(path)}, {unit} {number}: {error}{hint * (not record)}"
+                ) from None
             has_label_field |= self.label_field in record
             yield _Document(text, label, name)
         if record and self.label_field is not None and not has_label_field:

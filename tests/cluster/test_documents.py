@@ -40,6 +40,8 @@ RECORDS = "\n\n".join(
         ("tabs.csv", table("\t")),
         ("sheet.tsv", table("\t")),
         ("packed.csv.gz", gzip.compress(table().encode())),
+        ("array.json", json.dumps([json.loads(line) for line in RECORDS.split("\n\n")], indent=1)),
+        ("nulls.jsonl", RECORDS.replace('""', "null")),
         ("records.jsonl", "\ufeff" + RECORDS.replace("\n", "\r\n")),
     ],
 )
@@ -110,6 +112,8 @@ def test_a_folder(tmp_path):
         ("a.jsonl", '{"text": "a"}\n{"body": "b"}\n', "line 2: the record has no field 'text'"),
         ("a.jsonl", '{"text": "a", "label": ["x"]}\n', "line 1: the field 'label' is"),
         ("a.jsonl", '{"text": "a", "tag": "x"}\n', "no record has the field 'label'"),
+        ("a.json", '[\n{"text": "a"},\n{"text": }]', "line 3: this is not one JSON array"),
+        ("a.json", '[{"text": "a"}, {}]', "record 2: the record has no field"),
         ("a.txt", "red fox\n", "no labels"),
     ],
 )

@@ -119,6 +119,7 @@ def test_held_out_likelihood_finds_the_number_of_topics():
     assert choice.log_likelihoods[2] < choice.log_likelihoods[4] < choice.log_likelihoods[5] < 0
     with pytest.warns(StatNLPWarning, match="the most tried"):
         choose_n_clusters(counts, [2, 3])
+    assert choose_n_clusters([[3, 3, 0, 0]] * 3 + [[0, 0, 3, 3]] * 3, [1, 2, 3]).n_clusters == 2
     with pytest.raises(InputError, match="more clusters"):
         choose_n_clusters(counts, range(2, 10**12))
 
