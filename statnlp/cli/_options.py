@@ -107,6 +107,10 @@ model_encoding = click.option(
     "--model-encoding", default="utf-8", show_default=True, metavar="CODEC", help="An ARPA model's encoding."
 )
 
+heldout = click.option(
+    "--heldout", metavar="TEXT", help="Fit parameters on this text, in place of a tenth of the sentences."
+)
+
 vocabulary = together(
     click.option("--vocab", metavar="FILE", help="Keep only the words in this file; others become <unk>."),
     click.option(
@@ -135,6 +139,14 @@ def take_corpus(paths: Sequence[str], options: dict[str, Any]) -> Corpus:
     if options.get("vocab") is not None:
         options["vocab"] = Corpus(options["vocab"], encoding=how["encoding"], errors=how["errors"])
     return Corpus(*paths, **how)
+
+
+def open_heldout(texts: Sequence[str], options: dict[str, Any]) -> None:
+    """Turn the path of `heldout` into a corpus that is read as `texts` are. Call it before `take_corpus`."""
+    if options["heldout"] == "-" and "-" in texts:
+        raise click.UsageError("TEXT and --heldout cannot both be standard input; give a file for one")
+    if options["heldout"] is not None:
+        options["heldout"] = take_corpus([options["heldout"]], dict(options))
 
 
 def refuse_overwriting(out: str | None, inputs: Sequence[str | None]) -> None:

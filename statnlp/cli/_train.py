@@ -8,6 +8,7 @@ import click
 from statnlp.cli import _options
 from statnlp.cli._printing import describe_sizes, print_json, shows_progress, tell
 from statnlp.lm._training import train
+from statnlp.smoothing._registry import ESTIMATORS
 
 
 @click.command("train")
@@ -19,8 +20,9 @@ from statnlp.lm._training import train
     default="modified-kneser-ney",
     show_default=True,
     metavar="NAME[:KEY=VALUE,...]",
-    help="The estimator, and any of its parameters.",
+    help=f"The estimator, and any of its parameters: {', '.join(ESTIMATORS)}.",
 )
+@_options.heldout
 @click.option(
     "--prune",
     type=_options.CommaList(int, "0,0,1"),
@@ -51,7 +53,8 @@ def command(
         raise click.UsageError(f"--prune takes commas between its values: write --prune {joined}")
     if as_json and out == "-":
         raise click.UsageError("--json and --out - would both write to standard output; leave one out")
-    _options.refuse_overwriting(out, [*texts, options["vocab"]])
+    _options.refuse_overwriting(out, [*texts, options["vocab"], options["heldout"]])
+    _options.open_heldout(texts, options)
     corpus = _options.take_corpus(texts, options)
     with _options.connected(scheduler) as executor:
         model = train(corpus, out=out, executor=executor, progress=shows_progress(quiet), **options)

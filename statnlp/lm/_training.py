@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from statnlp.errors import OptionError
+from statnlp.errors import OptionError, _warn
 from statnlp.formats._binary import ModelData, read_model
 from statnlp.formats._files import output_format, write_model_file
 from statnlp.lm._counting import TextOrCounts, TrainingText, open_workspace
@@ -13,7 +13,7 @@ from statnlp.lm._model import Model
 from statnlp.ngram._limits import WordLimits, WordList
 from statnlp.ngram._tokens import read_tokens
 from statnlp.smoothing._estimator import Estimator
-from statnlp.smoothing._fitting import Fitter
+from statnlp.smoothing._fitting import Fitter, check_input
 from statnlp.smoothing._pruning import Pruning
 from statnlp.smoothing._registry import as_estimator
 from statnlp.storage._container import Container
@@ -48,6 +48,7 @@ def train(
 
     text: a path, a `Corpus`, an iterable of sentences, or counts (`Counts` or their files).
     order: 1 to 32. The default is 3, or that of the counts.
+    smoothing: an estimator from `statnlp.smoothing`, or its name, as in "katz" or "lidstone:delta=0.1".
     prune: for each order, drop n-grams seen at most this often; the last value repeats.
     heldout: text on which to fit the estimator's parameters, in place of a tenth of the sentences.
     vocab, min_count, vocab_size: keep only the listed, frequent or most frequent words; others become <unk>.
@@ -59,6 +60,10 @@ def train(
     estimator = as_estimator(smoothing)
     source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size)
     pruning = Pruning.from_option(prune, source.order)
+    check_input(estimator, not source.counts, heldout is not None)
+    if heldout is not None and not estimator._uses_heldout:
+        _warn(f"{estimator} fits nothing on held-out text, so heldout is not used")
+        heldout = None
     with (
         Destination(out, format) as destination,
         open_workspace(threads, progress, memory, temp_dir, executor) as workspace,
@@ -69,7 +74,7 @@ def train(
 
 
 def open_fitter(workspace: Workspace, source: TrainingText, heldout: Text | None, once: bool) -> Fitter:
-    # Held-out text comes first: a fault in it shows at once, and the budget is left set for the training words.
+    # Held-out text comes first: a fault in it shows at once, and the training words set the budget last.
     corpus = None if heldout is None else as_corpus(heldout, training=True)
     held = None if corpus is None else read_tokens(workspace, corpus, source.tokenizer, WordLimits())
     return Fitter(workspace, source.tokens(workspace) or source.count(workspace), source.order, held, once)

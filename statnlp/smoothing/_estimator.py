@@ -1,10 +1,15 @@
 """What an estimator is given, and what it must give back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 
+from statnlp._core.reserves import count_sums
+from statnlp._core.trie import spread
+from statnlp.errors import OptionError, _warn
+from statnlp.ngram._splits import Splits
 from statnlp.ngram._statistics import Statistics
 
 Parameters = dict[str, Any]  # what JSON can hold: it is stored in the model
@@ -19,9 +24,25 @@ class Histories:
     offsets: np.ndarray  # The n-grams after history h are offsets[h] to offsets[h + 1]; there may be none.
     counts: np.ndarray  # each n-gram's raw count; empty if the estimator uses only adjusted ones
     adjusted: np.ndarray  # its adjusted count; empty unless the estimator uses them
-    lower: np.ndarray  # P(w|h'), or 1/V for a unigram
+    lower: np.ndarray  # P(w|h'), if the estimator uses it; 1/V for a unigram
     kept: np.ndarray | None  # False for n-grams that are pruned and for the unigram <s>; None if all stay
     initial: slice  # the histories that start with <s>
+    is_top: bool
+    unpruned_word_count: int
+
+    def totals(self) -> np.ndarray:
+        """c(h) for each history."""
+        return count_sums(self.counts, self.offsets)
+
+    def distinct(self) -> np.ndarray:
+        """The number of distinct words seen after each history."""
+        if self.order == 1:
+            return np.array([np.count_nonzero(self.counts)], float)
+        return np.diff(self.offsets).astype(float)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Each history's value, for each of its n-grams."""
+        return spread(values, self.offsets)
 
 
 class Estimator:
@@ -30,13 +51,55 @@ class Estimator:
     name: ClassVar[str]
     _uses_counts: ClassVar[bool] = True
     _uses_adjusted: ClassVar[bool] = False
+    _uses_lower: ClassVar[bool] = True
+    _uses_halves: ClassVar[bool] = False
     _is_normalised: ClassVar[bool] = True
     _precision: ClassVar[type] = np.float32  # of the probabilities that pass from one order to the next
 
+    @property
+    def _uses_heldout(self) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        """The estimator as `--smoothing` takes it."""
+        changed = [
+            f for f in (fields(self) if is_dataclass(self) else ()) if getattr(self, f.name) != f.default
+        ]
+        options = ",".join(f"{field.name}={getattr(self, field.name)}" for field in changed)
+        return f"{self.name}:{options}" if options else self.name
+
     def _fit(self, statistics: Statistics) -> Parameters:
         """All that depends on the corpus as a whole."""
+        return {}
+
+    def _tune(self, splits: Splits, order: int) -> Parameters:
+        """Takes the place of `_fit` in an estimator that uses held-out text or halves."""
         raise NotImplementedError
 
     def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         """P(w|h) for each n-gram, and the back-off weight of each history."""
         raise NotImplementedError
+
+    def _check(self, option: str, kind: type, low: float, high: float, optional: bool = False) -> None:
+        """Refuse an option that is not an int or a float from `low` to `high`."""
+        value = getattr(self, option)
+        if value is None and optional:
+            return
+        is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
+        if not (is_number and low <= value <= high):
+            number = "a whole number" if kind is int else "a number"
+            raise OptionError(
+                f"{option} of {self.name} must be {number} from {low:g} to {high:g}, not {value!r}"
+            )
+        object.__setattr__(self, option, kind(value))
+
+
+def warn_of_fallback(failed: list[bool], what: str, fallback: str) -> None:
+    """`failed` says for each order whether `what` could not be estimated."""
+    if orders := ", ".join(str(order) for order, has_failed in enumerate(failed, 1) if has_failed):
+        _warn(f"the text is too small or too repetitive to estimate {what} at order {orders}; {fallback}")
+
+
+def beyond_unigrams(failed: list[bool]) -> list[bool]:
+    """Leave out the unigrams of a longer model. With a closed vocabulary they lack rare words, harmlessly."""
+    return [False, *failed[1:]] if failed[1:] else failed

@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from statnlp.errors import OptionError
 from statnlp.ngram._counting import count_tokens
+from statnlp.ngram._splits import Splits
 from statnlp.ngram._statistics import Statistics
 from statnlp.ngram._tokens import Tokens
 from statnlp.ngram._trie import CountLevel, ModelLevel, Trie
-from statnlp.smoothing._estimator import Estimator
+from statnlp.smoothing._estimator import Estimator, Parameters
 from statnlp.smoothing._pipeline import smooth
 from statnlp.smoothing._pruning import Pruning
 from statnlp.storage._workspace import Workspace
@@ -34,6 +36,17 @@ class Fitter:
         self._workspace, self._order, self._once, self._heldout = workspace, order, once, heldout
         self._tokens = source if isinstance(source, Tokens) else None
         self._whole = None if isinstance(source, Tokens) else Statistics(workspace, source)
+        self._splits: Splits | None = None
+
+    def parameters(self, estimator: Estimator, order: int) -> Parameters:
+        check_input(estimator, self._tokens is not None, self._heldout is not None)
+        if not (estimator._uses_heldout or estimator._uses_halves):
+            return estimator._fit(self.statistics(order))
+        splits = self._splits or Splits(
+            self._workspace, self._tokens, self._heldout, self._order, self.statistics
+        )
+        self._splits = None if self._once else splits
+        return estimator._tune(splits, order)
 
     def statistics(self, order: int) -> Statistics:
         if self._whole is None:
@@ -45,10 +58,12 @@ class Fitter:
     def model(self, estimator: Estimator, order: int | None = None, pruning: Pruning | None = None) -> Fitted:
         order = order or self._order
         pruning = pruning or Pruning.from_option(None, order)
+        if self._once and not estimator._uses_counts and not pruning.affects(order - 1):
+            self.statistics(order).adjusted(drop_counts=True)
+        parameters = self.parameters(
+            estimator, order
+        )  # first, so that a split's counts go before the whole's come
         statistics = self.statistics(order)
-        if self._once and estimator._uses_adjusted:
-            statistics.adjusted(drop_counts=not estimator._uses_counts and not pruning.affects(order - 1))
-        parameters = estimator._fit(statistics)
         training = {
             "smoothing": estimator.name,
             "parameters": parameters,
@@ -56,3 +71,16 @@ class Fitter:
             "prune": list(pruning.thresholds),
         }
         return Fitted(smooth(statistics, estimator, parameters, pruning, consume=self._once), training)
+
+
+def check_input(estimator: Estimator, has_text: bool, has_heldout: bool) -> None:
+    """Refuse an estimator that would have to split the text, where there are only counts."""
+    if estimator._uses_halves and not has_text:
+        raise OptionError(
+            f"{estimator.name} must split the text in halves; give the text, or use held-out on counts"
+        )
+    if estimator._uses_heldout and not (has_text or has_heldout):
+        raise OptionError(
+            f"{estimator.name} fits parameters on held-out text, which cannot be set aside from counts; "
+            "give --heldout (heldout=)"
+        )

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from statnlp._core.discounting import discount_and_interpolate
-from statnlp.errors import _warn
 from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters
+from statnlp.smoothing._estimator import Estimator, Histories, Parameters, warn_of_fallback
 
 _FALLBACK = [0.5, 1.0, 1.5]
 
@@ -23,11 +22,8 @@ class ModifiedKneserNey(Estimator):
 
     def _fit(self, statistics: Statistics) -> Parameters:
         found = [estimate_discounts(count_of_counts(statistics.workspace, a)) for a in statistics.adjusted()]
-        if failed := [str(order) for order, discounts in enumerate(found, 1) if discounts is None]:
-            _warn(
-                f"the text is too small or too repetitive to estimate discounts at order {', '.join(failed)}; "
-                "using the fallback discounts 0.5, 1 and 1.5"
-            )
+        failed = [discounts is None for discounts in found]
+        warn_of_fallback(failed, "discounts", "using the fallback discounts 0.5, 1 and 1.5")
         return {"discounts": [discounts or _FALLBACK for discounts in found]}
 
     def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:

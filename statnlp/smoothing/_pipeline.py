@@ -28,7 +28,7 @@ def smooth(
     consume: bool = False,
 ) -> Trie[ModelLevel]:
     """The model. `consume` empties `statistics` along the way, to save memory."""
-    links = statistics.links()
+    links = statistics.links() if estimator._uses_lower else [_NONE] * statistics.order
     smoother = _Smoother(statistics, estimator, parameters, pruning)
     with statistics.workspace.progress.stage("Smoothing", sum(map(len, statistics.levels[1:]))) as advance:
         smoother.add_unigrams()
@@ -53,6 +53,7 @@ class _Job:
     adjusted: Column
     lower: Any
     is_top: bool
+    unpruned_word_count: int
     threshold: int | None = None  # None if nothing is pruned
     words: Column | None = None
     kept_histories: Column | None = None
@@ -96,8 +97,9 @@ class _Smoother:
         word_count = len(self.vocabulary) - 1
         uniform = np.full(size, 1 / word_count, self._estimator._precision)
         counts, adjusted = np.asarray(statistics.counts[0]), np.asarray(self._adjusted[0])
+        offsets, is_top = unigram_shape(size)[0], statistics.order == 1
         unigrams = Histories(
-            1, word_count, unigram_shape(size)[0], counts, adjusted, uniform, predicted, slice(0, 0)
+            1, word_count, offsets, counts, adjusted, uniform, predicted, slice(0, 0), is_top, size - 1
         )
         probability = self._estimator._smooth(unigrams, self._parameters)[0].astype(uniform.dtype, copy=False)
         probability[BOS] = 1
@@ -109,7 +111,8 @@ class _Smoother:
     def add_level(self, depth: int, links: Column, advance: Callable[[float], None]) -> None:
         workspace, level = self._statistics.workspace, self._statistics.levels[depth]
         is_top, prunes = depth + 1 == self._statistics.order, self._pruning.affects(depth)
-        lower, self._probability = gather(workspace, self._probability, links), _NONE
+        lower = gather(workspace, self._probability, links) if self._estimator._uses_lower else _NONE
+        self._probability = _NONE
         probability = workspace.builder(self._estimator._precision, len(level))
         logprob, backoff = (
             workspace.builder(np.float32, len(level)),
@@ -147,6 +150,7 @@ class _Smoother:
                 self._adjusted[depth][span.ngrams],
                 lower[span.ngrams],
                 is_top,
+                len(self._statistics.vocabulary) - 1,
             )
             if prunes:
                 job.threshold, job.words = self._pruning.thresholds[depth], level.words[span.ngrams]
@@ -166,9 +170,21 @@ def _smooth(estimator: Estimator, parameters: Parameters, job: _Job) -> _Smoothe
             words = take(np.asarray(job.new_ids), words)
             kept &= (words != NO_WORD) & np.repeat(kept_histories, np.diff(offsets))  # type: ignore[call-overload]
     adjusted, lower = np.asarray(job.adjusted), np.asarray(job.lower)
-    histories = Histories(job.order, job.word_count, offsets, counts, adjusted, lower, kept, job.initial)
+    histories = Histories(
+        job.order,
+        job.word_count,
+        offsets,
+        counts,
+        adjusted,
+        lower,
+        kept,
+        job.initial,
+        job.is_top,
+        job.unpruned_word_count,
+    )
     probability, backoff = estimator._smooth(histories, parameters)
-    passed_on = probability[:0] if job.is_top else probability.astype(estimator._precision, copy=False)
+    is_needed = estimator._uses_lower and not job.is_top
+    passed_on = probability.astype(estimator._precision, copy=False) if is_needed else probability[:0]
     if kept is None:
         return _Smoothed(passed_on, log10(probability), log10(backoff))
     kept_below = np.zeros(len(kept) + 1, np.uint32)

@@ -1,15 +1,68 @@
 """Estimators by name."""
 
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any
+
 from statnlp.errors import OptionError
+from statnlp.smoothing._absolute import Absolute, KneserNey
 from statnlp.smoothing._estimator import Estimator
+from statnlp.smoothing._good_turing import GoodTuring
+from statnlp.smoothing._held_out import Deleted, HeldOut
+from statnlp.smoothing._jelinek_mercer import JelinekMercer
+from statnlp.smoothing._katz import Katz
+from statnlp.smoothing._lidstone import Laplace, Lidstone
 from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey
+from statnlp.smoothing._reestimating import MLE
+from statnlp.smoothing._stupid_backoff import StupidBackoff
+from statnlp.smoothing._tuned_kneser_ney import TunedKneserNey
+from statnlp.smoothing._witten_bell import WittenBell
 
-ESTIMATORS: dict[str, type[Estimator]] = {kind.name: kind for kind in [ModifiedKneserNey]}
+_KINDS: list[type[Estimator]] = [
+    MLE,
+    Laplace,
+    Lidstone,
+    HeldOut,
+    Deleted,
+    GoodTuring,
+    Katz,
+    StupidBackoff,
+    JelinekMercer,
+    WittenBell,
+    Absolute,
+    KneserNey,
+    ModifiedKneserNey,
+    TunedKneserNey,
+]
+ESTIMATORS = {kind.name: kind for kind in _KINDS}
 
 
-def as_estimator(smoothing: str | Estimator) -> Estimator:
+def as_estimator(smoothing: Any) -> Estimator:
+    """An estimator, or one made from NAME or NAME:key=value,..."""
     if isinstance(smoothing, Estimator):
         return smoothing
-    if smoothing not in ESTIMATORS:
-        raise OptionError(f"unknown smoothing {smoothing!r}; choose from {', '.join(ESTIMATORS)}")
-    return ESTIMATORS[smoothing]()
+    if isinstance(smoothing, type):
+        raise OptionError(f"smoothing takes an instance, such as {smoothing.__name__}(), not the class")
+    name, _, listed = str(smoothing).partition(":")
+    kind: Any = ESTIMATORS.get(name.strip().lower().replace("_", "-"))
+    if kind is None:
+        raise OptionError(f"unknown smoothing {name!r}; choose from {', '.join(ESTIMATORS)}")
+    valid, options = [field.name for field in fields(kind)], {}
+    for item in filter(str.strip, listed.split(",")):
+        key, equals, value = map(str.strip, item.partition("="))
+        key = key.lower().replace("-", "_")
+        if key not in valid or not equals or key in options:
+            forms = " and ".join(f"{option}=VALUE" for option in valid)
+            raise OptionError(
+                f"{kind.name} takes {f'{forms} once' if valid else 'no parameters'}, not {item!r}"
+            )
+        options[key] = _number(value)
+    return kind(**options)
+
+
+def _number(text: str) -> float | str:
+    """The estimator itself refuses what is no number, saying what it takes."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text

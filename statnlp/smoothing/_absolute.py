@@ -1,0 +1,46 @@
+"""Absolute discounting (Ney, Essen and Kneser 1994), and Kneser-Ney (1995): the same on other counts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from statnlp._core.discounting import discount_and_interpolate
+from statnlp.ngram._statistics import Statistics, count_of_counts
+from statnlp.smoothing._estimator import Estimator, Histories, Parameters, warn_of_fallback
+
+
+@dataclass(frozen=True)
+class _OneDiscount(Estimator):
+    discount: float | None = None
+
+    def __post_init__(self) -> None:
+        self._check("discount", float, 1e-6, 1, optional=True)
+
+    def _fit(self, statistics: Statistics) -> Parameters:
+        if self.discount is not None:
+            return {"discounts": [self.discount] * statistics.order}
+        columns = statistics.adjusted() if self._uses_adjusted else statistics.counts
+        tables = [count_of_counts(statistics.workspace, counts) for counts in columns]
+        warn_of_fallback(
+            [not (n[1] and n[2]) for n in tables], "a discount", "using the fallback discount 0.5"
+        )
+        return {"discounts": [n[1] / (n[1] + 2 * n[2]) if n[1] and n[2] else 0.5 for n in tables]}
+
+    def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+        counts = histories.adjusted if self._uses_adjusted else histories.counts
+        discounts = np.array([0.0, parameters["discounts"][histories.order - 1]])
+        return discount_and_interpolate(counts, histories.offsets, discounts, histories.lower, histories.kept)
+
+
+class Absolute(_OneDiscount):
+    """Interpolation that takes `discount` from every count; by default N_1 / (N_1 + 2 N_2) of each order."""
+
+    name = "absolute"
+
+
+class KneserNey(_OneDiscount):
+    """`Absolute` on adjusted counts: below the top order, the number of distinct words before an n-gram."""
+
+    name = "kneser-ney"
+    _uses_counts = False
+    _uses_adjusted = True

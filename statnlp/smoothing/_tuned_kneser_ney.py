@@ -1,0 +1,143 @@
+"""A generalisation of modified Kneser-Ney, with 14 parameters an order that are fitted on held-out text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from statnlp._core.heldout import exp, log
+from statnlp._core.reserves import count_sums, interpolate, look_up, mass_sums
+from statnlp.ngram._events import Events, gather_events
+from statnlp.ngram._splits import Splits
+from statnlp.ngram._statistics import count_of_counts
+from statnlp.smoothing._estimator import Estimator, Histories, Parameters
+from statnlp.smoothing._lbfgs import minimise
+from statnlp.smoothing._modified_kneser_ney import _FALLBACK, estimate_discounts
+
+_CLASS_STARTS = np.array([1, 2, 3, 4, 6, 9, 16, 40])
+_CLASSES = len(_CLASS_STARTS)
+_CLASS_OF = _CLASS_STARTS.searchsorted(
+    np.arange(_CLASS_STARTS[-1] + 1), "right"
+)  # from 1; 0 for a count of 0
+# The search is free of bounds: each of the first ten parameters is its upper limit times a logistic function.
+_LIMITS = np.array([*_CLASS_STARTS, 1, 100.0])
+_LARGEST_EXPONENT = 20.0
+_PRIOR = 0.5  # the weight of the squared distance from the start, which keeps a small held-out text in check
+_STEPS = 40
+_TOLERANCE = 1e-4  # in nats a token
+
+
+@dataclass(frozen=True)
+class TunedKneserNey(Estimator):
+    """Interpolation over adjusted counts a and raw counts c.
+
+    A word's mass is a - D(a) + m (c - a). A history with K distinct words after it reserves
+    (theta + the sum of D(a)) exp(w_0 + w_1 log T + w_2 log K + w_3 log c(h)), where T is theta plus the sum
+    of a + m (c - a).
+    """
+
+    name = "tuned-kneser-ney"
+    _uses_adjusted = True
+
+    @property
+    def _uses_heldout(self) -> bool:
+        return True
+
+    def _tune(self, splits: Splits, order: int) -> Parameters:
+        training, sample = splits.training(order), splits.sample(order)
+        point = np.zeros((order, len(_LIMITS) + 4))
+        for row, adjusted in zip(point, training.adjusted(), strict=True):
+            one, two, more = estimate_discounts(count_of_counts(training.workspace, adjusted)) or _FALLBACK
+            shares = (np.array([one, two, *[more] * (_CLASSES - 2), 0.05, 0.14]) / _LIMITS).clip(1e-3, 0.99)
+            row[:-4] = log(shares / (1 - shares))
+        if sample is not None:
+            objective = _Objective(gather_events(training, sample, _describe), point)
+            point = minimise(objective, point, _STEPS, _TOLERANCE * objective.tokens)
+        values = _LIMITS * _logistic(point[:, :-4])
+        return {
+            "discounts": values[:, :-2].tolist(),
+            "m": values[:, -2].tolist(),
+            "theta": values[:, -1].tolist(),
+            "w": point[:, -4:].tolist(),
+        }
+
+    def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+        discounts, m, theta, w = (
+            parameters[key][histories.order - 1] for key in ("discounts", "m", "theta", "w")
+        )
+        adjusted, offsets = histories.adjusted, histories.offsets
+        taken = look_up(np.array([0.0, *discounts])[_CLASS_OF], adjusted)
+        masses = adjusted - taken + m * (histories.counts - adjusted)
+        totals, distinct = histories.totals(), histories.distinct()
+        t = theta + m * totals + (1 - m) * count_sums(adjusted, offsets)
+        exponent = (
+            w[0] + w[1] * log(t) + w[2] * log(np.maximum(distinct, 1)) + w[3] * log(np.maximum(totals, 1))
+        )
+        reserves = (theta + mass_sums(taken, offsets)) * _bounded_exp(exponent)
+        return interpolate(masses, reserves, offsets, histories.lower, histories.kept)
+
+
+def _describe(offsets: np.ndarray, counts: np.ndarray, adjusted: np.ndarray) -> list[np.ndarray]:
+    """For each history, the sum of a, and the number of words in each class."""
+    size = len(offsets) - 1
+    cells = np.repeat(np.arange(size), np.diff(offsets)) + look_up(_CLASS_OF * float(size), adjusted).astype(
+        int
+    )
+    in_class = np.bincount(cells, minlength=size * (_CLASSES + 1)).reshape(_CLASSES + 1, size)
+    return [count_sums(adjusted, offsets), *in_class[1:]]
+
+
+class _Objective:
+    """Minus the held-out log-likelihood, plus the prior, with its gradient."""
+
+    def __init__(self, events: Events, start: np.ndarray) -> None:
+        self._events, self._start, self.tokens = events, start, events.tokens
+        kind_depths, counts, self._a = events.kinds
+        self._kind_depths, self._repeats = kind_depths.astype(np.intp), counts - self._a
+        self._kind_classes = _CLASS_OF[np.minimum(self._a, len(_CLASS_OF) - 1).astype(np.intp)]
+        depths, totals, distinct, self._a_sums = events.histories[:4]
+        self._sizes = np.bincount(depths.astype(np.intp), minlength=len(start))
+        self._in_class, self._repeat_sums = events.histories[4:], totals - self._a_sums
+        self._log_distinct, self._log_totals = log(distinct), log(totals)
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        shares = _logistic(point[:, :-4])
+        values = _LIMITS * shares
+        each = np.repeat(np.hstack([values, point[:, -4:]]).T, self._sizes, axis=1)  # for each history
+        discounts, (m, theta), w = each[:_CLASSES], each[_CLASSES:-4], each[-4:]
+        cells = self._kind_depths * (_CLASSES + 1) + self._kind_classes
+        taken = np.pad(values[:, :_CLASSES], ((0, 0), (1, 0))).take(cells)
+        masses = self._a - taken + values[self._kind_depths, _CLASSES] * self._repeats
+
+        t = theta + self._a_sums + m * self._repeat_sums
+        features = [1.0, log(t), self._log_distinct, self._log_totals]
+        exponent = w[0] + w[1] * features[1] + w[2] * features[2] + w[3] * features[3]
+        freed, factor = theta + (discounts * self._in_class).sum(axis=0), _bounded_exp(exponent)
+        scales = 1 / (t - freed + freed * factor)
+        gammas = freed * factor * scales
+        total, by_mass, by_scale, by_gamma = self._events.likelihood(masses, scales, gammas)
+
+        # The chain rule, backwards through the lines above
+        by_sum = -scales * (by_scale * scales + by_gamma * gammas)
+        by_reserve = by_gamma * scales + by_sum
+        by_exponent = by_reserve * freed * factor * (np.abs(exponent) < _LARGEST_EXPONENT)
+        by_t, by_freed = by_sum + by_exponent * w[1] / t, by_reserve * factor - by_sum
+        rows = [*(by_freed * self._in_class), by_t * self._repeat_sums, by_t + by_freed]
+        by_history = np.array(rows + [by_exponent * feature for feature in features])
+        gradient = np.array(
+            [part.sum(axis=1) for part in np.split(by_history, np.cumsum(self._sizes)[:-1], 1)]
+        )
+        by_cell = np.bincount(cells, by_mass, len(point) * (_CLASSES + 1)).reshape(len(point), -1)
+        gradient[:, :_CLASSES] -= by_cell[:, 1:]
+        gradient[:, _CLASSES] += np.bincount(self._kind_depths, by_mass * self._repeats, len(point))
+        gradient[:, :-4] *= values * (1 - shares)
+        away = point - self._start
+        return _PRIOR * float((away**2).sum()) - total, 2 * _PRIOR * away - gradient
+
+
+def _bounded_exp(values: np.ndarray) -> np.ndarray:
+    shifted = values.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT) - _LARGEST_EXPONENT
+    return exp(shifted) / exp(np.array([-_LARGEST_EXPONENT]))
+
+
+def _logistic(values: np.ndarray) -> np.ndarray:
+    return 1 / (1 + _bounded_exp(-values.ravel()).reshape(values.shape))
