@@ -136,5 +136,6 @@ def _text_and_counts(text: TextOrCounts) -> tuple[Corpus | None, list[Counts]]:
     counted = [path for path in corpus._paths if is_container(path)]
     if counted:
         counts += map(Counts.load, counted)
-        return corpus._without(counted), counts
+        rest = [path for path in corpus._paths if path not in counted]
+        return corpus._with_paths(rest) if rest else None, counts
     return corpus, counts

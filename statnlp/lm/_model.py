@@ -3,7 +3,7 @@
 import copy
 import io
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Iterable
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -17,13 +17,13 @@ from statnlp.formats._files import output_format, write_model_file
 from statnlp.lm._generation import DEFAULT_MAX_WORDS, Sampling, SentenceGenerator
 from statnlp.lm._prediction import NextWords, Prediction
 from statnlp.lm._document_scores import score_documents
-from statnlp.lm._scoring import Evaluation, Sentence, TextScorer, TokenScore, evaluate
+from statnlp.lm._scoring import Evaluation, ScoredBlock, Sentence, TextScorer, TokenScore, evaluate
 from statnlp.ngram._trie import ModelLevel, Trie
 from statnlp.storage._container import Container
 from statnlp.storage._output import Output
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
-from statnlp.text._corpus import Text, as_corpus
+from statnlp.text._corpus import Corpus, Text, as_corpus
 from statnlp.text._tokenizer import Tokenizer
 from statnlp.text._vocabulary import Vocabulary
 
@@ -80,14 +80,23 @@ class Model:
         return self._scorer.score_tokens(sentence, bos, eos)
 
     def score_batch(
-        self, sentences: Text, threads: int | None = None, *, progress: bool = False
+        self,
+        sentences: Text,
+        threads: int | None = None,
+        *,
+        executor: Any = None,
+        temp_dir: PathLike | None = None,
+        progress: bool = False,
     ) -> np.ndarray:
-        """The log probability of each item of an iterable, or of each line or record of a `Path` or `Corpus`."""
+        """The log probability of each item of an iterable, or of each line or record of a `Path` or `Corpus`.
+
+        With `executor`, the work runs on its workers, which must share the files and `temp_dir`.
+        """
         if isinstance(sentences, str):
             raise OptionError(
                 "score_batch takes a list of sentences or a pathlib.Path; for one sentence use score"
             )
-        blocks = self._scorer.score_corpus(as_corpus(sentences), threads, progress)
+        blocks = self._scored_blocks(as_corpus(sentences), threads, executor, temp_dir, progress)
         return np.concatenate([np.empty(0), *(block.items()["logprob"].copy() for block in blocks)])
 
     def score_documents(
@@ -108,12 +117,20 @@ class Model:
         """log10 P(word | context). The context is literal: write "<s> the" for the start of a sentence."""
         return self._scorer.logprob(word, context)
 
-    def evaluate(self, text: Text, *, threads: int | None = None, progress: bool = False) -> Evaluation:
+    def evaluate(
+        self,
+        text: Text,
+        *,
+        threads: int | None = None,
+        executor: Any = None,
+        temp_dir: PathLike | None = None,
+        progress: bool = False,
+    ) -> Evaluation:
         """Perplexity and related figures. Blank lines are skipped."""
         if self._data.training.get("normalised") is False:
             _warn("this model's scores do not sum to 1, so its perplexity compares with no other model's")
         corpus = as_corpus(text)
-        return evaluate(self._scorer.score_corpus(corpus, threads, progress), corpus._name)
+        return evaluate(self._scored_blocks(corpus, threads, executor, temp_dir, progress), corpus._name)
 
     def distribution(self, context: Sentence = "") -> np.ndarray:
         """P(word | context) for every word, aligned with `vocabulary`. The context is literal, as in `logprob`."""
@@ -173,6 +190,15 @@ class Model:
         stream = io.BytesIO()
         write_model(stream, self._data)
         return _from_bytes, (stream.getvalue(),)
+
+    def _scored_blocks(
+        self, corpus: Corpus, threads: int | None, executor: Any, temp_dir: PathLike | None, progress: bool
+    ) -> Iterator[ScoredBlock]:
+        if executor is None:
+            return self._scorer.score_corpus(corpus, threads, progress)
+        from statnlp.lm._remote_scoring import score_remotely
+
+        return score_remotely(self._scorer, self._container, corpus, executor, temp_dir, progress)
 
     def _checked_trie(self) -> Trie[ModelLevel]:
         """The arrays, for work that walks them all. A mapped file is checked for damage first, once."""

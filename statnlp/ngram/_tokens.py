@@ -92,7 +92,9 @@ def _encoded_blocks(
     cutting = Cutting(size, tokenizer.cuts_within_lines, tokenizer.name == "whitespace")
     blocks: Iterable[Any] = corpus._blocks(cutting, training=True)
     if not workspace.is_local:
-        blocks = corpus._shared_blocks(cutting, workspace, training=True)
+        from statnlp.text._sharing import shared_blocks
+
+        blocks = shared_blocks(corpus, cutting, workspace, training=True)
     for encoded, counts, size in workspace.map(
         _encode, ((block, tokenizer, with_counts) for block in blocks)
     ):

@@ -19,7 +19,6 @@ T = TypeVar("T")
 
 _OVERHEAD = 28 * MIB  # output buffers, compression, and code that is yet to be loaded
 _LEAST_THREAD_BYTES = 12 * MIB
-_MOST_THREAD_BYTES = 64 * MIB
 _LEAST_SHUFFLE_BYTES = 256 * MIB
 _ROW_BYTES = 64  # what a streaming task may use for each n-gram
 
@@ -37,6 +36,7 @@ class Workspace:
 
     is_local = True
     most_rows = 1 << 17  # few enough for a task's arrays to stay in cache
+    most_thread_bytes = 64 * MIB
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Workspace:
         self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
         self._allowance = Allowance(0)
         free = self._budget - self._fixed
-        self._task_bytes = max(_LEAST_THREAD_BYTES, min(free // 4, self.threads * _MOST_THREAD_BYTES))
+        self._task_bytes = max(_LEAST_THREAD_BYTES, min(free // 4, self.threads * self.most_thread_bytes))
         self.threads = min(self.threads, self._task_bytes // _LEAST_THREAD_BYTES)
         self._spare = 0
         if not self.reserve(0):
@@ -79,12 +79,15 @@ class Workspace:
         if spare < self._allowance.held:
             return False
         self._spare = spare
-        self._allowance.limit = max(spare // 64, spare - max(_LEAST_SHUFFLE_BYTES, spare // 4))
+        self._allowance.limit = self._column_limit(spare)
         return True
+
+    def _column_limit(self, spare: int) -> int:
+        return max(spare // 64, spare - max(_LEAST_SHUFFLE_BYTES, spare // 4))
 
     def too_small(self, size: int, what: str) -> MemoryLimitError:
         """The error for a budget in which `size` bytes could not be reserved."""
-        tasks = min(max(_LEAST_THREAD_BYTES, size // 3), thread_count(None) * _MOST_THREAD_BYTES)
+        tasks = min(max(_LEAST_THREAD_BYTES, size // 3), thread_count(None) * self.most_thread_bytes)
         needed = self._fixed + 1.1 * (size + tasks) + 2 * MIB
         return MemoryLimitError(
             f"a memory budget of {format_size(self._budget)} is too small for {what}; "

@@ -1,5 +1,6 @@
 """`Corpus`, and the meaning of every text argument."""
 
+import copy
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
@@ -60,11 +61,10 @@ class Corpus:
     def _warns_of_lookalikes(self, tokenizer: Tokenizer) -> bool:
         return tokenizer.name == "whitespace"
 
-    def _without(self, paths: Sequence[PathLike]) -> "Corpus | None":
-        rest = [path for path in self._paths if path not in paths]
-        return (
-            Corpus(*rest, encoding=self._encoding, errors=self._errors, field=self._field) if rest else None
-        )
+    def _with_paths(self, paths: Sequence[PathLike]) -> "Corpus":
+        other = copy.copy(self)
+        other._paths = tuple(paths)
+        return other
 
     def _field_of(self, path: PathLike) -> str | None:
         return "text" if self._field is None and content_suffix(path) in JSON_SUFFIXES else self._field

@@ -41,9 +41,7 @@ def file_blocks(
     run = 0  # bytes held since the last white space, counted in whole reads
 
     def block(ends_line: bool) -> Block:
-        data = b"".join(held)
-        if starts_line and _BOM[:1] in data:  # Files that were joined keep their BOMs.
-            data = data.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n")
+        data = without_boms(b"".join(held)) if starts_line else b"".join(held)
         return Block(data, name, line, errors, field, starts_line=starts_line, ends_line=ends_line)
 
     with open_input(path) as stream:
@@ -69,6 +67,11 @@ def file_blocks(
                 raise block(True).long_word_fault()
     if any(held):
         yield block(True)
+
+
+def without_boms(lines: bytes) -> bytes:
+    """Files that were joined keep their BOMs, so any line may start with one."""
+    return lines.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n") if _BOM[:1] in lines else lines
 
 
 def cut_point(data: bytes, within_lines: bool) -> tuple[int, bool]:

@@ -1,0 +1,127 @@
+"""A workspace whose tasks run on a Dask cluster or on any other executor.
+
+Every column lives in the shared temporary folder, so only file names and positions travel with a task and
+its result. A task writes under names of its own, which makes it safe to run again when a worker dies.
+"""
+
+import os
+import pickle
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, TypeVar
+
+import numpy as np
+
+from statnlp._parallel import submit_in_order
+from statnlp._version import __version__
+from statnlp.errors import FileError, OptionError, StatNLPError
+from statnlp.storage._columns import Column, FilePart, Parts, concatenate
+from statnlp.storage._scratch import ScratchFile, new_path, write_part
+from statnlp.storage._streams import PathLike
+from statnlp.storage._workspace import Workspace
+
+T = TypeVar("T")
+
+
+class ClusterWorkspace(Workspace):
+    is_local = False
+    most_rows = 1 << 21  # enough work to be worth a round trip
+    most_thread_bytes = 1 << 29
+
+    def __init__(self, executor: Any, progress: bool, budget: int | None, temp_dir: PathLike | None) -> None:
+        if hasattr(executor, "get_executor"):
+            # Dask would otherwise answer a repeated task from its cache, with files that are gone.
+            self._executor, self._client = executor.get_executor(pure=False), executor
+        elif isinstance(executor, Executor):
+            self._executor, self._client = executor, None
+        else:
+            raise OptionError(
+                f"executor must be a Dask Client or a concurrent.futures.Executor, not {executor!r}"
+            )
+        # Threads of this process share its budget. A worker has one of its own for each task.
+        threads = self._width() if isinstance(executor, ThreadPoolExecutor) else 1
+        super().__init__(threads, progress, budget, temp_dir)
+
+    def _width(self) -> int:
+        if self._client is not None:
+            return max(1, sum(self._client.nthreads().values()))
+        return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
+
+    def _column_limit(self, spare: int) -> int:
+        return 0
+
+    def _run(self, task: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Generator[T, None, None]:
+        folder = self.scratch.folder
+        under_way: deque[Any] = deque()  # A job keeps its columns' files alive.
+
+        def calls() -> Generator[tuple[Any, ...], None, None]:
+            for job in jobs:
+                under_way.append(job)
+                # Pickled here, since Dask would search the arguments and rebuild their containers.
+                yield __version__, folder, pickle.dumps((task, job))
+
+        ahead = self.threads if isinstance(self._executor, ThreadPoolExecutor) else 4 * self._width()
+        with closing(submit_in_order(self._executor, _work, calls(), ahead)) as results:
+            try:
+                for result in results:
+                    under_way.popleft()
+                    yield _convert(pickle.loads(result), _adopted)
+            except Exception as error:
+                if type(error).__module__.split(".")[0] not in ("distributed", "concurrent"):
+                    raise
+                raise StatNLPError(
+                    f"the executor could not finish a task ({type(error).__name__}: {error}); check that its "
+                    "workers are running, and that each has the memory given by -S/--memory (memory=)"
+                ) from error
+
+    def share(self, column: Column) -> Column:
+        parts = column.parts if isinstance(column, Parts) else [column]
+        shared = [
+            _adopted(stored(part, self.scratch.folder))
+            if isinstance(part, np.ndarray)
+            else Parts([part], column.dtype)
+            for part in parts
+        ]
+        return concatenate(shared, column.dtype)
+
+
+def stored(array: np.ndarray, folder: str) -> Column:
+    """The array, in a new file of the temporary folder."""
+    return Parts([write_part(new_path(folder), 0, array)], array.dtype) if len(array) else array
+
+
+def _work(version: str, folder: str, call: bytes) -> bytes:
+    if version != __version__:
+        raise StatNLPError(
+            f"a worker has statnlp {__version__} and the client {version}; install the same on both"
+        )
+    if not os.path.isdir(folder):
+        raise FileError(
+            f"a worker cannot see the temporary folder {folder}; "
+            "choose one on a shared file system with -T/--temp-dir (temp_dir=)"
+        )
+    task, job = pickle.loads(call)
+    result = _convert(task(*job), lambda item: stored(item, folder) if isinstance(item, np.ndarray) else item)
+    return pickle.dumps(result)
+
+
+def _adopted(column: Column) -> Column:
+    """A column in new files, which are now deleted along with it."""
+    if isinstance(column, Parts):
+        column.parts = [
+            part._replace(path=ScratchFile(os.fspath(part.path))) if isinstance(part, FilePart) else part
+            for part in column.parts
+        ]
+    return column
+
+
+def _convert(value: Any, convert: Callable[[Column], Column]) -> Any:
+    """Apply `convert` to each column in nested tuples and lists."""
+    if isinstance(value, Parts) or (isinstance(value, np.ndarray) and value.ndim == 1):
+        return convert(value)
+    if isinstance(value, list | tuple):
+        items = [_convert(item, convert) for item in value]
+        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+    return value

@@ -1,0 +1,129 @@
+"""Handing text to workers. They read files themselves; only a pipe or sentences in memory pass through the client."""
+
+import os
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp._core.lines import count_line_ends
+from statnlp.errors import InputError, _file_error
+from statnlp.storage._cluster import stored
+from statnlp.storage._columns import Column, FilePart
+from statnlp.storage._container import MAGIC
+from statnlp.storage._streams import is_compressed
+from statnlp.storage._workspace import Workspace
+from statnlp.text._blocks import Block
+from statnlp.text._corpus import Corpus
+from statnlp.text._files import PARQUET_START, Cutting, cut_point, is_utf8, without_boms
+
+_PEEK_BYTES = 1 << 16
+
+
+class _Spooled(NamedTuple):
+    """A block in the temporary folder."""
+
+    pickled: Column
+
+    def load(self) -> Any:
+        return pickle.loads(np.asarray(self.pickled))
+
+
+@dataclass
+class _Stretch(Block):
+    """A block that is still in its file. Its line number is worked out only for an error."""
+
+    path: str = ""
+    start: int = 0
+    stop: int = 0
+
+    def load(self) -> Block:
+        content = np.empty(self.stop - self.start, np.uint8)
+        FilePart(self.path, self.start, len(content), content.dtype).read_into(content)
+        self.data = without_boms(content.tobytes()) if self.starts_line else content.tobytes()
+        return self
+
+    def _line_fault(self, lines_above: int, problem: str) -> InputError:
+        with open(self.path, "rb") as file:
+            while piece := file.read(min(1 << 22, self.start - file.tell())):
+                splits_crlf = piece.endswith(b"\r") and file.peek(1).startswith(b"\n")
+                lines_above += count_line_ends(piece) - splits_crlf
+        return super()._line_fault(lines_above, problem)
+
+
+def shared_blocks(
+    corpus: Corpus, cutting: Cutting, workspace: Workspace, training: bool = False
+) -> Iterator[Any]:
+    """References to the corpus's blocks, in order. A worker turns one into a block with `load`."""
+    files = [corpus._with_paths([path]) for path in corpus._paths]
+    if files and all(map(_is_shared, corpus._paths)):
+        jobs = ((file, os.getcwd(), cutting, training, workspace.scratch.folder) for file in files)
+        for blocks in workspace.map(_cut_file, jobs):
+            yield from blocks
+    elif len(files) > 1:
+        for file in files:
+            yield from shared_blocks(file, cutting, workspace, training)
+    else:
+        for block in corpus._blocks(cutting, training):
+            yield _Spooled(workspace.share(_pickled(block)))
+
+
+def _is_shared(path: Any) -> bool:
+    return (
+        path != "-"
+        and os.path.isfile(path)
+        and not os.fspath(path).startswith(("/dev/fd/", "/dev/std", "/proc/"))
+    )
+
+
+def _pickled(block: Any) -> np.ndarray:
+    return np.frombuffer(pickle.dumps(block), np.uint8)
+
+
+def _cut_file(corpus: Corpus, directory: str, cutting: Cutting, training: bool, folder: str) -> list[Any]:
+    """Cut a plain file where it lies, and spool any other into the temporary folder."""
+    name = os.fspath(corpus._paths[0])
+    path, field = os.path.join(directory, name), corpus._field_of(name)
+    try:
+        with open(path, "rb") as file:
+            start = file.read(len(MAGIC))
+            if (
+                is_utf8(corpus._encoding)
+                and not is_compressed(start)
+                and not start.startswith((MAGIC, PARQUET_START))
+            ):
+                cuts = list(_cuts(file, cutting.size, cutting.within_lines and field is None))
+                return [
+                    _Stretch(
+                        b"", name, 1, corpus._errors, field, None, False, starts, ends, path, first, last
+                    )
+                    for (first, starts), (last, ends) in pairwise(cuts)
+                ]
+    except OSError as error:
+        raise _file_error(
+            error, f"a worker cannot read {path}", "put the text on a shared file system"
+        ) from None
+    return [
+        _Spooled(stored(_pickled(block), folder))
+        for block in corpus._with_paths([path])._blocks(cutting, training)
+    ]
+
+
+def _cuts(file: Any, size: int, within_lines: bool) -> Iterator[tuple[int, bool]]:
+    """Positions about `size` apart, from the file's start to its end, and whether a line starts at each."""
+    end, position = os.fstat(file.fileno()).st_size, size
+    yield 0, True
+    while position < end:
+        file.seek(position)
+        window = file.read(min(size, _PEEK_BYTES))
+        cut, starts_line = cut_point(window, within_lines)
+        # A gap at the window's very start may follow a marker that the window does not show whole.
+        if (starts_line and cut or cut > 4) and position + cut < end:
+            yield position + cut, starts_line
+            position += cut + size
+        else:
+            position += max(1, len(window))
+    yield end, True

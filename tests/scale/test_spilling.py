@@ -1,0 +1,79 @@
+"""The same bytes however the work is cut and wherever its columns lie."""
+
+import errno
+import os
+
+import numpy as np
+import pytest
+
+import statnlp
+from statnlp.errors import FileError
+from statnlp.storage import _columns
+
+pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
+
+
+@pytest.mark.parametrize("mode", [{}, {"spill": True}, {"spill": True, "route": True}], ids=str)
+def test_same_bytes_in_small_tasks(shape, shrink, trained, temp, mode):
+    text, options = shape
+    expected = trained(text, **options)
+    shrink(701, **mode)
+    assert trained(text, temp_dir=temp, **options) == expected
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_shards_may_be_cut_anywhere(shrink, trained, sentences, rows):
+    text = sentences(12, 4, seed=rows) * 2
+    expected = trained(text, order=4, prune=(0, 0, 2))
+    shrink(rows, spill=True, route=True)
+    assert trained(text, order=4, prune=(0, 0, 2)) == expected
+
+
+@pytest.mark.parametrize("route", [False, True])
+def test_64_bit_nodes_and_counts_give_the_same_model(corpus, shrink, trained, monkeypatch, tmp_path, route):
+    expected = statnlp.train(corpus, 4, prune=(0, 0, 0, 1))
+    arpa = trained(corpus, order=4, prune=(0, 0, 0, 1))[1]
+    monkeypatch.setattr(_columns, "_NARROW_LIMIT", 0)
+    shrink(500, spill=route, route=route)
+    wide, wide_arpa = trained(corpus, order=4, prune=(0, 0, 0, 1))
+    assert b'"encoding": "uint64", "name": "3.offsets"' in wide
+    assert wide_arpa == arpa
+    model = statnlp.load(tmp_path / "trained.slm", verify=True)
+    assert np.array_equal(model.score_batch(corpus), expected.score_batch(corpus))
+
+
+def test_a_spilled_model_outlives_its_folder(corpus, shrink, temp, tmp_path):
+    expected = statnlp.train(corpus, out=tmp_path / "expected.slm")
+    shrink(500, spill=True, route=True)
+    model, counts = statnlp.train(corpus, temp_dir=temp), statnlp.count(corpus, temp_dir=temp)
+    assert not list(temp.iterdir())
+    assert model.evaluate(corpus) == expected.evaluate(corpus) == statnlp.train(counts).evaluate(corpus)
+    model.save(tmp_path / "spilled.slm")
+    assert (tmp_path / "spilled.slm").read_bytes() == (tmp_path / "expected.slm").read_bytes()
+
+
+@pytest.mark.parametrize("writes", [0, 20, 100])
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), KeyboardInterrupt()])
+def test_a_full_folder_or_ctrl_c_leaves_nothing(corpus, shrink, temp, monkeypatch, writes, failure):
+    real, allowed = os.pwrite, iter(range(writes))
+
+    def failing(*arguments):
+        if next(allowed, None) is None:
+            raise failure
+        return real(*arguments)
+
+    shrink(300, spill=True, route=True)
+    monkeypatch.setattr(os, "pwrite", failing)
+    with pytest.raises(FileError if isinstance(failure, OSError) else KeyboardInterrupt) as caught:
+        statnlp.train(corpus, temp_dir=temp)
+    if isinstance(failure, OSError):
+        assert all(part in str(caught.value) for part in (str(temp), "No space left", "--temp-dir"))
+
+
+def test_a_missing_temporary_folder_is_refused_before_reading(tmp_path):
+    def unread():
+        raise AssertionError
+        yield
+
+    with pytest.raises(FileError, match=r"absent.*--temp-dir"):
+        statnlp.train(unread(), temp_dir=tmp_path / "absent")
