@@ -58,7 +58,7 @@ def write(output: Any, estimator: Any, vectorizer: Vectorizer) -> None:
         "weights": weights.astype(np.float64),
         "rows": rows.ravel(),
     }
-    write_container(output, KIND, settings, arrays)
+    write_container(output, KIND, settings, arrays | vectorizer._tokenizer.sections)
 
 
 def read(container: Container, threads: int | None) -> tuple[Any, Vectorizer]:
@@ -79,7 +79,7 @@ def _read(container: Container, threads: int | None) -> tuple[Any, Vectorizer]:
     words = container.array("words", np.uint8).tobytes().decode().split("\n")
     vectorizer = Vectorizer(**settings["vectorizer"], threads=threads)
     idf = container.array("idf", np.float64, length=len(words)).copy()
-    vectorizer._adopt(Tokenizer.from_options(**settings["tokenizer"]), words, idf)
+    vectorizer._adopt(Tokenizer.stored(container, settings["tokenizer"]), words, idf)
 
     estimator = _methods()[settings["method"]](**settings["estimator"], threads=threads)
     weights = container.array("weights", np.float64).copy()

@@ -8,7 +8,6 @@ import numpy as np
 
 from statnlp._core.trie import is_well_formed
 from statnlp._core.words import Words
-from statnlp.errors import OptionError
 from statnlp.ngram._trie import (
     MAX_ORDER,
     TIER_STEP,
@@ -67,7 +66,7 @@ def _shared_contents(trie: Trie[Any], tokenizer: Tokenizer) -> tuple[dict[str, A
         dtype = index_dtype(len(level))
         arrays[f"{order}.offsets"] = concatenate([level.offsets], dtype)
         arrays[f"{order}.words"] = level.words
-    return {"ngram_counts": trie.sizes, "text": tokenizer.settings}, arrays
+    return {"ngram_counts": trie.sizes, "text": tokenizer.settings}, arrays | tokenizer.sections
 
 
 def read_model(container: Container, settings: Any = None, prefix: str = "") -> ModelData:
@@ -143,11 +142,7 @@ class _Reader:
         return offsets, read(f"{order}.words", np.uint32, length=size)
 
     def tokenizer(self) -> Tokenizer:
-        settings = self.settings.get("text")
-        try:
-            return Tokenizer.from_options(**settings)  # type: ignore[arg-type]
-        except (OptionError, TypeError):
-            raise self._container.damaged("its tokenizer settings are malformed") from None
+        return Tokenizer.stored(self._container, self.settings.get("text"), self._prefix)
 
 
 def check_model(container: Container, trie: Trie[ModelLevel]) -> None:

@@ -12,6 +12,7 @@ from statnlp.errors import OptionError, _file_error
 from statnlp.storage._streams import COMPRESSED_SUFFIXES, PathLike, display_name
 from statnlp.text._blocks import Block
 from statnlp.text._files import Cutting, content_suffix, file_blocks
+from statnlp.text._ids import IdArrays
 from statnlp.text._parquet import Rows, is_parquet, parquet_rows
 from statnlp.text._sentences import sentence_blocks
 from statnlp.text._tokenizer import Tokenizer
@@ -38,6 +39,15 @@ class Corpus:
             raise OptionError(f"errors must be 'strict' or 'replace', not {errors!r}")
         check_encoding(encoding)
         self._paths, self._encoding, self._errors, self._field = paths, encoding, errors, field
+
+    @staticmethod
+    def from_ids(ids: Any, offsets: Any, *, vocabulary: Sequence[str] | None = None) -> "Corpus":
+        """Sentences of integer token ids: sentence i is `ids[offsets[i]:offsets[i + 1]]`. Nothing is copied.
+
+        An id's word is `vocabulary[id]` if that is given, or else the piece of the model's subword tokenizer
+        if it has one, or else the number itself, such as "17".
+        """
+        return _Ids(IdArrays.checked(ids, offsets, vocabulary))
 
     def __repr__(self) -> str:
         return f"Corpus({', '.join(repr(os.fspath(path)) for path in self._paths)})"
@@ -96,11 +106,28 @@ class _Sentences(Corpus):
     def _name(self) -> str:
         return "the text"
 
-    def _size(self) -> None:
+    def _size(self) -> int | None:
         return None
 
     def _blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
         return sentence_blocks(self._sentences, cutting.size, training)
+
+
+class _Ids(_Sentences):
+    """Sentences of token ids."""
+
+    def __init__(self, arrays: IdArrays) -> None:
+        self._arrays = arrays
+        self._paths = ()
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self._arrays.ids):,} token ids>"
+
+    def _size(self) -> int:
+        return self._arrays.ids.nbytes
+
+    def _blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
+        return self._arrays.blocks(cutting)
 
 
 Text = PathLike | Corpus | Iterable[str | Sequence[str]] | Sequence[os.PathLike[str]]

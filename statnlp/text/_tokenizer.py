@@ -3,14 +3,21 @@
 import os
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from statnlp._core.splitting import split_characters, split_words
+from statnlp._core.words import Words
 from statnlp.errors import OptionError
+from statnlp.storage._container import Container
+from statnlp.text._subwords import SENTENCEPIECE, TOKENIZER_JSON, Subwords, load_subwords, read_subword_file
 
 BUILT_IN = ("whitespace", "words", "chars")
 SPACE = "\u2581"  # what the chars tokenizer makes of a space
+_SECTION = "tokenizer"
 
 
 @dataclass(frozen=True)
@@ -18,14 +25,19 @@ class Tokenizer:
     name: str = "whitespace"
     lowercase: bool = False
     unk: str = "<unk>"  # another spelling of the unknown word in the text
+    content: bytes = field(default=b"", repr=False)  # a subword tokenizer's file
+    path: str = field(default="", compare=False)  # where that was read, for messages
 
     @classmethod
     def from_options(
         cls, tokenizer: str | os.PathLike[str] | None = None, lowercase: bool = False, unk: str | None = None
     ) -> "Tokenizer":
         name = "whitespace" if tokenizer is None else tokenizer
-        if name not in BUILT_IN:
-            raise OptionError(f"unknown tokenizer {name!r}; choose from {', '.join(BUILT_IN)}")
+        if name not in BUILT_IN and not (isinstance(name, str | os.PathLike) and os.path.exists(name)):
+            raise OptionError(
+                f"unknown tokenizer {str(name)[:200]!r}; choose from {', '.join(BUILT_IN)}, "
+                "or give the path of a SentencePiece model or a tokenizer.json"
+            )
         unk = "<unk>" if unk is None else unk
         if (
             not isinstance(unk, str)
@@ -33,12 +45,50 @@ class Tokenizer:
             or unk in ("<s>", "</s>")
         ):
             raise OptionError(f"unk must be one word other than <s> and </s>, not {unk!r}")
-        return cls(str(name), bool(lowercase), unk)
+        if name in BUILT_IN:
+            return cls(str(name), bool(lowercase), unk)
+        kind, content = read_subword_file(name)
+        return cls(kind, bool(lowercase), unk, content, os.fspath(name))
+
+    @classmethod
+    def stored(cls, container: Container, settings: Any, prefix: str = "") -> "Tokenizer":
+        """The tokenizer whose `settings` and `sections` a file holds. It never opens another file."""
+        try:
+            name = settings["tokenizer"]
+            found = replace(cls.from_options(None, settings["lowercase"], settings["unk"]), name=name)
+        except (OptionError, KeyError, TypeError):
+            raise container.damaged("its tokenizer settings are malformed") from None
+        if name in (SENTENCEPIECE, TOKENIZER_JSON):
+            found = replace(found, content=container.array(prefix + _SECTION, np.uint8).tobytes())
+        if not (found.content or name in BUILT_IN) or found.settings != settings:
+            raise container.damaged("its tokenizer does not match its settings")
+        return found
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What a file stores, and `from_options` takes."""
-        return {"tokenizer": self.name, "lowercase": self.lowercase, "unk": self.unk}
+        """What a file stores in its header."""
+        settings = {"tokenizer": self.name, "lowercase": self.lowercase, "unk": self.unk}
+        return settings | {"tokenizer_sha256": self._digest} if self.content else settings
+
+    @property
+    def sections(self) -> dict[str, np.ndarray]:
+        """What a file stores beside its header."""
+        return {_SECTION: np.frombuffer(self.content, np.uint8)} if self.content else {}
+
+    @property
+    def pieces(self) -> Words | None:
+        """The word that each of a subword tokenizer's ids stands for."""
+        return self._subwords.words if self.content else None
+
+    @property
+    def _subwords(self) -> Subwords:
+        return load_subwords(self.name, self.content)
+
+    @cached_property
+    def _digest(self) -> str:
+        from hashlib import sha256
+
+        return sha256(self.content).hexdigest()
 
     @property
     def changes_text(self) -> bool:
@@ -51,7 +101,10 @@ class Tokenizer:
 
     def describe(self) -> str:
         """The command-line options that choose this tokenizer."""
-        options = [f"--tokenizer {self.name}"] if self.name != "whitespace" else []
+        name = self.name
+        if self.content:
+            name = self.path or f"<its {self.name} file, {self._digest[:8]}>"
+        options = [f"--tokenizer {name}"] if name != "whitespace" else []
         options += ["--lowercase"] if self.lowercase else []
         options += [f"--unk {self.unk}"] if self.unk != "<unk>" else []
         return " ".join(options) or "--tokenizer whitespace"
@@ -85,10 +138,12 @@ class Tokenizer:
             )
         if self.name == "chars":
             return split_characters(text, starts_line)
-        return text
+        return self._subwords.rewrite(text) if self.content else text
 
     def restore(self, lines: str) -> list[str]:
         """Lines of tokens, each ending in a line feed, as readable text."""
+        if self.content:
+            return list(map(self._subwords.restore, lines.split("\n")[:-1]))
         if self.name == "chars":
             lines = lines.replace(" ", "").replace(SPACE, " ")
         return lines.split("\n")[:-1]
