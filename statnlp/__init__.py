@@ -7,6 +7,8 @@ from statnlp._version import __version__
 from statnlp.errors import StatNLPError, StatNLPWarning
 
 if TYPE_CHECKING:
+    from statnlp.evaluation._comparing import compare
+    from statnlp.evaluation._comparison import ComparedModel, Comparison
     from statnlp.lm._converting import convert
     from statnlp.lm._counting import count
     from statnlp.lm._counts import Counts
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from statnlp.text._corpus import Corpus
 
 __all__ = [
+    "ComparedModel",
+    "Comparison",
     "Corpus",
     "Counts",
     "Evaluation",
@@ -31,6 +35,7 @@ __all__ = [
     "StatNLPWarning",
     "TokenScore",
     "__version__",
+    "compare",
     "convert",
     "count",
     "load",
@@ -42,6 +47,8 @@ __all__ = [
 
 # Each name is imported on first use, so that a command loads only what it runs, and sets up NumPy first.
 _HOMES = {
+    "ComparedModel": "evaluation._comparison",
+    "Comparison": "evaluation._comparison",
     "Corpus": "text._corpus",
     "Counts": "lm._counts",
     "Evaluation": "lm._scoring",
@@ -49,6 +56,7 @@ _HOMES = {
     "Prediction": "lm._prediction",
     "ScoreSummary": "lm._filtering",
     "TokenScore": "lm._scoring",
+    "compare": "evaluation._comparing",
     "convert": "lm._converting",
     "count": "lm._counting",
     "load": "lm._loading",

@@ -11,6 +11,7 @@ import numpy as np
 from statnlp.cli import _documents, _options
 from statnlp.cli._printing import print_fields, print_json, print_table, safe, shows_progress
 from statnlp.storage._output import Output
+from statnlp.storage._plots import plot_format
 from statnlp.text._documents import Documents
 
 _EM_OPTIONS = ("alpha", "anneal", "hard")
@@ -81,7 +82,7 @@ def command(paths: tuple[str, ...], n_clusters: int | range, method: str, **opti
     from statnlp.cluster import DocumentModel, _plot
     from statnlp.cluster._document_model import label_rows
 
-    format = _plot.plot_format(targets["plot"]) if "plot" in targets else ""
+    format = plot_format(targets["plot"]) if "plot" in targets else ""
     vectorizer = _documents.take_vectorizer(options, tfidf=method == "kmeans")
     with ExitStack() as stack:
         outputs = {name: stack.enter_context(Output(path)) for name, path in targets.items()}

@@ -1,0 +1,81 @@
+"""`statnlp compare`."""
+
+from contextlib import nullcontext
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from statnlp.cli import _options
+from statnlp.cli._printing import print_json, shows_progress
+from statnlp.evaluation._comparing import compare
+from statnlp.evaluation._comparison_plot import draw
+from statnlp.storage._output import Output
+from statnlp.storage._plots import plot_format
+from statnlp.text._corpus import Corpus
+
+
+@click.command("compare")
+@_options.texts
+@click.option(
+    "-o",
+    "--orders",
+    "--order",
+    type=_options.CommaList(int, "2,3"),
+    default="2,3",
+    show_default=True,
+    metavar="N,...",
+    help="The orders to try.",
+)
+@click.option(
+    "--smoothing",
+    multiple=True,
+    metavar="NAME[:KEY=VALUE,...]",
+    help="An estimator to try; repeat it for more.  [default: all]",
+)
+@click.option("--test", metavar="TEXT", help="Train on all of TEXT, and score this.")
+@click.option("--folds", type=int, metavar="K", help="Cross-validate.  [default: 10]")
+@click.option("--bootstrap", type=int, metavar="B", help="Make B runs of the .632 bootstrap.")
+@click.option("--plot", metavar="FILE", help="Draw the ranking: .png, .svg or .pdf.")
+@click.option("--confidence", default=0.95, show_default=True, metavar="P", help="The intervals' level.")
+@click.option("--heldout", metavar="TEXT", help="Fit parameters on this, not on a tenth of each split.")
+@click.option(
+    "--prune",
+    type=_options.CommaList(int, "0,0,1"),
+    metavar="N,...",
+    help="For each order, drop n-grams seen at most this often.",
+)
+@_options.vocabulary
+@_options.tokenizing
+@_options.reading
+@_options.seed
+@_options.threads
+@_options.quiet
+@_options.as_json
+def command(
+    texts: tuple[str, ...], plot: str | None, seed: int | None, quiet: bool, as_json: bool, **options: Any
+) -> None:
+    """Rank smoothing methods and orders by perplexity, with intervals and a paired test against the best.
+
+    \b
+    Example:
+      statnlp compare corpus.txt --orders 2,3 --folds 5 --plot ranking.png
+      statnlp compare corpus.txt --smoothing katz --smoothing kneser-ney --test test.txt
+    """
+    format = "" if plot is None else plot_format(plot)
+    if [*texts, options["test"], options["heldout"]].count("-") > 1:
+        raise click.UsageError("standard input can be read only once; give the other texts as files")
+    reading = {name: options[name] for name in ("encoding", "errors", "field")}
+    options |= {
+        name: Corpus(options[name], **reading) for name in ("test", "heldout") if options[name] is not None
+    }
+    options["smoothing"] = options["smoothing"] or None
+    corpus = _options.take_corpus(texts, options)
+    with nullcontext() if plot is None else Output(plot) as output:
+        result = compare(corpus, seed=seed or 0, progress=shows_progress(quiet), **options)
+        if output is not None:
+            output.write(draw(result, format))
+    if as_json:
+        print_json(asdict(result))
+    else:
+        print(result)

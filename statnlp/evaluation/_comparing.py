@@ -1,0 +1,231 @@
+"""`compare`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from statnlp._progress import Progress
+from statnlp.errors import InputError, OptionError
+from statnlp.evaluation import _resampling as resampling
+from statnlp.evaluation._comparison import ComparedModel, Comparison
+from statnlp.evaluation._trials import Candidate, Scores, Sentences, Trials
+from statnlp.lm._counting import TrainingText, check_order
+from statnlp.lm._prediction import whole_number
+from statnlp.ngram._limits import WordLimits, WordList
+from statnlp.ngram._tokens import Tokens, read_tokens
+from statnlp.smoothing._estimator import Estimator
+from statnlp.smoothing._pruning import Pruning
+from statnlp.smoothing._registry import ESTIMATORS, as_estimator
+from statnlp.storage._streams import PathLike
+from statnlp.storage._workspace import Workspace
+from statnlp.text._corpus import Text, as_corpus
+
+_DEFAULT_FOLDS = 10
+
+
+def compare(
+    text: Text,
+    orders: int | Iterable[int] = (2, 3),
+    *,
+    smoothing: str | Estimator | Iterable[str | Estimator] | None = None,
+    test: Text | None = None,
+    folds: int | None = None,
+    bootstrap: int | None = None,
+    heldout: Text | None = None,
+    prune: int | Sequence[int] | None = None,
+    vocab: WordList | None = None,
+    min_count: int | None = None,
+    vocab_size: int | None = None,
+    tokenizer: PathLike | None = None,
+    lowercase: bool | None = None,
+    unk: str | None = None,
+    confidence: float = 0.95,
+    seed: int | None = 0,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """Rank estimators and orders by their perplexity on the unseen text's known words.
+
+    smoothing: one estimator or several, as `train` takes them. The default is all.
+    test, folds, bootstrap: a test text, the number of folds of cross-validation, or the number of runs of the
+        .632 bootstrap. Give at most one; the default is 10 folds.
+    confidence: the level of the intervals.
+    seed: fixes the splits and the resampling.
+
+    The other arguments are those of `train`, and apply to every model.
+    """
+    candidates = _candidates(smoothing, orders, prune)
+    method, splits = _method(test, folds, bootstrap)
+    statistics: dict[str, Any] = {"confidence": confidence, "seed": seed}
+    resampling.interval([0], runs=2, **statistics)  # Refuses bad values before the work.
+    source = TrainingText(text, 1, tokenizer, lowercase, unk, vocab, min_count, vocab_size)
+    if source.counts or source.corpus is None:
+        raise InputError("compare splits sentences, which counts do not hold; give it the text")
+    source.corpus._size()
+    stage = Progress(progress).stage("Comparing", splits * len(candidates))
+    with Workspace(threads) as workspace, stage as advance:
+
+        def read(other: Text) -> Tokens:
+            return read_tokens(workspace, as_corpus(other, training=True), source.tokenizer, WordLimits())
+
+        tested = None if test is None else Sentences(read(test))
+        held = None if heldout is None else read(heldout)
+        listed = WordLimits(source.limits.listed)  # The other limits depend on the split.
+        whole = Sentences(read_tokens(workspace, source.corpus, source.tokenizer, listed))
+        if tested is None and len(whole) < 2:
+            raise InputError(
+                f"{source.corpus._name} has one sentence; put each on a line, or give a test text"
+            )
+        if method == "folds" and splits > len(whole):
+            raise OptionError(
+                f"folds must be from 2 to the number of sentences, {len(whole):,}, not {splits}"
+            )
+        trials, pool = Trials(workspace, whole, candidates, source.limits, held, advance), _Pool()
+        if tested is not None:
+            estimate = _on_test_set(trials, pool, tested, statistics)
+        elif method == "folds":
+            estimate = _by_folds(trials, pool, splits, statistics)
+        else:
+            estimate = _by_bootstrap(trials, pool, splits, statistics)
+    rows = _ranked(candidates, estimate, pool, statistics)
+    oov_rate = 1 - pool.known_tokens / pool.tokens
+    return Comparison(method, splits, float(confidence), len(whole), pool.tokens, oov_rate, rows)
+
+
+def _candidates(smoothing: Any, orders: Any, prune: Any) -> list[Candidate]:
+    def listed(value: Any) -> list[Any]:
+        return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+    estimators = list(map(as_estimator, listed(ESTIMATORS if smoothing is None else smoothing)))
+    distinct = [estimator for at, estimator in enumerate(estimators) if estimator not in estimators[:at]]
+    orders = sorted(set(map(check_order, listed(orders))))
+    if not orders or not estimators:
+        raise OptionError(f"compare needs an order, and an estimator from {', '.join(ESTIMATORS)}")
+    thresholds = Pruning.from_option(prune, orders[-1]).thresholds
+    return [
+        Candidate(estimator, order, Pruning.from_option(thresholds[:order], order))
+        for order in orders
+        for estimator in distinct
+    ]
+
+
+def _method(test: Any, folds: Any, bootstrap: Any) -> tuple[str, int]:
+    """Its name and its number of splits."""
+    if sum(option is not None for option in (test, folds, bootstrap)) > 1:
+        raise OptionError("give only one of test, folds and bootstrap")
+    if test is not None:
+        return "test", 1
+    if bootstrap is not None:
+        return "bootstrap", whole_number("bootstrap", bootstrap, 2)
+    if folds is not None and not (isinstance(folds, Integral) and int(folds) >= 2):
+        raise OptionError(f"folds must be from 2 to the number of sentences, not {folds!r}")
+    return "folds", int(folds or _DEFAULT_FOLDS)
+
+
+@dataclass
+class _Pool:
+    """Each group of sentences' share of the estimates, so that one paired test serves every method.
+
+    A column of `bits` sums to a candidate's cross-entropy, and `weights` to 1. The counts are of unseen text.
+    """
+
+    bits: Any = 0.0
+    weights: Any = 0.0
+    zeros: Any = 0
+    tokens: int = 0
+    known_tokens: int = 0
+
+    def add(self, scores: Scores, share: float, is_unseen: bool = True) -> None:
+        known = scores.known_tokens.sum()
+        self.bits += scores.known_bits * (share / known)
+        self.weights += scores.known_tokens * (share / known)
+        if is_unseen:
+            self.zeros += scores.zeros
+            self.tokens, self.known_tokens = self.tokens + scores.tokens, self.known_tokens + int(known)
+
+
+# Each of these three gives an estimate whose arrays have a row without OOVs and, where needed, a row with them.
+
+
+def _on_test_set(trials: Trials, pool: _Pool, test: Sentences, statistics: dict[str, Any]) -> Any:
+    (scores,) = trials.run(np.arange(len(trials.text)), (test, np.arange(len(test))))
+    pool.add(scores, 1)
+    known = resampling.interval(pool.bits, weights=pool.weights, **statistics)
+    return resampling.Interval(scores.cross_entropies, [known.low], [known.high])
+
+
+def _by_folds(trials: Trials, pool: _Pool, folds: int, statistics: dict[str, Any]) -> Any:
+    # Training waits for the fold, so that each model can be dropped as soon as it has scored it.
+    def score(training: np.ndarray, fold: np.ndarray) -> np.ndarray:
+        (scores,) = trials.run(training, (trials.text, fold))
+        pool.add(scores, 1 / folds)
+        return scores.cross_entropies
+
+    return resampling.cross_validate(
+        np.asarray, score, np.arange(len(trials.text)), folds=folds, **statistics
+    )
+
+
+def _by_bootstrap(trials: Trials, pool: _Pool, runs: int, statistics: dict[str, Any]) -> Any:
+    numbers, share = np.arange(len(trials.text)), resampling._HELD_OUT_SHARE
+
+    # Both parts are scored as each model is made, so that it is made once and need not be kept.
+    def train(drawn: np.ndarray) -> tuple[np.ndarray, Scores, Scores]:
+        unseen, seen = trials.run(drawn, (trials.text, np.setdiff1d(numbers, drawn)), (trials.text, drawn))
+        pool.add(unseen, share / runs)
+        pool.add(seen, (1 - share) / runs, is_unseen=False)
+        return drawn, unseen, seen
+
+    def score(run: tuple[np.ndarray, Scores, Scores], part: np.ndarray) -> np.ndarray:
+        drawn, unseen, seen = run
+        return (seen if np.array_equal(part, drawn) else unseen).cross_entropies
+
+    return resampling.bootstrap(train, score, numbers, runs=runs, **statistics)
+
+
+def _ranked(
+    candidates: list[Candidate], estimate: Any, pool: _Pool, statistics: dict[str, Any]
+) -> tuple[ComparedModel, ...]:
+    is_ranked = [candidate.estimator._is_normalised for candidate in candidates]
+    ranking = sorted(range(len(candidates)), key=lambda at: (not is_ranked[at], estimate.mean[0][at]))
+    paired = resampling.paired_test(pool.bits, pool.bits[:, ranking[0]], weights=pool.weights, **statistics)
+
+    def row(place: int, at: int) -> ComparedModel:
+        def bits(name: str) -> float | None:
+            return float(getattr(estimate, name)[0][at]) if hasattr(estimate, name) else None
+
+        def perplexity(name: str) -> Any:
+            return _perplexity(bits(name))
+
+        def against_best(values: np.ndarray) -> float | None:
+            return float(values[at]) if is_ranked[at] and place > 1 else None
+
+        return ComparedModel(
+            rank=place if is_ranked[at] else None,
+            smoothing=str(candidates[at].estimator),
+            order=candidates[at].order,
+            perplexity_excluding_oovs=perplexity("mean"),
+            low=perplexity("low"),
+            high=perplexity("high"),
+            perplexity=_perplexity(estimate.mean[1][at]),
+            cross_entropy_excluding_oovs=float(estimate.mean[0][at]),
+            std=bits("std"),
+            scores=tuple(estimate.scores[:, 0, at].tolist()) if hasattr(estimate, "scores") else (),
+            zeros=int(pool.zeros[at]),
+            difference=against_best(paired.difference),
+            difference_low=against_best(paired.low),
+            difference_high=against_best(paired.high),
+            p_value=against_best(paired.p_value),
+            held_out_perplexity=perplexity("held_out"),
+            training_perplexity=perplexity("training"),
+        )
+
+    return tuple(row(place, at) for place, at in enumerate(ranking, 1))
+
+
+def _perplexity(bits: float | None) -> Any:
+    with np.errstate(over="ignore"):
+        return None if bits is None else float(np.exp2(bits))

@@ -1,0 +1,116 @@
+"""The result of `compare`, and its table."""
+
+import math
+import os
+from dataclasses import dataclass
+
+from statnlp.errors import InputError
+from statnlp.evaluation._comparison_plot import draw
+from statnlp.storage._output import Output
+from statnlp.storage._plots import plot_format
+from statnlp.storage._streams import PathLike
+
+
+@dataclass(frozen=True)
+class ComparedModel:
+    """One estimator at one order. Only `perplexity` and `zeros` include OOVs."""
+
+    rank: int | None  # None for scores that do not sum to 1
+    smoothing: str
+    order: int
+    perplexity_excluding_oovs: float
+    low: float  # the interval of that perplexity
+    high: float
+    perplexity: float
+    cross_entropy_excluding_oovs: float  # in bits
+    std: float | None  # of `scores`
+    scores: tuple[float, ...]  # that cross-entropy in each fold or run
+    zeros: int  # tokens of unseen text with probability zero, which make a perplexity infinite
+    difference: float | None  # in bits, from the best model
+    difference_low: float | None
+    difference_high: float | None
+    p_value: float | None
+    held_out_perplexity: float | None  # the two parts of the bootstrap's estimate
+    training_perplexity: float | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Models ranked by perplexity excluding OOVs, the best first. Print it for a table."""
+
+    method: str  # "test", "folds" or "bootstrap"
+    splits: int
+    confidence: float
+    sentences: int  # in the training text
+    tokens: int  # of unseen text, over all splits
+    oov_rate: float  # among those
+    models: tuple[ComparedModel, ...]
+
+    @property
+    def best(self) -> ComparedModel:
+        if self.models[0].rank is None:
+            raise InputError(
+                "no model is ranked, as the scores of none sum to 1; compare other estimators too"
+            )
+        return self.models[0]
+
+    def plot(self, path: PathLike) -> None:
+        """Draw the perplexities and the differences from the best, as .png, .svg or .pdf."""
+        format = plot_format(os.fspath(path))
+        with Output(path) as output:
+            output.write(draw(self, format))
+
+    @property
+    def _title(self) -> str:
+        how = {
+            "test": "On the test text",
+            "folds": f"{self.splits}-fold cross-validation of {self.sentences:,} sentences",
+            "bootstrap": f".632 bootstrap, {self.splits} runs over {self.sentences:,} sentences",
+        }
+        return f"{how[self.method]}; {self.oov_rate:.2%} of {self.tokens:,} unseen tokens are OOV"
+
+    def __str__(self) -> str:
+        rows = [self._cells(model) for model in self.models]
+        rows.insert(0, {name: name for name in rows[0]})
+        widths = {name: max(len(row[name]) for row in rows) for name in rows[0]}
+        lines = [
+            "  ".join(
+                cell.ljust(widths[name]) if name == "Smoothing" else cell.rjust(widths[name])
+                for name, cell in row.items()
+            ).rstrip()
+            for row in rows
+        ]
+        return "\n".join([self._title, "", *lines, "", *self._notes()])
+
+    def _cells(self, model: ComparedModel) -> dict[str, str]:
+        is_finite = math.isfinite(model.perplexity_excluding_oovs)
+        is_tested = model.p_value is not None and math.isfinite(model.p_value)
+        parts = {"Held out": model.held_out_perplexity, "Training": model.training_perplexity}
+        return {
+            "Rank": str(model.rank or "-"),
+            "Smoothing": model.smoothing,
+            "Order": str(model.order),
+            "Perplexity": _figure(model.perplexity_excluding_oovs),
+            f"{100 * self.confidence:g}% interval": f"{_figure(model.low)} to {_figure(model.high)}"
+            * is_finite,
+            **{name: _figure(value) for name, value in parts.items() if value is not None},
+            "With OOVs": _figure(model.perplexity),
+            "Extra bits": f"{model.difference:+.4f}" if is_tested else "",
+            "p": f"{model.p_value:.3f}" if is_tested else "",
+        }
+
+    def _notes(self) -> list[str]:
+        notes = ["Perplexity leaves out OOVs. Extra bits and p are from a paired test against rank 1."]
+        if self.method == "bootstrap":
+            notes.append(
+                "The training part flatters n-gram models: choose by Held out, or by cross-validation."
+            )
+        if any(model.zeros for model in self.models):
+            notes.append("inf: the model gives some token a probability of zero.")
+        if any(model.rank is None for model in self.models):
+            notes.append("-: not ranked, since its scores do not sum to 1.")
+        return notes
+
+
+def _figure(perplexity: float) -> str:
+    return f"{perplexity:.{3 if perplexity < 100 else 2}f}" if perplexity < 1e7 else f"{perplexity:.3g}"

@@ -1,0 +1,156 @@
+"""Training every candidate on one split of a text, and scoring it on the rest."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from statnlp._core.routing import take, tally_into
+from statnlp._core.trie import TrieView
+from statnlp.ngram._limits import WordLimits
+from statnlp.ngram._tokens import Tokens
+from statnlp.ngram._trie import model_view
+from statnlp.smoothing._estimator import Estimator
+from statnlp.smoothing._fitting import Fitter
+from statnlp.smoothing._pruning import Pruning
+from statnlp.storage._workspace import Workspace
+from statnlp.text._vocabulary import BOS, EOS, NO_WORD, UNK, Vocabulary
+
+_BITS = -math.log2(10)  # for each unit of log10 probability
+_ZERO = -99  # as ARPA files write it
+_TOKENS_PER_JOB = 1 << 15
+# Past this many sentences, neighbours are resampled together, so that the statistics take bounded memory.
+_MOST_GROUPS = 50_000
+
+
+class Candidate(NamedTuple):
+    estimator: Estimator
+    order: int
+    pruning: Pruning
+
+
+class Sentences:
+    """A tokenised text, from which sentences can be taken by number."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.vocabulary, self.ids = tokens.vocabulary, np.asarray(tokens.ids)
+        self._lengths = np.diff(np.flatnonzero(self.ids == BOS), append=len(self.ids))
+        self.group_count = min(len(self), _MOST_GROUPS)
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def select(self, numbers: np.ndarray) -> np.ndarray:
+        """The ids of some sentences, whose numbers may repeat: first each one once, in the text's order."""
+        times = np.bincount(numbers, minlength=len(self))
+        return np.concatenate(
+            [self.ids[np.repeat(times > seen, self._lengths)] for seen in range(times.max())]
+        )
+
+    def part(self, numbers: np.ndarray, vocabulary: Vocabulary) -> "Part":
+        """Some sentences as a model with this vocabulary reads them."""
+        numbers, times = np.unique(numbers, return_counts=True)
+        ids = renumbered(self.select(numbers), self.vocabulary, vocabulary)
+        bounds = np.concatenate(([0], self._lengths[numbers].cumsum()))
+        return Part(ids, bounds, times, numbers * self.group_count // len(self), self.group_count)
+
+
+def renumbered(ids: np.ndarray, old: Vocabulary, new: Vocabulary) -> np.ndarray:
+    found = new._index.find_all(old._words)
+    return take(np.where(found == NO_WORD, UNK, found).astype(np.uint32), ids)
+
+
+@dataclass
+class Part:
+    """Sentences to score, each counted `times` and belonging to one of the text's groups."""
+
+    ids: np.ndarray
+    bounds: np.ndarray
+    times: np.ndarray
+    groups: np.ndarray
+    group_count: int
+
+    def by_group(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.groups, values * self.times, self.group_count)
+
+    def score(self, view: TrieView, workspace: Workspace) -> np.ndarray:
+        """For each sentence: its bits without OOVs, its bits with them, and its tokens of probability zero."""
+        wanted = np.arange(0, len(self.ids), _TOKENS_PER_JOB)
+        cuts = np.unique([*self.bounds.searchsorted(wanted), len(self.times)])
+        jobs = ((view, self.ids, self.bounds[first : last + 1]) for first, last in pairwise(cuts))
+        return np.concatenate(list(workspace.map(_score, jobs)), axis=1)
+
+
+def _score(view: TrieView, ids: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    ids, starts = ids[bounds[0] : bounds[-1]], bounds[:-1] - bounds[0]
+    logprobs = view.score(ids)[0]
+    logprobs[starts] = 0
+    zeros = logprobs <= _ZERO
+    bits = np.where(zeros, np.inf, logprobs * _BITS)
+    return np.array(
+        [np.add.reduceat(row, starts, dtype=float) for row in (np.where(ids == UNK, 0, bits), bits, zeros)]
+    )
+
+
+class Scores:
+    """How every candidate does on one part. Tokens that are not OOV are known."""
+
+    def __init__(self, part: Part, candidates: int) -> None:
+        unknown = np.add.reduceat(part.ids == UNK, part.bounds[:-1], dtype=np.int64)
+        tokens = np.diff(part.bounds) - 1
+        self.known_tokens = part.by_group(tokens - unknown)
+        self.tokens = int(tokens @ part.times)
+        self.known_bits = np.empty((part.group_count, candidates))
+        self.bits, self.zeros = np.empty(candidates), np.empty(candidates, np.int64)
+
+    def record(self, candidate: int, part: Part, sentence_scores: np.ndarray) -> None:
+        known_bits, bits, zeros = sentence_scores
+        self.known_bits[:, candidate] = part.by_group(known_bits)
+        self.bits[candidate], self.zeros[candidate] = (bits * part.times).sum(), (zeros * part.times).sum()
+
+    @property
+    def cross_entropies(self) -> np.ndarray:
+        """A row without OOVs and a row with them."""
+        return np.array([self.known_bits.sum(axis=0) / self.known_tokens.sum(), self.bits / self.tokens])
+
+
+@dataclass
+class Trials:
+    """Tries the candidates on splits of `text`. Each split is counted once, and one model is held at a time."""
+
+    workspace: Workspace
+    text: Sentences
+    candidates: Sequence[Candidate]
+    limits: WordLimits
+    heldout: Tokens | None
+    advance: Callable[[float], None]
+
+    def run(self, training: np.ndarray, *tests: tuple[Sentences, np.ndarray]) -> list[Scores]:
+        """Train on the sentences with these numbers, and score each (text, numbers) pair."""
+        tokens = self._training_tokens(training)
+        parts = [text.part(numbers, tokens.vocabulary) for text, numbers in tests]
+        results = [Scores(part, len(self.candidates)) for part in parts]
+        fitter = Fitter(self.workspace, tokens, max(order for _, order, _ in self.candidates), self.heldout)
+        for number, candidate in enumerate(self.candidates):
+            view = model_view(fitter.model(*candidate).trie)
+            for part, scores in zip(parts, results, strict=True):
+                scores.record(number, part, part.score(view, self.workspace))
+            del view
+            self.advance(1)
+        return results
+
+    def _training_tokens(self, numbers: np.ndarray) -> Tokens:
+        """With the vocabulary that `train` would give these sentences alone: the rest must not leak into it."""
+        ids, whole = self.text.select(numbers), self.text.vocabulary
+        if self.limits.listed is not None:
+            return Tokens(whole, ids)
+        occurrences = np.zeros(len(whole), np.uint64)
+        tally_into(occurrences, ids)
+        words = np.flatnonzero(occurrences[EOS + 1 :] >= (self.limits.min_count or 1)) + EOS + 1
+        if self.limits.vocab_size is not None:
+            words = np.sort(words[np.argsort(~occurrences[words], kind="stable")[: self.limits.vocab_size]])
+        vocabulary = Vocabulary(whole._words.take(np.concatenate(([UNK, BOS, EOS], words)).astype(np.uint32)))
+        return Tokens(vocabulary, renumbered(ids, whole, vocabulary))
