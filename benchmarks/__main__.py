@@ -20,6 +20,7 @@ from .results import Results, format_seconds, table
 SUITES = (
     "training",
     "scoring",
+    "filtering",
     "stages",
     "shapes",
     "toolkits",

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from . import tools
 from .bench import Bench
@@ -18,17 +19,23 @@ _LOADING = "Loading a binary model"
 _IMPORT = "import numpy, time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
 
 
-def run(bench: Bench) -> Iterator[Row]:
+def binary_models(bench: Bench) -> tuple[Path, Path | None]:
+    """The text's model in our format and, if the kenlm module is there, in KenLM's."""
     text, ours, theirs = bench.text, bench.scratch / OUR_BINARY, bench.scratch / KENLM_BINARY
     if not ours.exists():
         output_of(tools.train_command(text.train, ours))
-    with_kenlm = bench.has("KenLM", "build_binary", module="kenlm")
-    if with_kenlm and not theirs.exists():
+    if not bench.has("KenLM", "build_binary", module="kenlm"):
+        return ours, None
+    if not theirs.exists():
         arpa = bench.scratch / "scoring.arpa"
         output_of(tools.train_command(text.train, arpa))
         output_of(["build_binary", arpa, theirs])
         arpa.unlink()
+    return ours, theirs
 
+
+def run(bench: Bench) -> Iterator[Row]:
+    text, (ours, theirs) = bench.text, binary_models(bench)
     found = bench.probe("score_statnlp", ours, text.heldout, bench.repeats)
     perplexities = [found[way]["perplexity"] for way in _WORKS]
     for way, work in _WORKS.items():
@@ -36,7 +43,7 @@ def run(bench: Bench) -> Iterator[Row]:
     yield Row(
         _LOADING, OURS, Measurement(**found["load"]), ours.stat().st_size, note="mapped; the file is cached"
     )
-    if with_kenlm:
+    if theirs:
         found = bench.probe("score_kenlm", theirs, text.heldout, bench.repeats)
         perplexities.append(found["perplexity"])
         for work in _WORKS.values():

@@ -52,8 +52,8 @@ def score_files(
 ) -> ScoreSummary:
     """Score each line or record of some files and write the results in order, in constant memory.
 
-    A record of JSON Lines or Parquet keeps its fields and gains those of `Model.score_documents`. A plain line
-    becomes a tab-separated row of the same figures or, where a threshold is given, stays as it is.
+    A record of JSON Lines or Parquet keeps its fields and gains those of `Model.score_documents`. A plain
+    line becomes a tab-separated row of the same figures or, where a threshold is given, stays as it is.
 
     out: a path, "-" or a binary stream. A suffix such as .gz compresses, and .parquet gives Parquet.
     minus: a second model, for the cross-entropy difference of Moore-Lewis selection.

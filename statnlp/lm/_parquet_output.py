@@ -27,8 +27,8 @@ def scored_schema(paths: Sequence[PathLike], request: Request) -> Any:
                 raise InputError(f"{os.fspath(path)}: {clash_problem(name)}")
         if request.as_parquet and not schemas[-1].equals(schemas[0]):
             raise InputError(
-                f"{os.fspath(path)} and {os.fspath(paths[0])} differ in their columns or types, so they cannot "
-                "share one Parquet file; score each on its own, or name --out .jsonl"
+                f"{os.fspath(path)} and {os.fspath(paths[0])} differ in their columns or types, so they "
+                "cannot share one Parquet file; score each on its own, or name --out .jsonl"
             )
     import pyarrow as pa
 

@@ -1,4 +1,4 @@
-"""Scoring one piece of a file and writing its rows: the task that `score_files` gives to threads or workers."""
+"""Scoring one piece of a file and writing its rows: what `score_files` has threads or workers do."""
 
 import json
 import re

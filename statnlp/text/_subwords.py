@@ -159,7 +159,7 @@ def load_subwords(kind: str, content: bytes, name: str = "the stored tokenizer")
     except Exception as error:  # Each library has errors of its own.
         raise FormatError(
             f"{name} does not load as a SentencePiece model or a tokenizer.json ({_reason(error)}); "
-            "give the .model or tokenizer.json file itself, and upgrade the library if it is older than the file"
+            "give the .model or tokenizer.json file itself, and upgrade a library older than that file"
         ) from None
 
 
