@@ -118,9 +118,9 @@ class _Reader:
         self._container, self._prefix = container, prefix
         self.settings = settings if isinstance(settings, dict) else {}
         self.sizes: Any = self.settings.get("ngram_counts")
-        is_list = isinstance(self.sizes, list) and 1 <= len(self.sizes) <= MAX_ORDER
         if (
-            not is_list
+            not isinstance(self.sizes, list)
+            or not 1 <= len(self.sizes) <= MAX_ORDER
             or any(type(size) is not int or size < 0 for size in self.sizes)
             or self.sizes[0] <= EOS
         ):

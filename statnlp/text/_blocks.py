@@ -81,12 +81,10 @@ class Block:
     def record_fault(self, text: bytes, records: Records) -> InputError:
         """What is wrong with the first malformed record, which Python's parser is better at saying."""
         lines_above, start, end = records.first_malformed
+        if unreadable := _first_unreadable(text[start:end], is_file=True):
+            return self.line_fault(lines_above, unreadable[1])
         try:
-            line = Block(text[start:end], self.source, self.first_line + lines_above).checked()
-        except InputError as error:
-            return error
-        try:
-            field_text(parse_record(line), self.field or "", self.errors, has_escapes=True)
+            field_text(parse_record(text[start:end]), self.field or "", self.errors, has_escapes=True)
         except InputError as error:
             return self.line_fault(lines_above, str(error))
         return self.line_fault(lines_above, "the record is malformed")
@@ -115,16 +113,8 @@ class Block:
         data = self.data
         if self.errors == "replace":
             return data.decode(errors="replace").encode().replace(b"\0", b" ")
-        end = data.find(b"\0")
-        if self.source and not data.isascii():
-            try:
-                (data if end < 0 else data[:end]).decode()
-            except UnicodeDecodeError as error:
-                cause = f"the byte 0x{data[error.start]:02X} is not valid UTF-8"
-                raise self.fault(error.start, f"{cause}; {ENCODING_REMEDY}") from None
-        if end >= 0:
-            remedy = ENCODING_REMEDY if self.source else "remove it"
-            raise self.fault(end, f"the text holds a NUL character, as UTF-16 and binary data do; {remedy}")
+        if unreadable := _first_unreadable(data, is_file=bool(self.source)):
+            raise self.fault(*unreadable)
         return data
 
     def fault(self, position: int, problem: str) -> InputError:
@@ -141,6 +131,20 @@ class Block:
 
     def line_fault(self, lines_above: int, problem: str) -> InputError:
         return InputError(f"{self.source}, line {self.first_line + lines_above}: {problem}")
+
+
+def _first_unreadable(data: bytes, is_file: bool) -> tuple[int, str] | None:
+    """The position of the first NUL or undecodable byte, and what to say about it."""
+    end = data.find(b"\0")
+    if is_file and not data.isascii():
+        try:
+            (data if end < 0 else data[:end]).decode()
+        except UnicodeDecodeError as error:
+            return error.start, f"the byte 0x{data[error.start]:02X} is not valid UTF-8; {ENCODING_REMEDY}"
+    if end < 0:
+        return None
+    remedy = ENCODING_REMEDY if is_file else "remove it"
+    return end, f"the text holds a NUL character, as UTF-16 and binary data do; {remedy}"
 
 
 def record_lines(records: Records, tokenizer: Tokenizer) -> Lines:

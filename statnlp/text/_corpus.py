@@ -24,8 +24,8 @@ class Corpus:
     """Text files and how to read them. "-" is standard input.
 
     `encoding` is any Python codec. `errors="replace"` goes on past bytes that it cannot decode, and past NUL.
-    Files are JSON Lines if they are named .jsonl, .ndjson or .json or if `field` is given; `field`, by default
-    "text", holds each record's document. In a Parquet file it names the column.
+    Files are JSON Lines if they are named .jsonl, .ndjson or .json or if `field` is given; `field`, by
+    default "text", holds each record's document. In a Parquet file it names the column.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Corpus:
         return ", ".join(map(display_name, self._paths[:3])) + (", ..." if len(self._paths) > 3 else "")
 
     def _size(self) -> int | None:
-        """The bytes of text, where that is known without reading. Refuses a missing file before work starts."""
+        """The bytes of text, where that is known without reading. Refuses a missing file before any work."""
         sizes: list[int | None] = []
         for path in self._paths:
             try:

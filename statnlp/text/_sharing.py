@@ -46,12 +46,12 @@ class _Stretch(Block):
         self.data = without_boms(content.tobytes()) if self.starts_line else content.tobytes()
         return self
 
-    def _line_fault(self, lines_above: int, problem: str) -> InputError:
+    def line_fault(self, lines_above: int, problem: str) -> InputError:
         with open(self.path, "rb") as file:
             while piece := file.read(min(1 << 22, self.start - file.tell())):
                 splits_crlf = piece.endswith(b"\r") and file.peek(1).startswith(b"\n")
                 lines_above += count_line_ends(piece) - splits_crlf
-        return super()._line_fault(lines_above, problem)
+        return super().line_fault(lines_above, problem)
 
 
 def shared_blocks(
