@@ -23,6 +23,8 @@ def draw(comparison: "Comparison", format: str) -> bytes:
                 _remark(left, row, "infinite")
                 continue
             _mark(left, row, colour, model.perplexity_excluding_oovs, model.low, model.high)
+            value = f"  {model.perplexity_excluding_oovs:,.5g}"
+            left.text(model.high, row, value, va="center", color="0.3", fontsize=8)
             if model.difference is None:
                 _remark(right, row, "best" if model.rank else "not ranked: its scores do not sum to 1")
             else:
@@ -31,6 +33,7 @@ def draw(comparison: "Comparison", format: str) -> bytes:
         left.set(xlabel=f"Perplexity excluding OOVs, {interval}", ylim=(len(models) - 0.4, -0.6))
         left.set_yticks(range(len(models)), [f"{model.smoothing}, order {model.order}" for model in models])
         right.set(xlabel=f"Extra bits a token, paired with the best, {interval}")
+        left.margins(x=0.1)
         right.axvline(0, color="black", linewidth=0.8)
         # Poor estimators are far behind, and would squeeze the close race among the good ones.
         if left.dataLim.x1 > 4 * left.dataLim.x0 > 0:
@@ -39,7 +42,7 @@ def draw(comparison: "Comparison", format: str) -> bytes:
             left.xaxis.set_major_locator(ticker.LogLocator(subs=(1,) if is_wide else (1, 2, 5)))
             left.xaxis.set_minor_locator(ticker.NullLocator())
             right.set_xscale("symlog", linthresh=0.01)
-            right.set_xlim(left=min(-0.002, 1.2 * right.dataLim.x0))
+            right.set_xlim(min(-0.002, 1.2 * right.dataLim.x0), max(0.01, 1.5 * right.dataLim.x1))
         for axes in (left, right):
             axes.xaxis.set_major_formatter("{x:,g}")
             axes.grid(color="0.92")

@@ -130,15 +130,18 @@ class Trials:
 
     def run(self, training: np.ndarray, *tests: tuple[Sentences, np.ndarray]) -> list[Scores]:
         """Train on the sentences with these numbers, and score each (text, numbers) pair."""
-        tokens = self._training_tokens(training)
-        parts = [text.part(numbers, tokens.vocabulary) for text, numbers in tests]
-        results = [Scores(part, len(self.candidates)) for part in parts]
-        fitter = Fitter(self.workspace, tokens, max(order for _, order, _ in self.candidates), self.heldout)
+        tokens, order = self._training_tokens(training), max(each.order for each in self.candidates)
+        fitter = Fitter(self.workspace, tokens, order, self.heldout)
+        parts: list[Part] = []
         for number, candidate in enumerate(self.candidates):
-            view = model_view(fitter.model(*candidate).trie)
+            trie = fitter.model(*candidate).trie
+            if not parts:  # Pruning may shrink the vocabulary, alike for every candidate.
+                parts = [text.part(numbers, trie.vocabulary) for text, numbers in tests]
+                results = [Scores(part, len(self.candidates)) for part in parts]
+            view = model_view(trie)
             for part, scores in zip(parts, results, strict=True):
                 scores.record(number, part, part.score(view, self.workspace))
-            del view
+            del trie, view
             self.advance(1)
         return results
 
