@@ -5,9 +5,12 @@ import random
 import shutil
 import subprocess
 import sys
+import warnings
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
+from reference.modified_kneser_ney import read_arpa
 
 import statnlp
 
@@ -50,9 +53,10 @@ def sentences():
     def make(count=500, words=200, seed=0):
         generator = random.Random(seed)
         vocabulary = [f"w{rank}" for rank in range(words)]
-        weights = [1 / (rank + 1) for rank in range(words)]
+        weights = list(accumulate(1 / (rank + 1) for rank in range(words)))
         phrases = [
-            generator.choices(vocabulary, weights, k=generator.randint(1, 4)) for _ in range(4 * count)
+            generator.choices(vocabulary, cum_weights=weights, k=generator.randint(1, 4))
+            for _ in range(4 * count)
         ]
         popularity = [(rank + 1) ** -0.7 for rank in range(len(phrases))]
         picks = iter(generator.choices(phrases, popularity, k=4 * count))
@@ -70,6 +74,19 @@ def corpus(tmp_path, sentences):
     path = tmp_path / "corpus.txt"
     path.write_text("".join(f"{sentence}\n" for sentence in sentences()), encoding="utf-8")
     return path
+
+
+@pytest.fixture
+def entries(tmp_path):
+    """entries(model) is {n-gram: (log10 probability, log10 back-off)}, as its ARPA file has them."""
+
+    def read(model):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "an ARPA file cannot store")
+            model.save(tmp_path / "entries.arpa")
+        return read_arpa(tmp_path / "entries.arpa")
+
+    return read
 
 
 @pytest.fixture
