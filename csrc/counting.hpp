@@ -97,7 +97,11 @@ void partition_records(const Record<LIMBS>* records, size_t count, const Record<
         bounds[shard + 1] = bounds[shard] + next[shard];
         next[shard] = bounds[shard];
     }
-    for (size_t i = 0; i < count; ++i) out[next[shards[i]]++] = records[i];
+    for (size_t i = 0; i < count; ++i) {
+        Record<LIMBS>* place = out + next[shards[i]]++;
+        *place = records[i];
+        prefetch(reinterpret_cast<char*>(place) + 128);
+    }
 }
 
 inline void partition(unsigned limbs, const uint64_t* records, size_t count, const uint64_t* splitters,
@@ -133,9 +137,10 @@ size_t emit_ngrams(const Packing packing, const Record<LIMBS>* __restrict record
     size_t size = 0;
     uint32_t children = 0;
     Count total = 0;
+    const Field<LIMBS> field(depth * packing.bits, packing.bits);
     // Each record writes the next free entry, and keeps it only if it starts an n-gram: there is no branch.
     for (size_t i = 0; i < count; ++i) {
-        const uint32_t word = uint32_t(records[i].field(depth * packing.bits, packing.bits));
+        const uint32_t word = uint32_t(field(records[i]));
         const uint8_t common = shared[i], common_after = common | -uint8_t(word == EOS);
         words[size] = word, counts[size] = total, first_children[size] = children;
         size += common <= depth;

@@ -47,6 +47,27 @@ struct Record {
     }
 };
 
+// Reads the same bits of many records, with the shifts worked out once. It may not start past a record's end.
+template <int LIMBS>
+class Field {
+  public:
+    Field(unsigned start, unsigned width) : at_(start / 64), up_(start % 64), down_(64 - width) {
+        spans_two_ = up_ > down_ && at_ + 1 < LIMBS;
+    }
+
+    uint64_t operator()(const Record<LIMBS>& record) const {
+        uint64_t bits = record.limb[at_] << up_;
+        if constexpr (LIMBS > 1)
+            if (spans_two_) bits |= record.limb[at_ + 1] >> (64 - up_);
+        return bits >> down_;
+    }
+
+  private:
+    size_t at_;
+    unsigned up_, down_;
+    bool spans_two_;
+};
+
 template <int LIMBS>
 unsigned first_difference(Record<LIMBS> a, const Record<LIMBS>& b) {
     for (int i = 0; i < LIMBS; ++i) a.limb[i] ^= b.limb[i];
@@ -82,11 +103,12 @@ void radix_sort(Record<LIMBS>* from, Record<LIMBS>* spare, Record<LIMBS>* result
         return;
     }
     const unsigned width = std::min<unsigned>(MAX_DIGIT_BITS, 64 - __builtin_clzll(count));
+    const Field<LIMBS> digit_of(start, width);
     const size_t digits = size_t(1) << width;
     uint32_t* ends = static_cast<uint32_t*>(__builtin_alloca(2 * digits * sizeof(uint32_t) + 4));
     uint32_t* crowded = ends + digits;
     std::fill_n(ends, digits, 0);
-    for (size_t i = 0; i < count; ++i) ++ends[from[i].field(start, width)];
+    for (size_t i = 0; i < count; ++i) ++ends[digit_of(from[i])];
     size_t crowded_count = 0;
     for (uint32_t digit = 0, total = 0; digit < digits; ++digit) {
         uint32_t size = ends[digit];
@@ -95,7 +117,7 @@ void radix_sort(Record<LIMBS>* from, Record<LIMBS>* spare, Record<LIMBS>* result
         ends[digit] = total;
         total += size;
     }
-    for (size_t i = 0; i < count; ++i) spare[ends[from[i].field(start, width)]++] = from[i];
+    for (size_t i = 0; i < count; ++i) spare[ends[digit_of(from[i])]++] = from[i];
     // Both copies are now partitioned, which settles lone records and lets small groups be sorted across.
     std::copy_n(spare, count, from);
     Record<LIMBS>* other = result == from ? spare : from;

@@ -8,7 +8,7 @@ namespace statnlp {
 // Scores at most FIND_BATCH tokens, the first without context. The trie must hold every suffix of its n-grams.
 template <class Compare>
 void score_window(const Trie& trie, const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders) {
-    uint64_t node_rows[2][FIND_BATCH], histories[FIND_BATCH + 1], found[FIND_BATCH];
+    uint64_t node_rows[2][FIND_BATCH], histories[FIND_BATCH + 1];
     uint32_t words[FIND_BATCH + 1];
     uint16_t alive_rows[2][FIND_BATCH + 1], asked[FIND_BATCH + 1];
     uint8_t matched_row[FIND_BATCH + 2], *matched = matched_row + 1;
@@ -20,6 +20,8 @@ void score_window(const Trie& trie, const uint32_t* tokens, size_t count, double
     uint64_t *nodes = node_rows[0], *longer_nodes = node_rows[1];
     uint16_t *alive = alive_rows[0], *longer_alive = alive_rows[1];
     for (size_t i = 0; i < count; ++i) nodes[i] = tokens[i], alive[i] = i, matched[i] = 1, logprobs[i] = 0;
+    if (trie.order > 1)
+        for (size_t i = 0; i < count; ++i) trie.levels[1].prefetch_history(tokens[i]);
     matched[-1] = 0, matched[count] = UINT8_MAX;
 
     for (int order = 1; alive_count; ++order) {
@@ -35,14 +37,16 @@ void score_window(const Trie& trie, const uint32_t* tokens, size_t count, double
             }
             for (size_t at = 0; at < asked_count; ++at)
                 histories[at] = nodes[asked[at] - 1], words[at] = tokens[asked[at]];
-            find_batch<Compare>(trie.levels[order], histories, words, asked_count, found);
-            for (size_t at = 0; at < asked_count; ++at) {
+            const bool has_next = order + 1 < trie.order;
+            const Level& next = trie.levels[order + has_next];
+            find_prefetched<Compare>(trie.levels[order], histories, words, asked_count, [&](size_t at, uint64_t node) {
                 size_t i = asked[at];
-                longer_nodes[i] = found[at];
+                longer_nodes[i] = node;
                 longer_alive[longer_count] = i;
-                longer_count += found[at] != NO_NODE;
-                matched[i] += found[at] != NO_NODE;
-            }
+                longer_count += node != NO_NODE;
+                matched[i] += node != NO_NODE;
+                if (has_next) next.prefetch_history(node | -uint64_t(matched[i + 1] < order));
+            });
         }
         for (size_t at = 0; at < term_count; ++at) logprobs[owners[at]] += *terms[at];
         term_count = 0;

@@ -31,6 +31,9 @@ inline Simd detect_simd() {
 
 inline const Simd simd_level = detect_simd();
 
-inline void prefetch(const void* address) { __builtin_prefetch(address); }
+inline void prefetch(const void* address) {
+    __builtin_prefetch(address);
+    asm volatile("");  // GCC deletes calls to a function that does nothing but prefetch.
+}
 
 }  // namespace statnlp

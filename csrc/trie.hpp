@@ -24,6 +24,8 @@ struct Level {
 
     uint64_t histories() const { return offsets.size - 1; }
 
+    void prefetch_history(uint64_t history) const { prefetch(offsets.address(std::min(history, histories()))); }
+
     // The n-grams after a history.
     void children(uint64_t history, uint64_t& first, uint64_t& last) const {
         last = std::min(offsets[history + 1], size);
@@ -129,18 +131,18 @@ struct Search {
     }
 };
 
-// Looks up at most FIND_BATCH n-grams. Each step is prefetched for all of them before it is taken for any.
-template <class Compare>
-void find_batch(const Level& level, const uint64_t* histories, const uint32_t* words, size_t count, uint64_t* nodes) {
+// Looks up at most FIND_BATCH n-grams whose histories are prefetched. Each step is prefetched for all of them before
+// it is taken for any. The last step calls found(i, node), in which the caller can prefetch what comes next.
+template <class Compare, class Found>
+void find_prefetched(const Level& level, const uint64_t* histories, const uint32_t* words, size_t count, Found found) {
     const uint64_t history_count = level.histories();
     if (!level.size || !history_count) {
-        std::fill_n(nodes, count, NO_NODE);
+        for (size_t i = 0; i < count; ++i) found(i, NO_NODE);
         return;
     }
     Search searches[FIND_BATCH];
     uint8_t tiers[FIND_BATCH], wide[FIND_BATCH + 1];
     size_t wide_count = 0;
-    for (size_t i = 0; i < count; ++i) prefetch(level.offsets.address(std::min(histories[i], history_count)));
     for (size_t i = 0; i < count; ++i) {
         Search& search = searches[i];
         level.children(std::min(histories[i], history_count - 1), search.first, search.last);
@@ -163,18 +165,26 @@ void find_batch(const Level& level, const uint64_t* histories, const uint32_t* w
         }
         wide_count = still_wide;
     }
-    for (size_t i = 0; i < count; ++i) nodes[i] = searches[i].finish<Compare>(level, words[i]);
+    for (size_t i = 0; i < count; ++i) found(i, searches[i].finish<Compare>(level, words[i]));
+}
+
+template <class Compare>
+void find_batch(const Level& level, const uint64_t* histories, const uint32_t* words, size_t count, uint64_t* nodes) {
+    for (size_t i = 0; i < count; ++i) level.prefetch_history(histories[i]);
+    find_prefetched<Compare>(level, histories, words, count, [&](size_t i, uint64_t node) { nodes[i] = node; });
 }
 
 // nodes[i] becomes the n-gram of words[i] after histories[i], or all ones. A history out of range has no n-grams.
-inline void find_children(const Level& level, const Ints& histories, const uint32_t* words, const Ints& nodes) {
+inline void find_children(const Level level, const Ints histories, const uint32_t* words, const Ints nodes) {
     with_best_compare([&](auto compare) {
-        uint64_t from[FIND_BATCH], found[FIND_BATCH];
+        uint64_t from[FIND_BATCH];
         for (size_t first = 0; first < nodes.size; first += FIND_BATCH) {
             size_t count = std::min<size_t>(FIND_BATCH, nodes.size - first);
             for (size_t i = 0; i < count; ++i) from[i] = histories[first + i];
-            find_batch<decltype(compare)>(level, from, words + first, count, found);
-            for (size_t i = 0; i < count; ++i) nodes.set(first + i, found[i]);
+            find_prefetched<decltype(compare)>(level, from, words + first, count, [&](size_t i, uint64_t node) {
+                nodes.set(first + i, node);
+                level.prefetch_history(histories[std::min(first + i + FIND_BATCH, nodes.size - 1)]);
+            });
         }
     });
 }

@@ -75,6 +75,17 @@ def spread(values, offsets):
     return repeated[:size].view(values.dtype)
 
 
+def spell(
+    const uint32_t[::1] words, const uint32_t[::1] history_of, uint32_t[::1] nodes, uint32_t[:] column
+):
+    """Put each node's word in `column`, and replace the node by its history."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(nodes.shape[0]):
+            column[i] = words[nodes[i]]
+            nodes[i] = history_of[nodes[i]]
+
+
 def is_well_formed(offsets, const uint32_t[::1] words, uint64_t word_count):
     """Whether the offsets rise and span the words, and each history's words rise and are in range."""
     cdef Ints bounds = as_ints(offsets)

@@ -91,10 +91,11 @@ def count_records(
     with workspace.progress.stage("Partitioning", total) as advance:
         splitters = _splitters(workspace, sources, packing, rows)
         jobs = ((source, packing, splitters) for source in sources)
-        shards = Shuffled(workspace, _partition, jobs, [np.uint64], total, packing.limbs, advance)
+        shard_count = len(splitters) // packing.limbs + 1
+        shards = Shuffled(workspace, _partition, jobs, [np.uint64], shard_count, total, packing.limbs, advance)
         sources.clear()
     with workspace.progress.stage("Counting", total) as advance:
-        received = (shards.received(shard)[0] for shard in range(shards.bounds.shape[1] - 1))
+        received = (records for (records,) in shards.drain())
         for shard in workspace.map(
             _count_shard, ((part, packing, count_dtype) for part in received if len(part))
         ):

@@ -104,10 +104,10 @@ def tally(workspace: Workspace, indexes: Column, size: int, dtype: Any) -> Colum
             pass
         return workspace.keep(totals)
     rows = workspace.shuffle_rows(max(size, len(indexes)), _SHUFFLE_ROW_BYTES)
-    cuts = [*range(0, size, rows), size]
+    cuts = [*range(0, max(1, size), rows), size]
     requests = [_Requests(indexes[start:stop]) for start, stop in ranges(len(indexes), rows) or [(0, 0)]]
     sent = _send(workspace, requests, len(indexes), cuts)
-    windows = ((sent.received(at)[0], *bounds, dtype, rows) for at, bounds in enumerate(pairwise(cuts)))
+    windows = ((*received, *bounds, dtype, rows) for received, bounds in zip(sent.drain(), pairwise(cuts), strict=True))
     return workspace.collect(_tally_in_window, windows, dtype, size)
 
 
@@ -136,9 +136,8 @@ def _exchange(
     if not size:
         return np.empty(0, dtype)
     sent = _send(workspace, requests, size, cuts)
-    sizes = np.diff(sent.bounds)
+    sizes = sent.sizes
     answers = workspace.collect(_answer, _answer_jobs(sent, cuts, windows, answer, rows), dtype, size)
-    del sent
     # The answers lie window by window, and within a window source by source.
     stops = np.cumsum(sizes.T).reshape(sizes.T.shape).T
     jobs = (
@@ -151,7 +150,7 @@ def _exchange(
 def _send(workspace: Workspace, requests: list[_Requests], size: int, cuts: list[int]) -> Shuffled:
     dtypes = [requests[0].indexes.dtype] + ([] if requests[0].words is None else [np.dtype(np.uint32)])
     jobs = ((batch, np.array(cuts, np.uint64)) for batch in requests)
-    return Shuffled(workspace, _group_by_window, jobs, dtypes, size)
+    return Shuffled(workspace, _group_by_window, jobs, dtypes, len(cuts) - 1, size)
 
 
 def _group_by_window(requests: _Requests, cuts: np.ndarray) -> list[np.ndarray]:
@@ -164,11 +163,10 @@ def _group_by_window(requests: _Requests, cuts: np.ndarray) -> list[np.ndarray]:
 def _answer_jobs(
     sent: Shuffled, cuts: list[int], windows: Sequence[tuple[Any, ...]], answer: Callable[..., Any], rows: int
 ) -> Iterator[tuple[Any, ...]]:
-    for at, window in enumerate(windows):
-        received = sent.received(at)
+    for first, window, received in zip(cuts[:-1], windows, sent.drain(), strict=True):
         # A window of frequent n-grams gets more requests than one task can hold.
         for start, stop in ranges(len(received[0]), rows):
-            yield answer, window, cuts[at], *(column[start:stop] for column in received)
+            yield answer, window, first, *(column[start:stop] for column in received)
 
 
 def _answer(

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from statnlp._core.trie import LevelView, TrieView, spread
+from statnlp._core.trie import LevelView, TrieView, spell, spread
 from statnlp._parallel import ranges
 from statnlp.storage._columns import Column, Parts, RangePart
 from statnlp.storage._workspace import Workspace
@@ -166,12 +166,12 @@ class Branch(NamedTuple):
         """The word ids, one n-gram a row."""
         size = self.ngrams.stop - self.ngrams.start
         rows = np.empty((size, len(self.levels)), np.uint32)
-        nodes = None
+        nodes = np.arange(size, dtype=np.uint32)
         for depth, (first, words, offsets) in enumerate(self.levels):
-            rows[:, -1 - depth] = np.asarray(words) if nodes is None else np.asarray(words).take(nodes)
-            bounds = np.clip(np.asarray(offsets), first, first + len(words))
-            histories = spread(np.arange(len(bounds) - 1, dtype=np.uint32), bounds)
-            nodes = histories if nodes is None else histories.take(nodes)
+            bounds = np.array(offsets)
+            bounds[0], bounds[-1] = first, first + len(words)
+            history_of = spread(np.arange(len(bounds) - 1, dtype=np.uint32), bounds)
+            spell(np.asarray(words), history_of, nodes, rows[:, -1 - depth])
         return rows
 
 
