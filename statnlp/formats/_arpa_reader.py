@@ -35,19 +35,30 @@ def read_arpa(
     stream: BufferedReader, name: str, encoding: str, unk: str, workspace: Workspace
 ) -> Trie[ModelLevel]:
     """The model in an ARPA file. Where that has no <unk>, `unk` or else <UNK> is the unknown word."""
+    return _read(stream, name, encoding, unk, workspace, False)[0]
+
+
+def read_arpa_bytes(stream: BufferedReader, name: str, workspace: Workspace) -> tuple[Trie[ModelLevel], bool]:
+    """The model, whose words need not be UTF-8, and whether the file lacks an unknown word."""
+    return _read(stream, name, "utf-8", "<unk>", workspace, True)
+
+
+def _read(
+    stream: BufferedReader, name: str, encoding: str, unk: str, workspace: Workspace, any_bytes: bool
+) -> tuple[Trie[ModelLevel], bool]:
     start = stream.peek(64)[:64]
     if (kind := other_file(start)) and (start.isascii() or b"mmap" in start or is_utf8(encoding)):
         raise FormatError(f"{name} is {kind}")
-    reader = _Reader(ArpaSource(stream, name, encoding), workspace)
+    reader = _Reader(ArpaSource(stream, name, encoding), workspace, any_bytes)
     trie = reader.read(unk)
     for warning in reader.warnings.values():
         _warn(warning)
-    return trie
+    return trie, _ABSENT_MARKERS[UNK][1] in reader.warnings
 
 
 class _Reader:
-    def __init__(self, source: ArpaSource, workspace: Workspace) -> None:
-        self._source, self._workspace = source, workspace
+    def __init__(self, source: ArpaSource, workspace: Workspace, any_bytes: bool) -> None:
+        self._source, self._workspace, self._any_bytes = source, workspace, any_bytes
         self.warnings: dict[str, str] = {}  # the first of each kind; a file that is refused gives none
         self._counts: list[int] = []
         self._heading: bytes | None = None  # the last one read
@@ -186,7 +197,7 @@ class _Reader:
 
     def _checked_unigrams(self, ngrams: Ngrams, lines: np.ndarray, first_line: int) -> tuple[Any, ...]:
         text = bytes(ngrams.rows)
-        if unsound := unsound_text(text):
+        if (not self._any_bytes or b"\0" in text) and (unsound := unsound_text(text)):
             line = first_line + int(lines[text.count(b"\n", 0, unsound[0])])
             raise (
                 self._ends_early("within a 1-gram")

@@ -1,0 +1,76 @@
+// Scoring one word at a time from a state, as a decoder does. Safe on a damaged file and on another model's state.
+#pragma once
+#include "trie.hpp"
+#include "word_table.hpp"
+
+namespace statnlp {
+
+// The last words of a text, as few as still decide every later score. Equal contexts may be merged in a search.
+struct Context {
+    int length;
+    uint64_t nodes[MAX_ORDER - 1];  // nodes[k] is the n-gram of the last k + 1 words
+
+    uint64_t longest() const { return length ? nodes[length - 1] : 0; }
+};
+
+struct Step {
+    float logprob;
+    int order;  // of the n-gram that matched
+};
+
+// `after` may be `before`. Sums are in float and from the shortest context up, which gives KenLM's bits.
+template <class Compare>
+Step step_with(const Trie& trie, const Context& before, uint32_t word, Context& after) {
+    const Level* const levels = trie.levels;
+    Search searches[MAX_ORDER];
+    int tiers[MAX_ORDER], length = 0, top_tier = 0;
+    float backoffs[MAX_ORDER];
+    for (; length < before.length && length + 1 < trie.order; ++length) {
+        const Level& level = levels[length + 1];
+        if (before.nodes[length] >= level.histories()) break;
+        backoffs[length] = levels[length].backoff[before.nodes[length]];
+        level.children(before.nodes[length], searches[length].first, searches[length].last);
+        tiers[length] = searches[length].tier();
+        if (tiers[length] >= level.tier_count) searches[length] = {}, tiers[length] = 0;
+        top_tier = std::max(top_tier, tiers[length]);
+    }
+    // The orders' searches are independent: taken abreast, they wait for memory together.
+    for (int tier = top_tier; tier; --tier)
+        for (int k = 0; k < length; ++k) {
+            if (tiers[k] < tier) continue;
+            searches[k].narrow<Compare>(levels[k + 1], tier, word);
+            searches[k].prefetch_tier(levels[k + 1], tier - 1);
+        }
+    for (int k = 0; k < length; ++k) {
+        prefetch(levels[k + 1].logprob + searches[k].first);
+        if (k + 2 == trie.order) break;
+        prefetch(levels[k + 1].backoff + searches[k].first);
+        prefetch(levels[k + 2].offsets.address(searches[k].first));
+    }
+
+    uint64_t node = word;
+    int order = 1, needed = 0;
+    for (; order < trie.order; ++order) {
+        const Level& longer = levels[order];
+        Search next;
+        longer.children(node, next.first, next.last);
+        next.prefetch_tier(longer, std::min(next.tier(), longer.tier_count - 1));
+        after.nodes[order - 1] = node;
+        if ((next.first < next.last) | (levels[order - 1].backoff[node] != 0)) needed = order;
+        if (order > length || !longer.size) break;
+        const uint64_t found = searches[order - 1].finish<Compare>(longer, word);
+        if (found == NO_NODE) break;
+        node = found;
+    }
+    after.length = needed;
+    float logprob = levels[order - 1].logprob[node];
+    for (int k = order - 1; k < length; ++k) logprob += backoffs[k];
+    return {logprob, order};
+}
+
+// The word must be below the vocabulary's size.
+inline Step step(const Trie& trie, const Context& before, uint32_t word, Context& after) {
+    return with_best_compare([&](auto compare) { return step_with<decltype(compare)>(trie, before, word, after); });
+}
+
+}  // namespace statnlp

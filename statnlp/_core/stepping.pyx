@@ -1,0 +1,201 @@
+# cython: binding=False
+"""Scoring one word at a time, under the names and rules of KenLM's Python module."""
+
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport strlen
+
+from statnlp._core.trie cimport MAX_ORDER, Trie, TrieView
+from statnlp._core.words cimport BOS, EOS, NO_WORD, UNK, WordIndex
+
+
+cdef extern from "<string.h>" nogil:
+    size_t strnlen(const char* text, size_t most)
+
+
+cdef extern from "stepping.hpp" namespace "statnlp" nogil:
+    cdef cppclass Context:
+        int length
+        uint64_t nodes[MAX_ORDER - 1]
+        uint64_t longest()
+
+    cdef struct Step:
+        float logprob
+        int order
+
+    Step step(const Trie& trie, const Context& before, uint32_t word, Context& after)
+
+
+cdef class State:
+    """The words that a model needs to score the next one. Equal states give equal scores from there on."""
+
+    cdef Context context
+
+    def __richcmp__(self, other, int operator):
+        if not isinstance(other, State):
+            return NotImplemented
+        cdef Context* a = &self.context
+        cdef Context* b = &(<State>other).context
+        cdef int sign = a.length - b.length or (a.longest() > b.longest()) - (a.longest() < b.longest())
+        return (sign < 0, sign <= 0, sign == 0, sign != 0, sign > 0, sign >= 0)[operator]
+
+    def __hash__(self):
+        return <Py_ssize_t>((self.context.longest() + 1) * 0x9E3779B97F4A7C15ULL >> 8) + self.context.length
+
+    def __copy__(self):
+        cdef State copy = State.__new__(State)
+        copy.context = self.context
+        return copy
+
+    def __deepcopy__(self, memo=None):
+        return self.__copy__()
+
+    def __reduce__(self):
+        return State, (), [self.context.nodes[k] for k in range(self.context.length)]
+
+    def __setstate__(self, list nodes not None):
+        for k, node in enumerate(nodes[:MAX_ORDER - 1]):
+            self.context.nodes[k] = node
+        self.context.length = min(len(nodes), MAX_ORDER - 1)
+
+
+cdef class FullScoreReturn:
+    """A word's log probability, the order of the n-gram that matched, and whether the word is unknown."""
+
+    cdef readonly float log_prob
+    cdef readonly int ngram_length
+    cdef readonly bint oov
+
+    def __init__(self, log_prob, ngram_length, oov):
+        self.log_prob, self.ngram_length, self.oov = log_prob, ngram_length, oov
+
+    def __repr__(self):
+        return f"FullScoreReturn({self.log_prob!r}, {self.ngram_length!r}, {self.oov!r})"
+
+
+cdef class Stepper:
+    """`keeps_unk`: an unknown word stays in the state, as it does in KenLM where a file has no <unk>."""
+
+    cdef TrieView model
+    cdef WordIndex index
+    cdef bint keeps_unk
+
+    def __init__(self, TrieView model not None, WordIndex index not None, bint keeps_unk):
+        self.model, self.index, self.keeps_unk = model, index, keeps_unk and model.trie.order > 1
+
+    @property
+    def order(self):
+        return self._trie().order
+
+    def __contains__(self, word):
+        return self._id(_utf8(word)) != UNK
+
+    def BeginSentenceWrite(self, State state not None):
+        """Set the state to the start of a sentence."""
+        self._start(state.context, True)
+
+    def NullContextWrite(self, State state not None):
+        """Set the state to no context at all."""
+        self._start(state.context, False)
+
+    def BaseScore(self, State in_state not None, word, State out_state not None):
+        """log10 P(word | in_state). `out_state` becomes the state after the word."""
+        cdef uint32_t id = self._id(_utf8(word))
+        return self._step(in_state.context, id, out_state.context).logprob
+
+    def BaseFullScore(self, State in_state not None, word, State out_state not None):
+        """`BaseScore`, as a FullScoreReturn."""
+        cdef uint32_t id = self._id(_utf8(word))
+        cdef Step taken = self._step(in_state.context, id, out_state.context)
+        cdef FullScoreReturn result = FullScoreReturn.__new__(FullScoreReturn)
+        result.log_prob, result.ngram_length, result.oov = taken.logprob, taken.order, id == UNK
+        return result
+
+    def score(self, sentence, bint bos=True, bint eos=True):
+        """The log10 probability of a sentence: after <s> if `bos`, and followed by </s> if `eos`."""
+        cdef Py_ssize_t size, start, stop = 0
+        cdef const char* text = _utf8(sentence, &size)
+        cdef Context context
+        cdef float total = 0
+        self._start(context, bos)
+        if bos and eos:
+            size = strlen(text)  # KenLM takes this sentence as a C string.
+        while _next_word(text, size, &start, &stop):
+            total += self._step(context, self._id(text + start, stop - start), context).logprob
+        if eos:
+            total += self._step(context, EOS, context).logprob
+        return total
+
+    def full_scores(self, sentence, bint bos=True, bint eos=True):
+        """For each word, and </s> if `eos`: (log10 probability, order that matched, whether it is unknown)."""
+        cdef Py_ssize_t size, start, stop = 0
+        cdef const char* text = _utf8(sentence, &size)
+        cdef Context context
+        cdef Step taken
+        cdef uint32_t id
+        self._start(context, bos)
+        while _next_word(text, size, &start, &stop):
+            id = self._id(text + start, stop - start)
+            taken = self._step(context, id, context)
+            yield taken.logprob, taken.order, id == UNK
+        if eos:
+            taken = self._step(context, EOS, context)
+            yield taken.logprob, taken.order, False
+
+    def perplexity(self, sentence):
+        """The perplexity of one sentence, over its words and </s>."""
+        cdef Py_ssize_t size, start, stop = 0, tokens = 1
+        cdef const char* text = _utf8(sentence, &size)
+        while _next_word(text, size, &start, &stop):
+            tokens += 1
+        return 10.0 ** (-self.score(sentence) / tokens)
+
+    cdef inline Step _step(self, const Context& before, uint32_t id, Context& after) noexcept:
+        cdef Step taken = step(self.model.trie, before, id, after)
+        if self.keeps_unk and id == UNK:
+            after.length = max(after.length, 1)
+        return taken
+
+    cdef inline const Trie* _trie(self) except NULL:
+        if self.model is None:
+            raise TypeError("this model was never loaded; a subclass must call Model.__init__")
+        return &self.model.trie
+
+    cdef inline int _start(self, Context& context, bint bos) except -1:
+        context.length = self._trie().order > 1 and bos
+        context.nodes[0] = BOS
+        return 0
+
+    cdef inline uint32_t _id(self, const char* word, Py_ssize_t most=PY_SSIZE_T_MAX) except? 0xFFFFFFFF:
+        """As in KenLM, a word ends at a NUL."""
+        self._trie()
+        cdef uint32_t id = self.index.table.find(<const uint8_t*>word, strnlen(word, most))
+        return UNK if id == NO_WORD else id
+
+
+cdef inline const char* _utf8(text, Py_ssize_t* size=NULL) except NULL:
+    """The bytes of a str or bytes, which live as long as it does."""
+    if isinstance(text, str):
+        return PyUnicode_AsUTF8AndSize(text, size)
+    if not isinstance(text, bytes):
+        raise TypeError(f"text must be str or bytes, not {type(text).__name__}")
+    if size:
+        size[0] = len(<bytes>text)
+    return <bytes>text
+
+
+cdef inline bint _is_space(char byte) noexcept:
+    return byte == b" " or b"\t" <= byte <= b"\r"
+
+
+cdef inline bint _next_word(const char* text, Py_ssize_t size, Py_ssize_t* start, Py_ssize_t* stop) noexcept:
+    """Move [start, stop) on to the next word, if there is one."""
+    cdef Py_ssize_t at = stop[0]
+    while at < size and _is_space(text[at]):
+        at += 1
+    start[0] = at
+    while at < size and not _is_space(text[at]):
+        at += 1
+    stop[0] = at
+    return at > start[0]
