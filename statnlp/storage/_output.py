@@ -74,7 +74,9 @@ class Output:
         if suffix in COMPRESSED_SUFFIXES:
             from xopen import xopen
 
-            self._compressor = xopen(self._file, "wb", threads=0, format=suffix[1:])
+            # xz's default level takes 94 MB, which no memory budget allows for, and is ten times as slow.
+            level = 1 if suffix == ".xz" else None
+            self._compressor = xopen(self._file, "wb", level, threads=0, format=suffix[1:])
 
     def _open_draft(self, mode: int | None) -> None:
         if not os.path.basename(self.path):
