@@ -121,6 +121,10 @@ vocabulary = together(
     ),
 )
 
+temp_dir = click.option(
+    "-T", "--temp-dir", metavar="DIR", help="Where work that does not fit in memory goes."
+)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 resources = together(
     click.option(
         "-S",
@@ -128,8 +132,8 @@ resources = together(
         metavar="SIZE",
         help="The most memory to use, such as 500M, 4G or 50%.  [default: 80% of what is available]",
     ),
-    click.option("-T", "--temp-dir", metavar="DIR", help="Where work that does not fit in memory goes."),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+    temp_dir,
+    scheduler,
 )
 
 

@@ -10,6 +10,8 @@ from statnlp.cli._printing import safe, shows_progress, tell
 from statnlp.lm._filtering import LINES, kind_of, score_files
 from statnlp.lm._loading import load
 
+_THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference")
+
 
 @click.command("score")
 @_options.model
@@ -39,6 +41,8 @@ from statnlp.lm._loading import load
 @_options.reading
 @_options.model_encoding
 @_options.threads
+@_options.temp_dir
+@_options.scheduler
 @_options.quiet
 @_options.as_json
 def command(
@@ -47,6 +51,7 @@ def command(
     out: str,
     minus: str | None,
     model_encoding: str,
+    scheduler: str | None,
     quiet: bool,
     as_json: bool,
     **options: Any,
@@ -76,13 +81,20 @@ def command(
             header = ["line", "word", "bits", "order", "oov", "logprob"] + ["file"] * (len(texts) > 1)
         is_table = not as_json and (options["tokens"] or (kind_of(corpus) == LINES and not is_filtering))
         target, progress = _Terminal(header if is_table else []), False
-    summary = score_files(model, corpus, out=target, minus=other, json=as_json, progress=progress, **options)
+    with _options.connected(scheduler) as executor:
+        summary = score_files(
+            model,
+            corpus,
+            out=target,
+            minus=other,
+            json=as_json,
+            executor=executor,
+            progress=progress,
+            **options,
+        )
     if is_filtering and not quiet:
         share = summary.kept / max(1, summary.documents)
         tell(f"Kept {summary.kept:,} of {summary.documents:,} documents ({share:.1%}).")
-
-
-_THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference")
 
 
 class _Terminal:

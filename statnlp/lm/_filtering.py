@@ -2,16 +2,19 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, BinaryIO
+
+import numpy as np
 
 from statnlp._parallel import map_in_order
 from statnlp._progress import Progress
 from statnlp.errors import InputError, OptionError, _warn
 from statnlp.lm._document_scores import DIFFERENCE, check_comparable
+from statnlp.lm._loading import load
 from statnlp.lm._model import Model
 from statnlp.lm._parquet_output import parquet_writer, scored_schema
 from statnlp.lm._score_rows import Request, Written, write_piece
@@ -19,7 +22,7 @@ from statnlp.lm._scoring import Notices
 from statnlp.storage._output import Output
 from statnlp.storage._streams import PathLike, display_name
 from statnlp.text._corpus import JSON_SUFFIXES, Corpus, as_corpus
-from statnlp.text._files import Cutting, content_suffix
+from statnlp.text._files import content_suffix
 from statnlp.text._parquet import PARQUET_SUFFIXES, is_parquet
 
 LINES, JSON_LINES, PARQUET = "plain text", "JSON Lines", "Parquet"
@@ -48,6 +51,8 @@ def score_files(
     prefix: str = "",
     skip_malformed: bool = False,
     threads: int | None = None,
+    executor: Any = None,
+    temp_dir: PathLike | None = None,
     progress: bool = False,
 ) -> ScoreSummary:
     """Score each line or record of some files and write the results in order, in constant memory.
@@ -62,6 +67,7 @@ def score_files(
     json: write JSON Lines in place of plain lines or tab-separated rows. So does an `out` named .jsonl.
     prefix: goes before the names of the new fields.
     skip_malformed: leave out records that cannot be read, with one warning that counts them.
+    executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the files.
     """
     if not isinstance(model, Model):
         raise OptionError(f"model must be a Model, as statnlp.load gives, not {type(model).__name__}")
@@ -96,8 +102,10 @@ def score_files(
         if request.as_parquet:
             write = stack.enter_context(parquet_writer(output, schema, like=corpus._paths[0]))
         advance = stack.enter_context(Progress(progress).stage("Scoring", size))
-        jobs = ((piece, model, request) for piece in _pieces(corpus, model._scorer.cutting(), kind, tokens))
-        results = map_in_order(write_piece, jobs, threads)
+        if executor is None:
+            results = _written(model, corpus, kind, request, threads)
+        else:
+            results = _written_remotely(model, corpus, kind, request, executor, temp_dir)
         stack.callback(results.close)
         return _deliver(results, write, advance, Notices(model._data, corpus._name))
 
@@ -139,10 +147,52 @@ def _limits(
     return tuple(limits)
 
 
-def _pieces(corpus: Corpus, cutting: Cutting, kind: str, tokens: bool) -> Iterator[Any]:
-    if kind != PARQUET:
-        return corpus._blocks(cutting)
-    return (rows for path in corpus._paths for rows in corpus._rows(path, cutting.size, not tokens))
+def _written(
+    model: Model, corpus: Corpus, kind: str, request: Request, threads: int | None
+) -> Generator[Written, None, None]:
+    cutting = model._scorer.cutting()
+    pieces = _rows(corpus, cutting.size, request) if kind == PARQUET else corpus._blocks(cutting)
+    return map_in_order(write_piece, ((piece, model, request) for piece in pieces), threads)
+
+
+def _written_remotely(
+    model: Model, corpus: Corpus, kind: str, request: Request, executor: Any, temp_dir: PathLike | None
+) -> Generator[Written, None, None]:
+    from statnlp.lm._remote_scoring import BLOCK_BYTES, shared_model
+    from statnlp.storage._cluster import ClusterWorkspace
+    from statnlp.text._sharing import shared_blocks
+
+    with ClusterWorkspace(executor, False, None, temp_dir) as workspace:
+        paths = [
+            shared_model(each._data, each._container, workspace) for each in (model, request.minus) if each
+        ]
+        cutting = model._scorer.cutting(BLOCK_BYTES // 16 if request.tokens else BLOCK_BYTES)
+        if kind == PARQUET:
+            pieces = _rows(corpus, cutting.size, request)
+        else:
+            pieces = shared_blocks(
+                corpus, cutting, workspace, numbered=request.tokens or request.skip_malformed
+            )
+        jobs = ((piece, paths, replace(request, minus=None)) for piece in pieces)
+        for written in workspace.map(_write_on_worker, jobs):
+            yield (
+                written
+                if request.as_parquet
+                else written._replace(content=np.asarray(written.content).tobytes())
+            )
+
+
+def _write_on_worker(piece: Any, model_paths: list[str], request: Request) -> Written:
+    """Text comes back as an array, which travels through the temporary folder."""
+    model, *others = map(load, model_paths)
+    written = write_piece(piece, model, replace(request, minus=others[0] if others else None))
+    return (
+        written if request.as_parquet else written._replace(content=np.frombuffer(written.content, np.uint8))
+    )
+
+
+def _rows(corpus: Corpus, size: int, request: Request) -> Iterator[Any]:
+    return (rows for path in corpus._paths for rows in corpus._rows(path, size, not request.tokens))
 
 
 def _deliver(

@@ -16,7 +16,7 @@ from statnlp.storage._workspace import Workspace
 from statnlp.text._corpus import Corpus
 from statnlp.text._sharing import shared_blocks
 
-_BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 23
 
 
 def score_remotely(
@@ -29,7 +29,7 @@ def score_remotely(
 ) -> Iterator[ScoredBlock]:
     with ClusterWorkspace(executor, progress, None, temp_dir) as workspace:
         path = shared_model(scorer.data, container, workspace)
-        jobs = ((path, block) for block in shared_blocks(corpus, scorer.cutting(_BLOCK_BYTES), workspace))
+        jobs = ((path, block) for block in shared_blocks(corpus, scorer.cutting(BLOCK_BYTES), workspace))
         with workspace.progress.stage("Scoring", corpus._size()) as advance:
             for scored in scorer.noticing(corpus, workspace.map(_score, jobs)):
                 advance(scored.size)

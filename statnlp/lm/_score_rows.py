@@ -2,21 +2,23 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import frame_sentences
+from statnlp._core.lines import frame_sentences, lines_before
 from statnlp._core.rows import Texts, format_rows
 from statnlp.errors import InputError
 from statnlp.lm._document_scores import block_scores, score_dtype
 from statnlp.lm._model import Model
 from statnlp.lm._scoring import BITS_PER_DIGIT, counted_lines
-from statnlp.text._blocks import Block, Lines, record_lines
+from statnlp.text._blocks import MAX_WORD_BYTES, Block, Lines, record_lines
 from statnlp.text._parquet import Rows
 from statnlp.text._vocabulary import BOS, EOS, UNK
 
+_SKIPPED = -1
 _FORMULA = re.compile(rb"\t(?=[=+@-][^\t]*\w[^\t]*\t\d)")
 
 
@@ -87,35 +89,72 @@ def _write_records(block: Block, model: Model, request: Request) -> Written:
     text, records = block.records(request.skip_malformed, reserved)
     if records.first_reserved:
         raise block.line_fault(records.first_reserved[0], clash_problem(records.first_reserved[1].decode()))
-    lines = record_lines(records, model._data.tokenizer)
-    if request.tokens:
-        written = _write_tokens(block, lines, records.places["line"], model, request)
-    else:
-        scores, scored = block_scores(block, model, request.minus, lines)
-        kept = request.passing(scores)
+
+    def content(kept: np.ndarray, columns: dict[str, np.ndarray]) -> bytes:
         places = records.places[kept]
-        added = [(b", %b: " % _key(name), cells) for name, cells in _named(scores[kept], request).items()]
-        content = format_rows([(b"", Texts(text, places["start"], places["brace"])), *added], b"}\n", True)
-        written = Written(content, len(kept), len(places), scored.size, scored.misplaced, scored.unusual)
-    fault = block.record_fault(text, records) if records.malformed else None
-    return written._replace(skipped=records.malformed, first_fault=fault)
+        added = [(b", %b: " % _key(name), cells) for name, cells in columns.items()]
+        return format_rows([(b"", Texts(text, places["start"], places["brace"])), *added], b"}\n", True)
+
+    lines = record_lines(records, model._data.tokenizer)
+    written = _write_documents(block, lines, records.places["line"].copy(), content, model, request)
+    if not records.malformed:
+        return written
+    return written._replace(
+        skipped=written.skipped + records.malformed, first_fault=block.record_fault(text, records)
+    )
 
 
 def _write_parquet_rows(rows: Rows, model: Model, request: Request) -> Written:
-    block, sound, fault = rows.block(request.skip_malformed)
-    if request.tokens:
-        numbers = np.full(len(rows.batch), -1)
-        numbers[sound] = sound
-        written = _write_tokens(block, block.lines(model._data.tokenizer), numbers, model, request)
-    else:
-        scores, scored = block_scores(block, model, request.minus)
-        kept = sound[request.passing(scores[sound])]
-        batch = rows.batch if len(kept) == len(rows.batch) else rows.batch.take(kept)
-        for name, cells in _named(scores[kept], request).items():
+    def content(kept: np.ndarray, columns: dict[str, np.ndarray]) -> Any:
+        batch = rows.batch if kept.all() else rows.batch.filter(kept)
+        for name, cells in columns.items():
             batch = batch.append_column(name, np.ascontiguousarray(cells))
-        content = batch if request.as_parquet else _batch_as_json(batch)
-        written = Written(content, len(sound), len(kept), scored.size, scored.misplaced, scored.unusual)
-    return written._replace(skipped=len(rows.batch) - len(sound), first_fault=fault)
+        return batch if request.as_parquet else _batch_as_json(batch)
+
+    block, is_sound, fault = rows.block(request.skip_malformed)
+    numbers = np.where(is_sound, np.arange(len(is_sound)), _SKIPPED)
+    written = _write_documents(block, block.lines(model._data.tokenizer), numbers, content, model, request)
+    return written._replace(first_fault=fault or written.first_fault)
+
+
+def _write_documents(
+    block: Block,
+    lines: Lines,
+    numbers: np.ndarray,
+    content: Callable[[np.ndarray, dict[str, np.ndarray]], Any],
+    model: Model,
+    request: Request,
+) -> Written:
+    """`numbers` has each document's place in the block. `content` writes the kept ones and their scores."""
+    fault = None
+    if request.skip_malformed and len(lines.text) > MAX_WORD_BYTES:
+        lines, too_long = _without_long_words(lines)
+        numbers[too_long], fault = _SKIPPED, block.long_word_fault() if len(too_long) else None
+    is_sound = numbers != _SKIPPED
+    if request.tokens:
+        written = _write_tokens(block, lines, numbers, model, request)
+    else:
+        scores, scored = block_scores(block, model, request.minus, lines)
+        kept = request.passing(scores) & is_sound
+        counts = int(is_sound.sum()), int(kept.sum())
+        written = Written(
+            content(kept, _named(scores[kept], request)),
+            *counts,
+            scored.size,
+            scored.misplaced,
+            scored.unusual,
+        )
+    return written._replace(skipped=len(numbers) - written.documents, first_fault=fault)
+
+
+def _without_long_words(lines: Lines) -> tuple[Lines, np.ndarray]:
+    """The lines less any word above the limit, and the documents that held one."""
+    long_word = re.compile(rb"(?<!\S)\S{%d,}" % (MAX_WORD_BYTES + 1))
+    above = lines_before(
+        lines.text, np.array([word.start() for word in long_word.finditer(lines.text)], np.int64)
+    )
+    documents = above if lines.item_ends is None else lines.item_ends.searchsorted(above, "right")
+    return lines._replace(text=long_word.sub(b"<unk>", lines.text)), documents
 
 
 def _batch_as_json(batch: Any) -> bytes:
@@ -139,7 +178,7 @@ def _as_text(value: Any) -> str:
 def _write_tokens(
     block: Block, lines: Lines, numbers: np.ndarray | None, model: Model, request: Request
 ) -> Written:
-    """A row for each token. `numbers` has each item's place in the block, or -1 to leave it out."""
+    """A row for each token. `numbers` has each item's place in the block."""
     ids, line_ends, unusual, item_ends = model._scorer.scan(block, lines)
     tokens, misplaced = frame_sentences(ids, line_ends, True)
     logprobs, orders = model._scorer.view.score(tokens)
@@ -149,7 +188,7 @@ def _write_tokens(
     numbers = np.arange(len(item_ends)) if numbers is None else numbers
     line_numbers = np.repeat(numbers, item_lines)
     is_shown = np.repeat(
-        counted_lines(line_tokens, item_ends - item_lines) & (line_numbers >= 0), line_tokens
+        counted_lines(line_tokens, item_ends - item_lines) & (line_numbers != _SKIPPED), line_tokens
     )
     shown = np.flatnonzero(tokens != BOS)[is_shown]
     spans = _token_spans(lines.text, ids, line_ends, tokens[tokens != BOS])[is_shown]
@@ -167,7 +206,7 @@ def _write_tokens(
     content = _table(columns, request.as_json)
     if request.for_spreadsheet:
         content = _FORMULA.sub(b"\t'", content)
-    documents = int((numbers >= 0).sum())
+    documents = int((numbers != _SKIPPED).sum())
     return Written(content, documents, documents, len(block.data), misplaced, unusual)
 
 

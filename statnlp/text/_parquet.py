@@ -26,14 +26,15 @@ class Rows(NamedTuple):
     errors: str
 
     def block(self, skip_malformed: bool = False) -> tuple[Block, np.ndarray, InputError | None]:
-        """The sound rows' documents, those rows' positions, and what is wrong with the first other row."""
+        """The rows' documents, which of them are sound, and what is wrong with the first that is not."""
         import pyarrow as pa
+        import pyarrow.compute as pc
 
         texts = self.batch.column(self.field).cast(pa.large_binary())
         block = self._joined(texts)
         is_sound = np.asarray(texts.is_valid()) if texts.null_count else np.ones(len(texts), bool)
         if is_sound.all() and not (skip_malformed and _fault_of(block)):
-            return block, np.arange(len(texts)), None
+            return block, is_sound, None
         faults = (self._row_fault(row, text) for row, text in enumerate(texts.to_pylist()))
         found = {row: fault for row, fault in enumerate(faults) if fault}
         first = found[min(found)]
@@ -41,8 +42,8 @@ class Rows(NamedTuple):
             raise first
         is_sound[list(found)] = False
         # The other rows stay as blank ones, so that a later error names the right row.
-        blanked = pa.compute.if_else(is_sound, texts, pa.scalar(b"", texts.type))
-        return self._joined(blanked), np.flatnonzero(is_sound), first
+        blanked = pc.if_else(is_sound, texts, pa.scalar(b"", texts.type))
+        return self._joined(blanked), is_sound, first
 
     def _joined(self, texts: Any) -> Block:
         import pyarrow as pa

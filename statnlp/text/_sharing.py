@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -34,7 +34,7 @@ class _Spooled(NamedTuple):
 
 @dataclass
 class _Stretch(Block):
-    """A block that is still in its file. Its line number is worked out only for an error."""
+    """A block that is still in its file. Unless it was numbered, its line is worked out for an error."""
 
     path: str = ""
     start: int = 0
@@ -48,24 +48,27 @@ class _Stretch(Block):
 
     def line_fault(self, lines_above: int, problem: str) -> InputError:
         with open(self.path, "rb") as file:
-            while piece := file.read(min(1 << 22, self.start - file.tell())):
+            while self.first_line == 1 and (piece := file.read(min(1 << 22, self.start - file.tell()))):
                 splits_crlf = piece.endswith(b"\r") and file.peek(1).startswith(b"\n")
                 lines_above += count_line_ends(piece) - splits_crlf
         return super().line_fault(lines_above, problem)
 
 
 def shared_blocks(
-    corpus: Corpus, cutting: Cutting, workspace: Workspace, training: bool = False
+    corpus: Corpus, cutting: Cutting, workspace: Workspace, training: bool = False, numbered: bool = False
 ) -> Iterator[Any]:
-    """References to the corpus's blocks, in order. A worker turns one into a block with `load`."""
+    """References to the corpus's blocks, in order. A worker turns one into a block with `load`.
+
+    Only `numbered` blocks are sure to know their `first_line`, which takes a pass over each file.
+    """
     files = [corpus._with_paths([path]) for path in corpus._paths]
     if files and all(map(_is_shared, corpus._paths)):
-        jobs = ((file, os.getcwd(), cutting, training, workspace.scratch.folder) for file in files)
+        jobs = ((file, os.getcwd(), cutting, training, numbered, workspace.scratch.folder) for file in files)
         for blocks in workspace.map(_cut_file, jobs):
             yield from blocks
     elif len(files) > 1:
         for file in files:
-            yield from shared_blocks(file, cutting, workspace, training)
+            yield from shared_blocks(file, cutting, workspace, training, numbered)
     else:
         for block in corpus._blocks(cutting, training):
             yield _Spooled(workspace.share(_pickled(block)))
@@ -83,7 +86,9 @@ def _pickled(block: Any) -> np.ndarray:
     return np.frombuffer(pickle.dumps(block), np.uint8)
 
 
-def _cut_file(corpus: Corpus, directory: str, cutting: Cutting, training: bool, folder: str) -> list[Any]:
+def _cut_file(
+    corpus: Corpus, directory: str, cutting: Cutting, training: bool, numbered: bool, folder: str
+) -> list[Any]:
     """Cut a plain file where it lies, and spool any other into the temporary folder."""
     name = os.fspath(corpus._paths[0])
     path, field = os.path.join(directory, name), corpus._field_of(name)
@@ -96,18 +101,22 @@ def _cut_file(corpus: Corpus, directory: str, cutting: Cutting, training: bool, 
                 and not start.startswith((MAGIC, PARQUET_START))
             ):
                 cuts = list(_cuts(file, cutting.size, cutting.within_lines and field is None))
-                return [
+                stretches = [
                     _Stretch(
                         b"", name, 1, corpus._errors, field, None, False, starts, ends, path, first, last
                     )
                     for (first, starts), (last, ends) in pairwise(cuts)
                 ]
+                for above, below in pairwise(stretches if numbered else ()):
+                    file.seek(above.start)
+                    below.first_line = above.first_line + count_line_ends(file.read(above.stop - above.start))
+                return stretches
     except OSError as error:
         raise _file_error(
             error, f"a worker cannot read {path}", "put the text on a shared file system"
         ) from None
     return [
-        _Spooled(stored(_pickled(block), folder))
+        _Spooled(stored(_pickled(replace(block, source=name)), folder))
         for block in corpus._with_paths([path])._blocks(cutting, training)
     ]
 
@@ -121,7 +130,7 @@ def _cuts(file: Any, size: int, within_lines: bool) -> Iterator[tuple[int, bool]
         window = file.read(min(size, _PEEK_BYTES))
         cut, starts_line = cut_point(window, within_lines)
         # A gap at the window's very start may follow a marker that the window does not show whole.
-        if (starts_line and cut or cut > 4) and position + cut < end:
+        if ((starts_line and cut) or cut > 4) and position + cut < end:
             yield position + cut, starts_line
             position += cut + size
         else:

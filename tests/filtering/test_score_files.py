@@ -8,6 +8,7 @@ import os
 import pty
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -202,3 +203,33 @@ def test_wrong_options_are_refused(cli, model, corpus, records, tmp_path):
         with pytest.raises(OptionError, match=message):
             statnlp.score_files(model, files, **options)
     assert "also an input" in cli("score", "model.slm", path, "--out", path, status=2).stderr
+
+
+@pytest.mark.parametrize("first", ["w0", "w0\nw1"])
+def test_a_word_above_the_limit_is_malformed(model, tmp_path, first):
+    texts = [first, "w1 " + "x" * (2**20 + 1), "w2"]
+    path = write_records(tmp_path / "in.jsonl", [{"text": text} for text in texts])
+    with pytest.raises(InputError, match="line 2: a word is longer"):
+        output_of(model, path)
+    with pytest.warns(statnlp.StatNLPWarning, match="skipped 1 malformed record.*line 2"):
+        assert [record["text"] for record in parsed(output_of(model, path, skip_malformed=True))] == texts[
+            ::2
+        ]
+
+
+@pytest.mark.parametrize("options", [{"max_difference": 0.1}, {"tokens": True}])
+def test_an_executor_gives_the_same_bytes_and_warning(
+    monkeypatch, model, sentences, records, tmp_path, options
+):
+    monkeypatch.setattr("statnlp.lm._remote_scoring.BLOCK_BYTES", 4096)
+    monkeypatch.chdir(tmp_path)
+    content = write_records(tmp_path / "a.jsonl", [*records[:200], [], *records[200:]]).read_bytes()
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(content))
+    corpus, outputs = statnlp.Corpus("a.jsonl", "b.jsonl.gz"), []
+    if "max_difference" in options:
+        options = options | {"minus": statnlp.train(sentences(seed=5))}
+    with ThreadPoolExecutor(2) as pool:
+        for executor in (None, pool):
+            with pytest.warns(statnlp.StatNLPWarning, match=r"skipped 2 .* first at a.jsonl, line 201:"):
+                outputs.append(output_of(model, corpus, executor=executor, skip_malformed=True, **options))
+    assert outputs[0] and outputs[0] == outputs[1]

@@ -1,0 +1,56 @@
+"""Scoring, subword tokenizers and token ids on a Dask cluster of worker processes on loopback."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import statnlp
+
+distributed = pytest.importorskip("distributed")
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    )
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_the_command_writes_the_same_file(cli, client, corpus, tmp_path, suffix):
+    model = statnlp.train(corpus, out=tmp_path / "model.slm")
+    records = [{"id": at, "text": line} for at, line in enumerate(corpus.read_text().splitlines())]
+    paths = [tmp_path / f"{part}.{suffix}" for part in range(3)]
+    for part, path in enumerate(paths):
+        if suffix == "parquet":
+            pq.write_table(pa.Table.from_pylist(records[part::3]), path)
+        else:
+            path.write_text("\n".join(map(json.dumps, records[part::3])))
+    local, remote = tmp_path / f"local.{suffix}", tmp_path / f"remote.{suffix}"
+    assert 0 < statnlp.score_files(model, paths, out=local, max_perplexity=10).kept < len(records)
+    address = client.scheduler.address
+    cli("score", "model.slm", *paths, "--max-perplexity", 10, "--out", remote, "--scheduler", address)
+    assert local.read_bytes() == remote.read_bytes()
+    np.testing.assert_array_equal(model.score_batch(paths, executor=client), model.score_batch(paths))
+
+
+@pytest.mark.filterwarnings("ignore:.*discount")
+def test_subwords_and_ids_train_the_same_model(client, tmp_path):
+    pytest.importorskip("tokenizers")
+    saved = statnlp.load(Path(__file__).parents[1] / "formats" / "v1" / "subword.slm")
+    (tokenizer := tmp_path / "tokenizer.json").write_bytes(saved._data.tokenizer.content)
+    ids = statnlp.Corpus.from_ids([4, 3, 1, 2, 3, 4], [0, 3, 6])
+    for text in (["ab a", "b ab"], ids):
+        model = statnlp.train(text, order=2, tokenizer=tokenizer, executor=client)
+        assert model.settings == saved.settings
+        assert model.score_batch(text, executor=client).tolist() == [saved.score("ab a"), saved.score("b ab")]
