@@ -22,21 +22,21 @@ from .measure import BenchmarkError
 
 ORDER, CONTEXTS, PEER_CONTEXTS, REPEATS = 5, 2000, 100, 3
 SAMPLINGS = [(10_000, {}), (10_000, {"temperature": 0.7}), (2000, {"top_k": 40}), (100, {"top_p": 0.9})]
+_DATA = os.environ.get("STATNLP_TEST_DATA") or None
 
 
 @click.command()
 @click.option(
     "--wikitext",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    default=lambda: (
-        "STATNLP_TEST_DATA" in os.environ and Path(os.environ["STATNLP_TEST_DATA"], "wikitext-2") or None
-    ),
-    required=True,
+    default=_DATA and Path(_DATA, "wikitext-2"),
     help="A folder with train.txt.gz and test.txt.gz.  [default: wikitext-2 under STATNLP_TEST_DATA]",
 )
 @click.option("--only", type=click.Choice(["distribution", "generate", "compare"]), multiple=True)
-def main(wikitext: Path, only: tuple[str, ...]) -> None:
+def main(wikitext: Path | None, only: tuple[str, ...]) -> None:
     """Print a Markdown table of wall times. All but `compare` use one thread and an order-5 model."""
+    if wikitext is None:
+        raise click.UsageError("give --wikitext, or set STATNLP_TEST_DATA")
     print("| Work | Result |\n|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.slm")

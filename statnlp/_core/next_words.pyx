@@ -105,7 +105,7 @@ cdef class Sampler:
         cdef Context opening, context
         cdef Random random
         cdef string text, opening_text = prompt
-        cdef uint64_t length, draws = 0
+        cdef uint64_t at, draws = 0
         cdef uint32_t word
         cdef vector[uint32_t] words
         opening.reset(self.model.trie, len(self.index.words))
@@ -115,7 +115,7 @@ cdef class Sampler:
                 random.start(key, first)
                 context = opening
                 text.append(opening_text)
-                for length in range(max_words):
+                while words.size() < max_words:
                     draws += 1
                     if draws % DRAWS_PER_SIGNAL_CHECK == 0:
                         with gil:
@@ -126,10 +126,10 @@ cdef class Sampler:
                     words.push_back(word)
                     context.push(word)
                 # Spelling them afterwards lets the cache misses overlap.
-                for length in range(words.size()):
-                    if length or not opening_text.empty():
+                for at in range(words.size()):
+                    if at or not opening_text.empty():
                         text.push_back(b" ")
-                    _append_word(text, self.index.table.words, words[length])
+                    _append_word(text, self.index.table.words, words[at])
                 words.clear()
                 text.push_back(b"\n")
                 first += 1

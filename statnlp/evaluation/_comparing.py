@@ -147,7 +147,7 @@ class _Pool:
             self.tokens, self.known_tokens = self.tokens + scores.tokens, self.known_tokens + int(known)
 
 
-# Each of these three gives an estimate whose arrays have a row without OOVs and, where needed, a row with them.
+# Each of these three gives an estimate whose arrays have a row without OOVs; `mean` has one with them too.
 
 
 def _on_test_set(trials: Trials, pool: _Pool, test: Sentences, statistics: dict[str, Any]) -> Any:

@@ -77,7 +77,7 @@ class Part:
         return np.bincount(self.groups, values * self.times, self.group_count)
 
     def score(self, view: TrieView, workspace: Workspace) -> np.ndarray:
-        """For each sentence: its bits without OOVs, its bits with them, and its tokens of probability zero."""
+        """For each sentence: its bits without OOVs, its bits with them, and its zero probabilities."""
         wanted = np.arange(0, len(self.ids), _TOKENS_PER_JOB)
         cuts = np.unique([*self.bounds.searchsorted(wanted), len(self.times)])
         jobs = ((view, self.ids, self.bounds[first : last + 1]) for first, last in pairwise(cuts))
@@ -119,7 +119,7 @@ class Scores:
 
 @dataclass
 class Trials:
-    """Tries the candidates on splits of `text`. Each split is counted once, and one model is held at a time."""
+    """Tries the candidates on splits of `text`. Each split is counted once; one model is held at a time."""
 
     workspace: Workspace
     text: Sentences
@@ -146,7 +146,7 @@ class Trials:
         return results
 
     def _training_tokens(self, numbers: np.ndarray) -> Tokens:
-        """With the vocabulary that `train` would give these sentences alone: the rest must not leak into it."""
+        """With the vocabulary that `train` would give these sentences: the rest must not leak into it."""
         ids, whole = self.text.select(numbers), self.text.vocabulary
         if self.limits.listed is not None:
             return Tokens(whole, ids)

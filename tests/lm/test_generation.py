@@ -77,6 +77,31 @@ def test_distribution_sums_to_one_and_agrees_with_logprob(prune, context):
     )
 
 
+def test_models_from_other_toolkits(data):
+    paths = [path for path in sorted((data / "arpa").iterdir()) if path.suffix != ".tsv"]
+    assert paths
+    for path in paths:
+        model = statnlp.load(path)
+        words = model.vocabulary[:: len(model.vocabulary) // 200 + 1]
+        for sentence in model.generate(3, max_words=2, seed=0):
+            context = f"<s> {sentence}"
+            row = model.distribution(context)
+            expected = [10 ** model.logprob(word, context) for word in words]
+            np.testing.assert_allclose(row[list(map(model.vocabulary.index, words))], expected, atol=1e-90)
+        row[model.vocabulary.index("<unk>")] = 0
+        expected = dict(zip(model.vocabulary, row / row.sum(), strict=True))
+        assert_drawn_from(next_words(model, sentence, 5000), expected)
+
+
+@pytest.mark.parametrize("smoothing", ["mle", "good-turing", "katz", "stupid-backoff"])
+def test_sampling_under_other_estimators(smoothing):
+    model = statnlp.train(zipf_sentences(), smoothing=smoothing)
+    for prompt in ["", "w1 w2", "unseen w1"]:
+        row = model.distribution(f"<s> {prompt}")
+        expected = dict(zip(model.vocabulary, row / row.sum(), strict=True))
+        assert_drawn_from(next_words(model, prompt, 20_000, allow_unk=True), expected)
+
+
 def test_batches(small):
     assert small.distribution_batch([]).shape == (0, len(small.vocabulary))
     rows = small.distribution_batch(iter(["the", ["the"], ""]))

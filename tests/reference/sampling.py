@@ -9,7 +9,7 @@ MARKERS = ["<unk>", "<s>", "</s>"]
 
 
 def random_table(seed, order, word_count, spread=1.0, zeros=0.0):
-    """{n-gram: (logprob, backoff)} with every prefix and suffix. Nothing sums to 1, and back-offs may be above 1."""
+    """{n-gram: (logprob, backoff)} with every prefix and suffix. It is far from normalised."""
     random = np.random.default_rng(seed)
     words = MARKERS + [f"w{i:03}" for i in range(word_count)]
 
