@@ -15,7 +15,7 @@ from statnlp.lm._document_scores import block_scores, score_dtype
 from statnlp.lm._model import Model
 from statnlp.lm._scoring import BITS_PER_DIGIT, counted_lines
 from statnlp.text._blocks import MAX_WORD_BYTES, Block, Lines, record_lines
-from statnlp.text._parquet import Rows
+from statnlp.text._parquet import Rows, batch_as_json
 from statnlp.text._vocabulary import BOS, EOS, UNK
 
 _SKIPPED = -1
@@ -109,7 +109,7 @@ def _write_parquet_rows(rows: Rows, model: Model, request: Request) -> Written:
         batch = rows.batch if kept.all() else rows.batch.filter(kept)
         for name, cells in columns.items():
             batch = batch.append_column(name, np.ascontiguousarray(cells))
-        return batch if request.as_parquet else _batch_as_json(batch)
+        return batch if request.as_parquet else batch_as_json(batch)
 
     block, is_sound, fault = rows.block(request.skip_malformed)
     numbers = np.where(is_sound, np.arange(len(is_sound)), _SKIPPED)
@@ -155,24 +155,6 @@ def _without_long_words(lines: Lines) -> tuple[Lines, np.ndarray]:
     )
     documents = above if lines.item_ends is None else lines.item_ends.searchsorted(above, "right")
     return lines._replace(text=long_word.sub(b"<unk>", lines.text)), documents
-
-
-def _batch_as_json(batch: Any) -> bytes:
-    lines = []
-    for record in batch.to_pylist():
-        try:
-            line = json.dumps(record, ensure_ascii=False, allow_nan=False, default=_as_text)
-        except ValueError:  # JSON has no NaN or infinity.
-            finite = json.loads(json.dumps(record, default=_as_text), parse_constant=lambda _: None)
-            line = json.dumps(finite, ensure_ascii=False)
-        lines.append(line + "\n")
-    return "".join(lines).encode()
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
 def _write_tokens(

@@ -11,6 +11,7 @@ from statnlp.storage._streams import PathLike, display_name
 from statnlp.text._blocks import field_text, parse_record
 from statnlp.text._corpus import Corpus
 from statnlp.text._files import Cutting, content_suffix, file_blocks
+from statnlp.text._parquet import batch_as_json, is_parquet, parquet_rows
 from statnlp.text._tables import table_rows
 
 FORMATS = ("lines", "jsonl", "csv", "tsv")
@@ -110,6 +111,8 @@ class _Reader:
     def documents(self, path: PathLike) -> Iterator[_Document]:
         if path != "-" and os.path.isdir(path):
             return self._files(os.fspath(path))
+        if is_parquet(path):
+            return self._records(path)
         format = self.format or _SUFFIXES.get(content_suffix(path), "jsonl" if self.field else "lines")
         if format == "lines":
             return self._plain_lines(path)
@@ -130,7 +133,14 @@ class _Reader:
             yield _Document(line.rstrip(b"\r\n").decode(), None, str(number))
 
     def _entries(self, path: PathLike) -> Iterator[tuple[str, int, bytes]]:
-        """Each record and its place, in JSON Lines or in one JSON array."""
+        """Each record and its place, in JSON Lines, in one JSON array or in Parquet."""
+        if is_parquet(path):
+            for rows in parquet_rows(
+                path, self.field or "text", self.errors, Cutting().size, all_columns=True
+            ):
+                records = batch_as_json(rows.batch).splitlines()
+                yield from (("row", at, record) for at, record in enumerate(records, rows.first_row))
+            return
         lines = self._lines(path)
         is_first = True
         for number, line in enumerate(lines, 1):

@@ -1,5 +1,6 @@
 """Reading Parquet files, a few rows at a time."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -134,3 +135,22 @@ def _check_column(schema: Any, field: str, name: str) -> None:
     values = kind.value_type if pa.types.is_dictionary(kind) else kind
     if str(values).removeprefix("large_").removesuffix("_view") not in ("string", "binary", "null"):
         raise InputError(f"{name}: the column {field!r} is {kind}, not text; choose another with --field")
+
+
+def batch_as_json(batch: Any) -> bytes:
+    """Rows as JSON Lines."""
+    lines = []
+    for record in batch.to_pylist():
+        try:
+            line = json.dumps(record, ensure_ascii=False, allow_nan=False, default=_as_text)
+        except ValueError:  # JSON has no NaN or infinity.
+            finite = json.loads(json.dumps(record, default=_as_text), parse_constant=lambda _: None)
+            line = json.dumps(finite, ensure_ascii=False)
+        lines.append(line + "\n")
+    return "".join(lines).encode()
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)

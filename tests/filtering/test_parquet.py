@@ -104,3 +104,10 @@ def test_faults_of_the_file_name_their_cause(cli, model, table, tmp_path):
         with pytest.raises(InputError, match=message):
             statnlp.score_files(model, corpus, out=tmp_path / "out.parquet")
     assert "is Parquet" in cli("score", "model.slm", "-", stdin=content, status=1).stderr
+
+
+def test_documents_to_cluster(table, tmp_path):
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=250)
+    documents = statnlp.cluster.read_documents(tmp_path / "a.parquet", label_field="kind", id_field="id")
+    assert documents.texts == table["text"].to_pylist() and documents.labels == ["a", "b"] * 300
+    assert documents.names[-1] == "599"
