@@ -40,6 +40,10 @@ class Request:
     def added_names(self) -> list[str]:
         return [self.prefix + name for name in score_dtype(self.minus).names or ()]
 
+    def refuse_unless_skipping(self, fault: InputError | None) -> None:
+        if fault and not self.skip_malformed:
+            raise InputError(f"{fault} (--skip-malformed leaves such records out)")
+
     def passing(self, scores: np.ndarray) -> np.ndarray:
         kept = np.ones(len(scores), bool)
         for name, low, high in self.limits:
@@ -86,7 +90,9 @@ def _write_lines(block: Block, model: Model, request: Request) -> Written:
 
 def _write_records(block: Block, model: Model, request: Request) -> Written:
     reserved = [] if request.tokens else [name.encode() for name in request.added_names]
-    text, records = block.records(request.skip_malformed, reserved)
+    text, records = block.records(skip_malformed=True, reserved=reserved)
+    fault = block.record_fault(text, records) if records.malformed else None
+    request.refuse_unless_skipping(fault)
     if records.first_reserved:
         raise block.line_fault(records.first_reserved[0], clash_problem(records.first_reserved[1].decode()))
 
@@ -97,11 +103,8 @@ def _write_records(block: Block, model: Model, request: Request) -> Written:
 
     lines = record_lines(records, model._data.tokenizer)
     written = _write_documents(block, lines, records.places["line"].copy(), content, model, request)
-    if not records.malformed:
-        return written
-    return written._replace(
-        skipped=written.skipped + records.malformed, first_fault=block.record_fault(text, records)
-    )
+    skipped = written.skipped + records.malformed
+    return written._replace(skipped=skipped, first_fault=fault or written.first_fault)
 
 
 def _write_parquet_rows(rows: Rows, model: Model, request: Request) -> Written:
@@ -111,7 +114,8 @@ def _write_parquet_rows(rows: Rows, model: Model, request: Request) -> Written:
             batch = batch.append_column(name, np.ascontiguousarray(cells))
         return batch if request.as_parquet else batch_as_json(batch)
 
-    block, is_sound, fault = rows.block(request.skip_malformed)
+    block, is_sound, fault = rows.block(skip_malformed=True)
+    request.refuse_unless_skipping(fault)
     numbers = np.where(is_sound, np.arange(len(is_sound)), _SKIPPED)
     written = _write_documents(block, block.lines(model._data.tokenizer), numbers, content, model, request)
     return written._replace(first_fault=fault or written.first_fault)

@@ -83,6 +83,9 @@ class Block:
         lines_above, start, end = records.first_malformed
         if unreadable := _first_unreadable(text[start:end], is_file=True):
             return self.line_fault(lines_above, unreadable[1])
+        if text[start:end].lstrip().startswith(b"["):
+            problem = "this is an array, not a JSON object; write one object a line, as jq -c '.[]' does"
+            return self.line_fault(lines_above, problem)
         try:
             field_text(parse_record(text[start:end]), self.field or "", self.errors, has_escapes=True)
         except InputError as error:

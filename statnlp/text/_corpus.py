@@ -2,13 +2,14 @@
 
 import copy
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from statnlp.errors import OptionError, _file_error
+from statnlp.errors import OptionError, _file_error, _warn
 from statnlp.storage._streams import COMPRESSED_SUFFIXES, PathLike, display_name
 from statnlp.text._blocks import Block
 from statnlp.text._files import Cutting, content_suffix, file_blocks
@@ -18,6 +19,7 @@ from statnlp.text._sentences import sentence_blocks
 from statnlp.text._tokenizer import Tokenizer
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_RECORD_START = re.compile(rb'\s*\{\s*"[^"\n]*"\s*:')
 
 
 class Corpus:
@@ -83,8 +85,14 @@ class Corpus:
         for path in self._paths:
             if is_parquet(path):
                 yield from (rows.block()[0] for rows in self._rows(path, cutting.size, all_columns=False))
-            else:
-                yield from file_blocks(path, cutting, self._encoding, self._errors, self._field_of(path))
+                continue
+            blocks = file_blocks(path, cutting, self._encoding, self._errors, self._field_of(path))
+            for number, block in enumerate(blocks):
+                if number == 0 and block.field is None and _RECORD_START.match(block.data):
+                    _warn(
+                        f"{block.source} starts like JSON Lines but is read as plain text; give --field text"
+                    )
+                yield block
 
     def _rows(self, path: PathLike, size: int, all_columns: bool) -> Iterator[Rows]:
         return parquet_rows(
