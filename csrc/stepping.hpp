@@ -73,4 +73,56 @@ inline Step step(const Trie& trie, const Context& before, uint32_t word, Context
     return with_best_compare([&](auto compare) { return step_with<decltype(compare)>(trie, before, word, after); });
 }
 
+// What `step` would give for each of at most FIND_BATCH words in turn, starting from no context. The words go
+// through the trie together, an order at a time, which hides most of the wait for memory.
+template <class Compare>
+void step_all_with(const Trie& trie, const uint32_t* words, size_t count, float* logprobs) {
+    uint64_t nodes[FIND_BATCH], histories[FIND_BATCH];
+    const float* matches[FIND_BATCH];
+    const float* backoffs[MAX_ORDER][FIND_BATCH];
+    uint8_t orders[FIND_BATCH];
+    uint16_t asked[FIND_BATCH];
+    uint32_t asked_words[FIND_BATCH];
+    std::copy_n(words, count, nodes);
+    std::fill_n(orders, count, 1);
+    for (int order = 1;; ++order) {
+        const Level& level = trie.levels[order - 1];
+        size_t asked_count = 0;
+        for (size_t i = 0; i < count; ++i) {
+            if (orders[i] < order) continue;
+            matches[i] = level.logprob + nodes[i];
+            if (order == trie.order) continue;
+            backoffs[order - 1][i] = level.backoff + nodes[i];
+            if (i + 1 == count || orders[i + 1] < order) continue;
+            asked[asked_count] = i + 1, asked_words[asked_count] = words[i + 1], histories[asked_count++] = nodes[i];
+        }
+        if (!asked_count) break;
+        uint64_t found[FIND_BATCH];
+        find_batch<Compare>(trie.levels[order], histories, asked_words, asked_count, found);
+        for (size_t at = 0; at < asked_count; ++at) nodes[asked[at]] = found[at], orders[asked[at]] += found[at] != NO_NODE;
+    }
+    for (size_t i = 0; i < count; ++i) {
+        prefetch(matches[i]);
+        for (int k = orders[i] - 1; i && k < orders[i - 1] && k + 1 < trie.order; ++k) prefetch(backoffs[k][i - 1]);
+    }
+    for (size_t i = 0; i < count; ++i) {
+        logprobs[i] = *matches[i];
+        for (int k = orders[i] - 1; i && k < orders[i - 1] && k + 1 < trie.order; ++k) logprobs[i] += *backoffs[k][i - 1];
+    }
+}
+
+// The sum of the steps over words[first .. count), with the words before them as context.
+inline float sum_steps(const Trie& trie, const uint32_t* words, size_t first, size_t count) {
+    return with_best_compare([&](auto compare) {
+        float total = 0, logprobs[FIND_BATCH];
+        while (first < count) {
+            const size_t start = first - std::min<size_t>(first, trie.order - 1);
+            const size_t size = std::min(FIND_BATCH, count - start);
+            step_all_with<decltype(compare)>(trie, words + start, size, logprobs);
+            for (; first < start + size; ++first) total += logprobs[first - start];
+        }
+        return total;
+    });
+}
+
 }  // namespace statnlp

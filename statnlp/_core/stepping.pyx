@@ -5,6 +5,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport strlen
+from libcpp.vector cimport vector
 
 from statnlp._core.trie cimport MAX_ORDER, Trie, TrieView
 from statnlp._core.words cimport BOS, EOS, NO_WORD, UNK, WordIndex
@@ -25,6 +26,7 @@ cdef extern from "stepping.hpp" namespace "statnlp" nogil:
         int order
 
     Step step(const Trie& trie, const Context& before, uint32_t word, Context& after)
+    float sum_steps(const Trie& trie, const uint32_t* words, size_t first, size_t count)
 
 
 cdef class State:
@@ -116,19 +118,20 @@ cdef class Stepper:
         """The log10 probability of a sentence: after <s> if `bos`, and followed by </s> if `eos`."""
         cdef Py_ssize_t size, start, stop = 0
         cdef const char* text = _utf8(sentence, &size)
-        cdef Context context
-        cdef float total = 0
-        self._start(context, bos)
+        cdef vector[uint32_t] ids
         if bos and eos:
             size = strlen(text)  # KenLM takes this sentence as a C string.
+        ids.reserve(size // 4 + 2)
+        if bos:
+            ids.push_back(BOS)
         while _next_word(text, size, &start, &stop):
-            total += self._step(context, self._id(text + start, stop - start), context).logprob
+            ids.push_back(self._id(text + start, stop - start))
         if eos:
-            total += self._step(context, EOS, context).logprob
-        return total
+            ids.push_back(EOS)
+        return sum_steps(self._trie()[0], ids.data(), bos, ids.size())
 
     def full_scores(self, sentence, bint bos=True, bint eos=True):
-        """For each word, and </s> if `eos`: (log10 probability, order that matched, whether it is unknown)."""
+        """For each word, and </s> if `eos`: (log10 probability, order matched, whether it is unknown)."""
         cdef Py_ssize_t size, start, stop = 0
         cdef const char* text = _utf8(sentence, &size)
         cdef Context context

@@ -153,12 +153,14 @@ def open_heldout(texts: Sequence[str], options: dict[str, Any]) -> None:
         options["heldout"] = take_corpus([options["heldout"]], dict(options))
 
 
-def refuse_overwriting(out: str | None, inputs: Sequence[str | None]) -> None:
+def refuse_overwriting(out: str | None, inputs: Sequence[str | None], option: str = "--out") -> None:
     """Refuse an output that would replace one of the user's texts."""
     if out and os.path.isfile(out):
         for path in inputs:
             if path and os.path.exists(path) and os.path.samefile(path, out):
-                raise OptionError(f"{out} is also an input, and would be overwritten; choose another --out")
+                raise OptionError(
+                    f"{out} is also an input, and would be overwritten; choose another {option}"
+                )
 
 
 def refuse_sharing_stdout(out: str | None, as_json: bool) -> None:

@@ -33,10 +33,11 @@ class ModifiedKneserNey(Estimator):
         )
 
 
-def estimate_discounts(t: Counter[int]) -> list[float] | None:
+def estimate_discounts(t: Counter[int], allow_zero: bool = False) -> list[float] | None:
     """D_k = k - (k + 1) Y t_(k+1) / t_k, with Y = t_1 / (t_1 + 2 t_2). None where that fails."""
     if not (t[1] and t[2] and t[3]):
         return None
     y = t[1] / (t[1] + 2 * t[2])
     discounts = [k - (k + 1) * y * t[k + 1] / t[k] for k in (1, 2, 3)]
-    return discounts if all(0 < discount <= k for k, discount in enumerate(discounts, 1)) else None
+    lowest = min(discounts)  # No D_k can pass k.
+    return discounts if lowest > 0 or (allow_zero and lowest == 0) else None

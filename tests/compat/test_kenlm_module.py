@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import warnings
+from itertools import pairwise
 
 import pytest
 
@@ -36,7 +37,7 @@ def entries(arpa):
 
 
 def random_sentences(arpa, count=150):
-    """Runs of the model's own n-grams, so that every order matches, with markers and unknown words between."""
+    """Runs of the model's own n-grams, so that every order matches, among markers and unknown words."""
     generator, pieces = random.Random(0), entries(arpa)
     odd = [["zzz"], ["naïve"], ["<unk>"], ["<s>"], ["</s>"]]
     return [
@@ -209,9 +210,7 @@ def test_states_copy_sort_and_update_in_place(corpus, tmp_path):
         assert total == pytest.approx(statnlp.load(tmp_path / "m.bin").score(sentence), abs=1e-5)
     ranked = sorted(set(states))
     assert len(ranked) > 50
-    assert all(
-        a < b and a <= b and b > a and b >= a and a != b for a, b in zip(ranked, ranked[1:], strict=False)
-    )
+    assert all(a < b and a <= b and b > a and b >= a and a != b for a, b in pairwise(ranked))
     assert state != "a state"
 
 
@@ -245,7 +244,7 @@ def test_faults(cases, tmp_path):
 def test_every_instruction_set_agrees(sentences, tmp_path, simd):
     text = sentences(2000, 1500)
     statnlp.train(text, out=tmp_path / "m.bin")
-    script = "import sys; from statnlp.compat.kenlm import Model; print(Model(sys.argv[1]).score(sys.stdin.read()))"
+    script = "import sys; from statnlp.compat.kenlm import Model; print(Model(sys.argv[1]).score(input()))"
     command, environment = (
         [sys.executable, "-c", script, tmp_path / "m.bin"],
         os.environ | {"STATNLP_SIMD": simd},

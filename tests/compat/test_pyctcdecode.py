@@ -27,7 +27,7 @@ for sentence in sentences:
     spoken = [index for letter in sentence for index in (labels.index(letter), 0)]
     batch.append(4 * np.eye(len(labels))[spoken] + random.normal(size=(len(spoken), len(labels))))
 beams = [
-    [(text, frames, acoustic, combined) for text, _, frames, acoustic, combined in decoder.decode_beams(logits, 20)]
+    [(text, *frames_and_scores) for text, _state, *frames_and_scores in decoder.decode_beams(logits, 20)]
     for logits in batch
 ]
 with tempfile.TemporaryDirectory() as folder:
