@@ -255,9 +255,17 @@ class Sampler {
             const size_t at = pick(weight, count, random.uniform() * total);
             if (at == count) return NO_WORD;
             if (most_mass < 1) {
+                using Real = typename L::Real;
+                using Bits = typename L::Bits;
                 const double drawn = log[at];
-                for (size_t i = 0; i < at; ++i) weight[i] *= log[i] >= drawn ? 1. : 0.;
-                for (size_t i = at; i < count; ++i) weight[i] *= log[i] > drawn ? 1. : 0.;
+                // Of words that tie, the earlier ranks higher.
+                const size_t split = at / L::width * L::width;
+                for (size_t i = 0; i < split; i += L::width)
+                    *(Real*)(weight + i) = (Real)((Bits)*(Real*)(weight + i) & (Bits)(*(Real*)(log + i) >= drawn));
+                for (size_t i = split; i < split + L::width; ++i)
+                    if (i < at ? log[i] < drawn : log[i] <= drawn) weight[i] = 0;
+                for (size_t i = split + L::width; i < padded; i += L::width)
+                    *(Real*)(weight + i) = (Real)((Bits)*(Real*)(weight + i) & (Bits)(*(Real*)(log + i) > drawn));
                 total = sum_of(weight, padded);
             }
             if (most_mass >= 1 || total < nucleus) return is_cut ? best[at].word : at;

@@ -16,7 +16,7 @@ from statnlp.text._vocabulary import BOS, EOS
 
 DEFAULT_MAX_WORDS = 1000
 
-_BATCH_BYTES = 1 << 16
+_BATCH_BYTES = 1 << 13
 _NO_LIMIT = 2**63
 _LOWEST_TEMPERATURE = 1e-300  # Its inverse is finite, and any lower one draws the same words.
 
