@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .bench import STATNLP, Bench
-from .results import OURS, Row, check_agreement
+from .results import OURS, Row, check_agreement, format_size
 from .scoring import binary_models
 
 _LINES_A_DOCUMENT = 20
@@ -36,7 +36,7 @@ def run(bench: Bench) -> Iterator[Row]:
     score = [*STATNLP, "score", ours, records, "--out", out]
     for copies in (1, _COPIES):  # Equal peaks show that memory does not grow with the input.
         _write_records(bench.text.heldout, records, copies)
-        work = f"Scoring {records.stat().st_size / 2**20:,.0f} MiB of JSON Lines"
+        work = f"Scoring JSON Lines, {format_size(records.stat().st_size)}"
         commands = {OURS: score, f"{OURS}, one thread": [*score, "--threads", 1]}
         if theirs:
             commands[_PEER] = [sys.executable, "-c", _LOOP, theirs, records, out]
