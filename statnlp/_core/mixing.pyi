@@ -12,3 +12,10 @@ def backed_off(
     lower_logprob: np.ndarray,
 ) -> np.ndarray: ...
 def expected_counts(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
+def follow_topics(
+    probabilities: np.ndarray,
+    starts_document: np.ndarray,
+    weights: np.ndarray,
+    priors: np.ndarray,
+    posterior: np.ndarray,
+) -> np.ndarray: ...

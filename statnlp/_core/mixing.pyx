@@ -1,6 +1,6 @@
 """Mixing models: the union of their n-grams, what each gives to those, and EM for their weights."""
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from statnlp._core.ints cimport Ints, as_ints, prefetch
 
@@ -9,6 +9,9 @@ import numpy as np
 
 cdef enum:
     AHEAD = 24  # how far to prefetch
+
+# No topic is ever ruled out for good.
+cdef double LEAST_POSTERIOR = 1e-100
 
 
 def keys_of(owners, uint64_t first, const uint32_t[::1] words, const uint32_t[::1] new_ids):
@@ -26,9 +29,10 @@ def keys_of(owners, uint64_t first, const uint32_t[::1] words, const uint32_t[::
 def unite(const uint64_t[::1] left, const uint64_t[::1] right):
     """The union of two rising arrays, and the place in it of each one's items."""
     cdef Py_ssize_t i = 0, j = 0, size = 0, left_size = left.shape[0], right_size = right.shape[0]
-    arrays = np.empty(left_size + right_size, np.uint64), np.empty(left_size, np.uint32), np.empty(right_size, np.uint32)
-    cdef uint64_t[::1] keys = arrays[0]
-    cdef uint32_t[::1] left_places = arrays[1], right_places = arrays[2]
+    united = np.empty(left_size + right_size, np.uint64)
+    places = np.empty(left_size, np.uint32), np.empty(right_size, np.uint32)
+    cdef uint64_t[::1] keys = united
+    cdef uint32_t[::1] left_places = places[0], right_places = places[1]
     cdef uint64_t a, b
     with nogil:
         while i < left_size and j < right_size:
@@ -44,7 +48,7 @@ def unite(const uint64_t[::1] left, const uint64_t[::1] right):
         for j in range(j, right_size):
             keys[size], right_places[j] = right[j], size
             size += 1
-    return arrays[0][:size], arrays[1], arrays[2]
+    return united[:size], *places
 
 
 def split_keys(const uint64_t[::1] keys, Py_ssize_t histories):
@@ -104,4 +108,38 @@ def expected_counts(const double[:, ::1] probabilities, const double[::1] weight
             total = 1 / total
             for column in range(weights.shape[0]):
                 counts[column] += weights[column] * probabilities[row, column] * total
+    return result
+
+
+def follow_topics(
+    const double[:, ::1] probabilities,
+    const uint8_t[::1] starts_document,
+    const double[::1] weights,
+    const double[::1] priors,
+    double[::1] posterior,
+):
+    """Each token's probability under the posterior so far, which it then updates in place.
+
+    A row holds the general model's probability, then each topic's. `weights` are the topics' shares.
+    """
+    result = np.empty(probabilities.shape[0])
+    cdef double[::1] out = result, joint = np.empty(priors.shape[0])
+    cdef Py_ssize_t row, topic, topics = priors.shape[0]
+    cdef double total, general
+    with nogil:
+        for row in range(probabilities.shape[0]):
+            if starts_document[row]:
+                for topic in range(topics):
+                    posterior[topic] = priors[topic]
+            total, general = 0, probabilities[row, 0]
+            for topic in range(topics):
+                joint[topic] = posterior[topic] * (
+                    weights[topic] * probabilities[row, topic + 1] + (1 - weights[topic]) * general
+                )
+                total += joint[topic]
+            out[row] = total
+            if total > 0:
+                total = 1 / total
+                for topic in range(topics):
+                    posterior[topic] = max(joint[topic] * total, LEAST_POSTERIOR)
     return result

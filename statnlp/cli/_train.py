@@ -10,25 +10,28 @@ from statnlp.cli._printing import describe_sizes, print_json, shows_progress, te
 from statnlp.lm._training import train
 from statnlp.smoothing._registry import ESTIMATORS
 
-
-@click.command("train")
-@_options.texts
-@_options.model_out
-@_options.order
-@click.option(
+smoothing_option = click.option(
     "--smoothing",
     default="modified-kneser-ney",
     show_default=True,
     metavar="NAME[:KEY=VALUE,...]",
     help=f"The estimator, and any of its parameters: {', '.join(ESTIMATORS)}.",
 )
-@_options.heldout
-@click.option(
+prune_option = click.option(
     "--prune",
     type=_options.CommaList(int, "0,0,1"),
     metavar="0,0,1",
     help="For each order, drop n-grams seen at most this often. The last value repeats.",
 )
+
+
+@click.command("train")
+@_options.texts
+@_options.model_out
+@_options.order
+@smoothing_option
+@_options.heldout
+@prune_option
 @_options.vocabulary
 @_options.tokenizing
 @_options.reading

@@ -18,7 +18,7 @@ from statnlp.lm._operands import ModelOrPath, as_model, shared_tokenizer
 from statnlp.lm._scoring import Notices
 from statnlp.lm._training import Destination
 from statnlp.lm._walk import NO_BACKOFF, Follower, Walk, batch_rows, normalised_unigrams, translation
-from statnlp.lm._weights import checked_weights, fit_weights, token_probabilities
+from statnlp.lm._weights import Panel, checked_weights, fit_weights
 from statnlp.ngram._trie import ModelLevel, Trie, search_tiers, unigram_shape
 from statnlp.storage._columns import index_dtype
 from statnlp.storage._streams import PathLike
@@ -103,7 +103,8 @@ def _fitted(models: Sequence[Model], corpus: Corpus, threads: int | None) -> np.
         pieces.append(tokens)
     if not any(map(len, pieces)):
         raise InputError(f"{corpus._name} holds no words; give held-out text with one sentence a line")
-    return fit_weights(token_probabilities(models, vocabulary, np.concatenate(pieces), threads), threads)
+    rows = Panel(models, vocabulary).pieces(np.concatenate(pieces), threads)
+    return fit_weights(np.concatenate(list(rows)), threads)
 
 
 class _Mixed(NamedTuple):

@@ -1,10 +1,12 @@
 """The weights of a mixture of models: checking given ones, and fitting them by EM."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from numbers import Real
 
 import numpy as np
 
+from statnlp._core.masses import exp10
 from statnlp._core.mixing import expected_counts
 from statnlp._parallel import map_in_order, ranges
 from statnlp.errors import OptionError
@@ -16,6 +18,7 @@ _SLACK = 0.0101  # Weights such as 0.33, 0.33, 0.33 are meant to sum to 1.
 _TOLERANCE = 1e-7  # in nats a token
 _MOST_ITERATIONS = 1000
 _ROWS = 1 << 17
+_PIECE_TOKENS = 1 << 15
 
 
 def checked_weights(weights: Iterable[float], count: int) -> np.ndarray:
@@ -30,21 +33,26 @@ def checked_weights(weights: Iterable[float], count: int) -> np.ndarray:
     return array / array.sum()
 
 
-def token_probabilities(
-    models: Sequence[Model], vocabulary: Vocabulary, tokens: np.ndarray, threads: int | None
-) -> np.ndarray:
-    """A row for each token but <s>, with a column for each model. `tokens` are sentences in `vocabulary`.
+class Panel:
+    """Models that score the same tokens of `vocabulary`. Each gives zero to the words of it that it lacks."""
 
-    A model gives zero to a word of the vocabulary that it lacks.
-    """
-    predicted = tokens != BOS
+    def __init__(self, models: Sequence[Model], vocabulary: Vocabulary) -> None:
+        self._members = [(model._scorer.view, *translation(vocabulary, model.vocabulary)) for model in models]
+        self._context = max(model.order for model in models) - 1
 
-    def column(model: Model) -> np.ndarray:
-        ids, unknown = translation(vocabulary, model.vocabulary)
-        logprobs = model._scorer.view.score(ids[tokens])[0]
-        return np.where(unknown[tokens], 0, 10**logprobs)[predicted]
+    def pieces(self, tokens: np.ndarray, threads: int | None = 1) -> Iterator[np.ndarray]:
+        """Probabilities, with a column for each model and a row for each token of these sentences but <s>."""
+        return map_in_order(partial(self._piece, tokens), ranges(len(tokens), _PIECE_TOKENS), threads)
 
-    return np.stack(list(map_in_order(column, ((model,) for model in models), threads)), axis=1)
+    def _piece(self, tokens: np.ndarray, start: int, stop: int) -> np.ndarray:
+        first = max(0, start - self._context)
+        window, predicted = tokens[first:stop], np.flatnonzero(tokens[start:stop] != BOS) + (start - first)
+        words = window.take(predicted)
+        logprobs = np.empty((len(predicted), len(self._members)), np.float32)
+        for column, (view, ids, unknown) in enumerate(self._members):
+            scores = view.score(ids.take(window))[0].take(predicted)
+            logprobs[:, column] = np.where(unknown.take(words), -np.inf, scores)
+        return exp10(logprobs.ravel()).reshape(logprobs.shape)
 
 
 def fit_weights(probabilities: np.ndarray, threads: int | None) -> np.ndarray:

@@ -82,6 +82,7 @@ class Container:
         self.name = name
         self.path = path  # absolute, where the data is a mapped file
         self._data = data
+        self._is_verified = False  # so that several models in one file share the check
         start = data[: _PREAMBLE.size]
         if not start or not MAGIC.startswith(start[: len(MAGIC)]):
             raise FormatError(f"{name} is not a statnlp binary file" + ("" if start else ": it is empty"))
@@ -177,6 +178,8 @@ class Container:
 
     def verify(self, mapped: bool = True) -> None:
         """Check every section's checksum, through the mapping or by reading the file."""
+        if self._is_verified:
+            return
         for name, section in self.sections.items():
             column = (self.array if mapped else self.column)(name, section.dtype)
             end = section.position + section.size
@@ -184,6 +187,7 @@ class Container:
                 raise self.damaged(f"its section {name} does not match its checksum")
             if mapped and any(self._data[end : end + -end % _ALIGNMENT]):
                 raise self.damaged(f"the padding after its section {name} is not zero")
+        self._is_verified = mapped
 
     def damaged(self, problem: str) -> FormatError:
         return FormatError(f"{self.name} is damaged: {problem}; copy or build it again")

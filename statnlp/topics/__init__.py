@@ -1,1 +1,5 @@
-"""Language models over clusters of documents."""
+"""A language model that adapts to each document's topic."""
+
+from statnlp.topics._mixture import TopicMixture
+
+__all__ = ["TopicMixture"]

@@ -1,0 +1,132 @@
+"""`statnlp topics`."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from statnlp.cli import _documents, _options
+from statnlp.cli._printing import print_json, print_table, shows_progress
+from statnlp.cli._train import prune_option, smoothing_option
+from statnlp.lm._counting import DEFAULT_ORDER
+from statnlp.storage._output import Output
+from statnlp.text._corpus import Corpus
+from statnlp.text._documents import FORMATS, read_documents
+from statnlp.topics import TopicMixture
+
+_reading = _options.together(
+    click.option("--field", metavar="NAME", help="The column or JSON field with the text.  [default: text]"),
+    click.option("--format", type=click.Choice(FORMATS), help="Overrides what the file's name implies."),
+    _options.encoding,
+    _options.errors,
+)
+
+
+def _take_reading(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in ("field", "format", "encoding", "errors")}
+
+
+@click.group("topics")
+def command() -> None:
+    """A language model that works out each document's topic as it reads.
+
+    DOCUMENTS is a file of one document a line, JSON Lines, CSV, TSV, or a folder of files.
+
+    \b
+    Example:
+      statnlp topics train posts.jsonl -k 20 --out posts.stm
+      statnlp topics evaluate posts.stm new-posts.jsonl
+    """
+
+
+@command.command("train")
+@_documents.documents
+@click.option("--out", required=True, metavar="MODEL", help="The file to write.")
+@click.option(
+    "-k",
+    "--topics",
+    "n_topics",
+    type=click.IntRange(min=1),
+    default=10,
+    metavar="K",
+    help="The number of topics.  [default: 10]",
+)
+@_options.order
+@smoothing_option
+@prune_option
+@click.option("--heldout", metavar="DOCUMENTS", help="Fit the weights on these, not on a tenth of the input.")
+@_options.vocabulary
+@_options.tokenizing
+@_reading
+@_documents.seed
+@_options.threads
+@_options.quiet
+@_options.as_json
+def train(
+    paths: tuple[str, ...],
+    out: str,
+    order: int | None,
+    heldout: str | None,
+    quiet: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Cluster documents, and train an n-gram model for each cluster beside the general one.
+
+    \b
+    Example:
+      statnlp topics train posts.jsonl -k 20 --tokenizer words --out posts.stm
+    """
+    _options.refuse_sharing_stdout(out, as_json)
+    _options.refuse_overwriting(out, [*paths, heldout, options["vocab"]])
+    reading = _take_reading(options)
+    if options["vocab"] is not None:
+        options["vocab"] = Corpus(options["vocab"], encoding=reading["encoding"], errors=reading["errors"])
+    with Output(out) as output:  # Opened first, so that a bad path is refused before the work.
+        mixture = TopicMixture.train(
+            read_documents(*paths, **reading),
+            order=DEFAULT_ORDER if order is None else order,
+            heldout=None if heldout is None else read_documents(heldout, **reading),
+            progress=shows_progress(quiet),
+            **options,
+        )
+        mixture._write(output)
+    if as_json:
+        print_json({name: getattr(mixture, name) for name in ("priors", "weights", "top_words")})
+    elif not quiet and out not in ("-", "/dev/stdout"):
+        topics = enumerate(zip(mixture.priors, mixture.weights, mixture.top_words, strict=True))
+        rows = [
+            (at, f"{prior:.1%}", f"{weight:.2f}", ", ".join(words)) for at, (prior, weight, words) in topics
+        ]
+        print_table(rows, ("Topic", "Documents", "Weight", "Words"), align=">>><")
+
+
+@command.command("evaluate")
+@_options.model
+@_documents.documents
+@_reading
+@_options.threads
+@_options.quiet
+@_options.as_json
+def evaluate(model_path: str, paths: tuple[str, ...], quiet: bool, as_json: bool, **options: Any) -> None:
+    """Measure the perplexity of a topic mixture on documents, beside that of its general model alone.
+
+    \b
+    Example:
+      statnlp topics evaluate posts.stm new-posts.jsonl
+    """
+    mixture = TopicMixture.load(model_path)
+    texts = read_documents(*paths, **_take_reading(options)).texts
+    adapted, general = (
+        model.evaluate(texts, progress=shows_progress(quiet), **options)
+        for model in (mixture, mixture.general)
+    )
+    if as_json:
+        print_json(asdict(adapted) | {"general": asdict(general)})
+        return
+    print(f"{len(texts):,} documents, {adapted.tokens:,} tokens, {adapted.oovs / adapted.tokens:.2%} OOVs")
+    rows = [
+        (name, f"{each.cross_entropy:.4f}", f"{each.perplexity:.4f}", f"{each.perplexity_excluding_oovs:.4f}")
+        for name, each in (("Topic mixture", adapted), ("General model", general))
+    ]
+    print_table(rows, ("", "Bits a token", "Perplexity", "Excluding OOVs"))

@@ -1,0 +1,125 @@
+"""Training the parts of a topic mixture: the clusters, a model for each, and their weights."""
+
+import warnings
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from statnlp.errors import InputError, StatNLPWarning, _warn
+from statnlp.formats._binary import ModelData
+from statnlp.lm._model import Model
+from statnlp.lm._walk import translation
+from statnlp.lm._weights import Panel, fit_weights
+from statnlp.ngram._tokens import Tokens
+from statnlp.smoothing._estimator import Estimator
+from statnlp.smoothing._fitting import Fitter
+from statnlp.smoothing._pruning import Pruning
+from statnlp.storage._workspace import Workspace
+from statnlp.text._vocabulary import EOS, Vocabulary
+from statnlp.topics._documents import Encoded, encode
+
+_HELDOUT_SHARE = 10
+_DEFAULT_WEIGHT = 0.5
+_MOST_WEIGHT = 0.999  # A topic's own model lacks words, so the general one must keep a share.
+_ROUNDS = 3
+_POOLED_TOKENS = 200  # A topic with this many held-out tokens gets half its own weight, half that of all.
+
+
+class Topics(NamedTuple):
+    models: list[Model]
+    priors: np.ndarray
+    weights: np.ndarray
+    words: list[list[str]]
+
+
+@dataclass
+class Trainer:
+    """Makes models of parts of the text that `general` was trained on, in the same way."""
+
+    general: Model
+    estimator: Estimator
+    pruning: Pruning
+    workspace: Workspace
+
+    def topics(self, texts: list[str], count: int, seed: int, heldout: list[str] | None) -> Topics:
+        threads, progress = self.workspace.threads, self.workspace.progress
+        documents = encode(self.general, texts, threads)
+        texts = [text for text, size in zip(texts, documents.sizes, strict=True) if size]
+        documents = documents.only(documents.sizes > 0)
+        labels, words = _cluster(texts, count, seed, threads, progress._enabled)
+        priors = np.bincount(labels) / len(labels)
+        models = self._models(documents, labels)
+        if heldout is None:
+            weights = self._fit_on_a_tenth(texts, documents, labels, priors)
+        else:
+            held = encode(self.general, heldout, threads)
+            if not len(held.tokens):
+                raise InputError("the held-out documents hold no words")
+            weights = _fit_weights([self.general, *models], held, priors, threads)
+        return Topics(models, priors, weights, words)
+
+    def _fit_on_a_tenth(
+        self, texts: list[str], documents: Encoded, labels: np.ndarray, priors: np.ndarray
+    ) -> np.ndarray:
+        # By content, so that a repeated document is never on both sides.
+        held = np.array([zlib.crc32(text.encode()) % _HELDOUT_SHARE == 0 for text in texts])
+        held &= np.bincount(labels, ~held)[labels] > 0
+        if not held.any():
+            _warn(f"there are too few documents to fit the topics' weights; using {_DEFAULT_WEIGHT}")
+            return np.full(len(priors), _DEFAULT_WEIGHT)
+        rest, tenth = documents.only(~held), documents.only(held)
+        models = [self._model(rest.tokens), *self._models(rest, labels[~held])]
+        ids = translation(self.general.vocabulary, models[0].vocabulary)[0]
+        return _fit_weights(models, Encoded(ids[tenth.tokens], tenth.sizes), priors, self.workspace.threads)
+
+    def _models(self, documents: Encoded, labels: np.ndarray) -> list[Model]:
+        return [self._model(documents.only(labels == label).tokens) for label in range(labels.max() + 1)]
+
+    def _model(self, tokens: np.ndarray) -> Model:
+        """A model of these sentences, which knows only their words."""
+        used = np.zeros(len(self.general.vocabulary), bool)
+        used[tokens] = used[: EOS + 1] = True
+        words = self.general.vocabulary._words.take(np.flatnonzero(used).astype(np.uint32))
+        ids = np.cumsum(used, dtype=np.uint32) - np.uint32(1)
+        fitter = Fitter(self.workspace, Tokens(Vocabulary(words), ids[tokens]), self.general.order, once=True)
+        with warnings.catch_warnings():  # Small topics fall back on default parameters as a matter of course.
+            warnings.simplefilter("ignore", StatNLPWarning)
+            trie, training = fitter.model(self.estimator, pruning=self.pruning)
+        trie = trie.with_columns(self.workspace.outliving)
+        return Model._of(ModelData(trie, self.general._data.tokenizer, training))
+
+
+def _cluster(
+    texts: list[str], count: int, seed: int, threads: int, progress: bool
+) -> tuple[np.ndarray, list[list[str]]]:
+    """Each document's cluster and each cluster's telling words, without the clusters that stay empty."""
+    from statnlp.cluster import MultinomialMixture, Vectorizer
+
+    vectorizer = Vectorizer(threads=threads)
+    mixture = MultinomialMixture(count, random_state=seed, threads=threads, progress=progress)
+    used, labels = np.unique(mixture.fit(vectorizer.fit_transform(texts)).labels_, return_inverse=True)
+    telling = mixture.top_words(vectorizer.words_)
+    return labels, [[word for word, _ in telling[cluster]] for cluster in used]
+
+
+def _fit_weights(models: Sequence[Model], held: Encoded, priors: np.ndarray, threads: int) -> np.ndarray:
+    """Give each document to its likeliest topic, fit that topic's weight against `models[0]`, and repeat."""
+    rows = np.concatenate(list(Panel(models, models[0].vocabulary).pieces(held.tokens, threads)))
+    lengths = held.predictions()[held.sizes > 0]
+    starts, weights = lengths.cumsum() - lengths, np.full(len(priors), _DEFAULT_WEIGHT)
+    for _ in range(_ROUNDS):
+        scores = [
+            np.add.reduceat(np.log(weight * own + (1 - weight) * rows[:, 0] + 1e-300), starts)
+            for weight, own in zip(weights, rows.T[1:], strict=True)
+        ]
+        topics = (np.transpose(scores) + np.log(priors)).argmax(axis=1).repeat(lengths)
+        pairs = np.stack([rows[:, 0], rows[np.arange(len(rows)), topics + 1]], axis=1)
+        fitted = np.array([fit_weights(pairs[topics == topic], threads)[1] for topic in range(len(priors))])
+        tokens = np.bincount(topics, minlength=len(priors))
+        pooled = (fitted * tokens).sum() / tokens.sum()
+        weights = (fitted * tokens + pooled * _POOLED_TOKENS) / (tokens + _POOLED_TOKENS)
+        weights = np.minimum(weights, _MOST_WEIGHT)
+    return weights

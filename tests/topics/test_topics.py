@@ -1,0 +1,190 @@
+import json
+import math
+import pickle
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import statnlp
+from statnlp.cluster import read_documents
+from statnlp.errors import FormatError, InputError, OptionError
+from statnlp.lm import _weights
+from statnlp.topics import TopicMixture
+
+pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
+
+PROBE = "w0 b1 b2 never-seen\n\nb0 w3 a1\r\nw1 b1"
+
+
+def documents(count, seed):
+    """Three topics, a, b and c, whose words stand among common ones."""
+    generator = random.Random(seed)
+
+    def sentence(topic):
+        length = generator.randint(2, 8)
+        return " ".join(
+            generator.choice([topic, "w"]) + str(int(30 ** generator.random()) - 1) for _ in range(length)
+        )
+
+    return ["\n".join(sentence("abc"[at % 3]) for _ in range(4)) for at in range(count)]
+
+
+@pytest.fixture(scope="module")
+def mixture():
+    return TopicMixture.train(documents(150, 0), 3)
+
+
+def slow_logprob(mixture, document):
+    """A document has one topic, which is summed out."""
+    lines, total = list(filter(None, document.splitlines())), 0
+    for prior, weight, model in zip(mixture.priors, mixture.weights, mixture.models, strict=True):
+        for line in lines:
+            for own, general in zip(
+                model.score_tokens(line), mixture.general.score_tokens(line), strict=True
+            ):
+                prior *= (
+                    weight * 10**own.logprob * (own.oov == general.oov) + (1 - weight) * 10**general.logprob
+                )
+        total += prior
+    return math.log10(total)
+
+
+def test_scores_match_the_definition(mixture, monkeypatch):
+    texts = [PROBE, *documents(5, 1)]
+    expected = [slow_logprob(mixture, text) for text in texts]
+    assert [mixture.score(text) for text in texts] == pytest.approx(expected, rel=1e-6)
+    whole = mixture.evaluate(["", *texts, " \n"])
+    assert whole.logprob == pytest.approx(sum(expected), rel=1e-6)
+    plain = mixture.general.evaluate(texts)
+    assert (whole.sentences, whole.tokens, whole.oovs) == (plain.sentences, plain.tokens, plain.oovs)
+    monkeypatch.setattr(_weights, "_PIECE_TOKENS", 3)
+    assert mixture.evaluate(texts) == whole
+
+
+def test_predictions_sum_to_one_and_multiply_to_the_score(mixture):
+    context, logprob, words = "", 0, mixture.vocabulary
+    for line in filter(None, PROBE.splitlines()):
+        for word in [*line.split(), "</s>"]:
+            distribution = mixture.distribution(context)
+            assert distribution.sum() == pytest.approx(1, abs=1e-6)
+            logprob += math.log10(distribution[words.index(word) if word in words else 0])
+            context += "\n" if word == "</s>" else f" {word}"
+    assert logprob == pytest.approx(mixture.score(PROBE), rel=1e-6)
+
+
+def test_the_posterior_finds_the_topic_and_can_leave_it(mixture):
+    topics = [words[0][0] for words in mixture.top_words]
+    assert sorted(topics) == ["a", "b", "c"]
+    assert np.array_equal(mixture.posterior(), mixture.priors)
+    assert mixture.posterior("b1 w2 b0 b3 b2 b4")[topics.index("b")] > 0.9
+    assert mixture.posterior("b1 b0\n" * 3000 + "c1 c0\n" * 3500)[topics.index("c")] > 0.9
+
+
+def test_it_beats_the_plain_model(mixture):
+    test = documents(60, 2)
+    assert mixture.general.evaluate(test) == statnlp.train(documents(150, 0)).evaluate(test)
+    assert mixture.evaluate(test).perplexity < 0.9 * mixture.general.evaluate(test).perplexity
+
+
+def test_fitted_weights_are_near_the_best_for_the_heldout_documents():
+    heldout = documents(300, 3)
+    fitted = TopicMixture.train(documents(60, 0), 3, heldout=iter(heldout), smoothing="witten-bell")
+    best = fitted.evaluate(heldout).logprob
+    for weight in (0.2, 0.5, 0.8, 0.95):
+        other = TopicMixture._of(fitted.general, fitted._topics._replace(weights=np.full(3, weight)))
+        assert other.evaluate(heldout).logprob < best + 0.5
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"order": 1},
+        {"order": 4, "prune": (0, 0, 1), "smoothing": "katz"},
+        {"vocab_size": 20, "tokenizer": "words", "lowercase": True},
+        {"vocab": iter(["a0", "b0", "c0", "unused"])},
+    ],
+)
+def test_training_options_keep_predictions_normalised(options):
+    mixture = TopicMixture.train([*documents(45, 0), ""], 3, **options)
+    assert mixture.distribution(PROBE).sum() == pytest.approx(1, abs=1e-6)
+    assert mixture.score(PROBE) == pytest.approx(slow_logprob(mixture, PROBE), rel=1e-6)
+
+
+def test_too_few_documents_get_a_default_weight():
+    with pytest.warns(statnlp.StatNLPWarning, match="too few documents"):
+        tiny = TopicMixture.train(["cat dog", "tax law"], 2)
+    assert set(tiny.weights) == {0.5}
+
+
+def test_saving_pickling_and_threads_change_nothing(mixture, tmp_path):
+    mixture.save(tmp_path / "first")
+    loaded = TopicMixture.load(tmp_path / "first")
+    for copy in (
+        loaded,
+        pickle.loads(pickle.dumps(loaded)),
+        TopicMixture.train(documents(150, 0), 3, threads=1),
+    ):
+        copy.save(tmp_path / "second")
+        assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
+        assert copy.score(PROBE) == mixture.score(PROBE)
+
+
+def test_a_version_1_file_opens():
+    saved = TopicMixture.load(Path(__file__).parents[1] / "formats/v1/topics.stm")
+    assert saved.score("cat dog") == pytest.approx(slow_logprob(saved, "cat dog"))
+    assert "cat" in saved.top_words[saved.posterior("cat dog").argmax()]
+
+
+def test_damaged_and_other_files_are_refused(mixture, tmp_path):
+    path = tmp_path / "model"
+    mixture.save(path)
+    content = path.read_bytes()
+    for place in range(0, len(content), len(content) // 40):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
+        with pytest.raises(FormatError):
+            TopicMixture.load(path)
+    mixture.general.save(path)
+    with pytest.raises(FormatError, match="n-gram model"):
+        TopicMixture.load(path)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        (["a b", "c d"], {"n_topics": 0}, "n_topics"),
+        (["a b", "c d"], {"n_topics": 5}, "documents"),
+        (["a b", "c d"], {"n_topics": 2, "smoothing": "stupid-backoff"}, "no probabilities"),
+        (["a b", "c d"], {"n_topics": 2, "heldout": [" "]}, "no words"),
+        (["a b", ["c", "d"]], {}, "document 2"),
+        (["", " "], {}, "no words"),
+    ],
+)
+def test_bad_input_is_refused(texts, options, message):
+    with pytest.raises((InputError, OptionError), match=message):
+        TopicMixture.train(texts, **options)
+
+
+def test_the_commands_do_what_the_class_does(mixture, cli, tmp_path):
+    test = documents(20, 2)
+    rows = "".join(f'{number};"{text}"\r\n' for number, text in enumerate(documents(150, 0)))
+    (tmp_path / "train.csv").write_text(f"Id;Text\r\n{rows}", encoding="utf-8-sig", newline="")
+    (tmp_path / "test.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in test))
+    assert (
+        ", ".join(mixture.top_words[0]) in cli("topics", "train", "train.csv", "-k", 3, "--out", "m").stdout
+    )
+    result = json.loads(cli("topics", "evaluate", "m", "test.jsonl", "--json").stdout)
+    assert result["perplexity"] == mixture.evaluate(test).perplexity
+    assert result["general"]["perplexity"] == mixture.general.evaluate(test).perplexity
+
+
+def test_it_beats_the_plain_model_on_newsgroups(data):
+    """On a fifth of the posts. `python -m benchmarks.topics` takes them all."""
+    posts = read_documents(data / "20-newsgroups.jsonl.gz", id_field="split")
+    splits = list(zip(posts.names, posts.texts, strict=True))[::5]
+    train, test = ([text for split, text in splits if split == name] for name in ("train", "test"))
+    mixture = TopicMixture.train(train, 8, tokenizer="words", lowercase=True)
+    adapted, plain = mixture.evaluate(test), mixture.general.evaluate(test)
+    assert adapted.perplexity < 0.95 * plain.perplexity
+    assert adapted.perplexity_excluding_oovs < 0.95 * plain.perplexity_excluding_oovs
