@@ -21,6 +21,7 @@ SUITES = (
     "training",
     "scoring",
     "filtering",
+    "mixing",
     "stages",
     "shapes",
     "toolkits",

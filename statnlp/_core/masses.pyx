@@ -42,12 +42,12 @@ cdef class Sums:
     """The sums over the n-grams after some histories h, where h' is h without its first word.
 
     `lower` is the order below: (offsets, words, logprob, each history's mass). `history_links` holds each h'
-    as a history of it, `links` each n-gram's suffix in it, and `owners` each n-gram's position in the histories.
+    as a history of it, `links` each n-gram's suffix in it, and `owners` each n-gram's history, from 0.
     """
 
     cdef const uint32_t[::1] offsets, owners
     cdef double[::1] probability, lower_probability  # P(w|h) and P(w|h') of each n-gram
-    cdef double[::1] seen, unseen  # of each history: P(w|h) over its n-grams, and P(w|h') over all other words
+    cdef double[::1] seen, unseen  # of each history: P(w|h) over its n-grams, and P(w|h') over the rest
 
     def __init__(
         self,
@@ -59,7 +59,8 @@ cdef class Sums:
         links,
         const float[::1] logprob,
     ):
-        cdef Ints lower_offsets = as_ints(lower[0]), shorter = as_ints(history_links), suffixes = as_ints(links)
+        cdef Ints lower_offsets = as_ints(lower[0])
+        cdef Ints shorter = as_ints(history_links), suffixes = as_ints(links)
         cdef const uint32_t[::1] lower_words = lower[1]
         cdef const float[::1] lower_logprob = lower[2]
         cdef const uint64_t[::1] packed = lower[3]
@@ -102,11 +103,12 @@ cdef class Sums:
         cdef double[::1] weight = exp10(backoff)
         cdef const double* seen = &self.seen[0]
         cdef const double* unseen = &self.unseen[0]
+        cdef double rest
         cdef Py_ssize_t i
         with nogil:
             for i in range(backoff.shape[0]):
-                masses[i].rest = weight[i] * unseen[i]
-                masses[i].excess = seen[i] + weight[i] * unseen[i] - 1
+                rest = min(weight[i] * unseen[i], 1e30)  # Some files have absurd weights, such as 1e99.
+                masses[i].rest, masses[i].excess = rest, seen[i] + rest - 1
         return result
 
     def normalise(self, float[::1] logprob, const float[::1] former):
@@ -144,7 +146,7 @@ cdef class Sums:
         return result
 
     def losses(self, const uint64_t[::1] packed, const float[::1] history_logprob):
-        """The relative entropy in nats that dropping each n-gram alone would cost (Stolcke 1998, equation 4)."""
+        """The relative entropy in nats that dropping each n-gram alone would cost (Stolcke 1998)."""
         cdef size_t size = self.owners.shape[0], i
         result = np.empty(size, np.float32)
         cdef float[::1] loss = result, logs = np.empty(2 * size, np.float32)

@@ -1,6 +1,5 @@
 """`statnlp prune`."""
 
-from functools import partial
 from typing import Any
 
 import click
@@ -52,8 +51,9 @@ def command(
     _options.refuse_sharing_stdout(out, as_json)
     check_target(threshold, size)
     progress = shows_progress(quiet)
-    read = partial(load, encoding=model_encoding, progress=progress, **options)
+    options |= {"encoding": model_encoding, "progress": progress}
     with Destination(out, format) as destination, Workspace(options["threads"], progress) as workspace:
-        judge = None if history_model is None else read(history_model)
-        model = destination.deliver(pruned(read(model_path), threshold, size, judge, workspace), workspace)
+        judge = None if history_model is None else load(history_model, **options)
+        data = pruned(load(model_path, **options), threshold, size, judge, workspace)
+        model = destination.deliver(data, workspace)
     report_model(model, out, as_json, progress)

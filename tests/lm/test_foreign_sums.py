@@ -1,6 +1,8 @@
 """Mixing, pruning and checking sums on models that other toolkits wrote, or that do not sum to 1."""
 
 import json
+import math
+import re
 
 import pytest
 from reference.backoff import Backoff
@@ -84,3 +86,13 @@ def test_info_reports_the_worst_history(cli, cases, tmp_path):
     facts = json.loads(cli("info", cases / "positive_backoff.arpa", "--check", "--json").stdout)
     worst = max(sums, key=lambda history: abs(sums[history] - 1))
     assert (tuple(facts["worst_history"]), facts["worst_sum"]) == (worst, pytest.approx(sums[worst]))
+
+
+def test_absurd_back_off_weights_leave_no_trace(cases, tmp_path):
+    text = re.sub(r"(?m)^(\S+\t[^\t\n]+\t)\S+$", r"\g<1>400", (cases / "base.arpa").read_text())
+    (tmp_path / "absurd.arpa").write_text(text)
+    model = statnlp.load(tmp_path / "absurd.arpa")
+    assert 1e6 < checked(model).largest_sum_error < math.inf
+    mixed = statnlp.mix([model, cases / "corpus_clean.expected_o3.arpa"], weights=(0.5, 0.5))
+    for result in (mixed, statnlp.prune(model, size=9, out=tmp_path / "pruned")):
+        assert max(abs(total - 1) for total in slow_sums(result, tmp_path).values()) < 1e-5
