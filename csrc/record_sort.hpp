@@ -19,17 +19,7 @@ struct Record {
         return false;
     }
 
-    // The 64 bits from bit `start` on, counted from the top; zeros follow the record's end.
-    uint64_t bits_from(unsigned start) const {
-        if constexpr (LIMBS == 1) return limb[0] << start;
-        unsigned at = start / 64, shift = start % 64;
-        uint64_t next = at + 1 < LIMBS ? limb[at + 1] : 0;
-        return limb[at] << shift | next >> 1 >> (63 - shift);
-    }
-
-    uint64_t field(unsigned start, unsigned width) const { return bits_from(start) >> (64 - width); }
-
-    // Sets a field that is still zero.
+    // Sets `width` bits that are still zero, from bit `start` on, counted from the top.
     void set_field(unsigned start, unsigned width, uint64_t value) {
         unsigned at = start / 64, shift = start % 64;
         value <<= 64 - width;

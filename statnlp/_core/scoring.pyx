@@ -15,7 +15,7 @@ import numpy as np
 cdef enum:
     QUICK_BYTES = 4096  # the longest sentence that is scored on the stack
     QUICK_TOKENS = QUICK_BYTES // 2 + 3
-    RUN_TOKENS = 4096  # lines are scored in runs of about this many tokens, which stay in cache
+    RUN_TOKENS = 250_000  # lines are scored in runs of about this many tokens: one large window
 
 # ARPA files write zero as -99.
 cdef double ZERO = -99
@@ -82,6 +82,7 @@ cdef class Scorer:
         cdef vector[double] logprobs
         cdef vector[uint8_t] orders
         cdef size_t misplaced = 0, size, room
+        cdef size_t spare = min(words.shape[0] + 2 * line_ends.shape[0], <Py_ssize_t>RUN_TOKENS + 1024)
         cdef Py_ssize_t line = 0, first, at
         cdef int64_t start = 0
         with nogil:
@@ -90,9 +91,9 @@ cdef class Scorer:
                 while line < line_ends.shape[0] and size < RUN_TOKENS:
                     room = size + line_ends[line] - start + 2
                     if room > tokens.size():
-                        tokens.resize(room + RUN_TOKENS)
-                        logprobs.resize(room + RUN_TOKENS)
-                        orders.resize(room + RUN_TOKENS)
+                        tokens.resize(room + spare)
+                        logprobs.resize(room + spare)
+                        orders.resize(room + spare)
                     totals[line].tokens = frame_sentence(
                         &words[start], line_ends[line] - start, True, True, &tokens[size], misplaced
                     ) - 1

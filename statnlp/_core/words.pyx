@@ -78,6 +78,20 @@ cdef class Words:
                 memcpy(&out[at[i]], self.list.word(ids[i]), at[i + 1] - at[i])
         return Words(text, offsets)
 
+    def beyond_ascii(self):
+        """The words that are not ASCII, one a line."""
+        cdef string found
+        cdef size_t i, at
+        cdef uint8_t bits
+        with nogil:
+            for i in range(self.list.size):
+                bits = 0
+                for at in range(self.list.offsets[i], self.list.offsets[i + 1]):
+                    bits |= self.list.text[at]
+                if bits >= 0x80:
+                    found.append(<const char*>self.list.word(i), self.list.length(i) + 1)
+        return <bytes>found
+
     def is_sorted_from(self, size_t first):
         """Whether the words from `first` on are in strict byte order, and none of them is empty."""
         cdef size_t i, length

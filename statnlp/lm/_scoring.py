@@ -24,7 +24,7 @@ from statnlp.text._vocabulary import BOS, MISPLACED_MARKERS, UNK, lookalike_warn
 Sentence = str | Sequence[str]
 
 BITS_PER_DIGIT = math.log2(10)
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 20  # The more tokens are scored at once, the fewer pages of the model each needs.
 
 
 class TokenScore(NamedTuple):

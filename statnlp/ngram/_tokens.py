@@ -23,7 +23,6 @@ from statnlp.text._vocabulary import (
     MARKERS,
     MISPLACED_MARKERS,
     Vocabulary,
-    beyond_ascii,
     lookalike_warning,
 )
 
@@ -73,7 +72,7 @@ def read_tokens(workspace: Workspace, corpus: Corpus, tokenizer: Tokenizer, limi
         del words
         reserve_for_model(workspace, vocabulary)
         if corpus._warns_of_lookalikes(tokenizer) and (
-            warning := lookalike_warning(beyond_ascii(vocabulary._words))
+            warning := lookalike_warning(vocabulary._words.beyond_ascii())
         ):
             _warn(f"{corpus._name}: {warning}")
         tokens, maps = local_ids.finish(), shared_ids.finish()

@@ -91,12 +91,6 @@ def sorted_vocabulary(words: Words, kept: np.ndarray | None = None) -> tuple[Voc
     return Vocabulary(words.take(ids)), new_ids
 
 
-def beyond_ascii(words: Words) -> bytes:
-    """The words that are not ASCII, one a line."""
-    ids = words.offsets.searchsorted(np.flatnonzero(words.text >= 0x80).view(np.uint64), "right")
-    return words.take((ids[np.diff(ids, prepend=0) > 0] - 1).astype(np.uint32)).text.tobytes()
-
-
 def lookalike_warning(words: bytes) -> str | None:
     """What to say if a word holds a Unicode space or is not in NFC: it will not match what it looks like."""
     text = words.decode(errors="replace")
