@@ -42,6 +42,9 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise click.UsageError(message, click.get_current_context())
 
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        raise click.exceptions.Exit(status)
+
 
 def _whole_number(text: str) -> int:
     if not text.isdecimal():
