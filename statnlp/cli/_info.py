@@ -51,6 +51,8 @@ def command(model_path: str, check: bool, quiet: bool, as_json: bool, **options:
                 facts |= asdict(sum_errors(model._checked_trie(), workspace))
     elif container.kind == COUNTS:
         facts = counts_facts(Counts._of(*read_counts(container)))
+    elif container.kind == "topic mixture":
+        facts = {"kind": container.kind} | _topic_facts(model_path)
     else:
         facts = {"kind": container.kind}
     if check:
@@ -70,6 +72,14 @@ def model_facts(model: Model) -> dict[str, Any]:
     }
 
 
+def _topic_facts(path: str) -> dict[str, Any]:
+    from statnlp.topics import TopicMixture
+
+    mixture = TopicMixture.load(path)
+    shares = {"priors": mixture.priors.tolist(), "weights": mixture.weights.tolist()}
+    return shares | {name: getattr(mixture.general, name) for name in ("order", "ngram_counts", "settings")}
+
+
 def counts_facts(counts: Counts) -> dict[str, Any]:
     names = ("order", "sentences", "tokens", "ngram_counts", "settings")
     return {"kind": COUNTS} | {name: getattr(counts, name) for name in names}
@@ -87,6 +97,8 @@ def _flat(facts: dict[str, Any]) -> list[tuple[str, Any]]:
     for name, value in facts.items():
         if name == "ngram_counts":
             rows += [(f"{order}-grams", size) for order, size in enumerate(value, 1)]
+        elif name == "worst_history":
+            rows.append((name, value or "the empty one"))
         else:
             rows += _flat(value) if isinstance(value, dict) else [(name, value)]
     return rows

@@ -1,5 +1,7 @@
 """`statnlp mix`."""
 
+import os
+import re
 from typing import Any
 
 import click
@@ -45,6 +47,8 @@ def command(
     Example:
       statnlp mix general.arpa.gz domain.slm --heldout dev.txt --out mixed.slm
     """
+    if weights and any(re.fullmatch(r"[\d.]+,?", path) and not os.path.exists(path) for path in model_paths):
+        raise click.UsageError("--weights takes commas and no spaces between its values, as in 0.95,0.05")
     _options.refuse_sharing_stdout(out, as_json)
     _options.refuse_overwriting(out, [heldout])
     corpus, progress = _options.take_corpus([heldout or "-"], options), shows_progress(quiet)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from statnlp._core.discounting import log10
+from statnlp._core.lines import frame_sentences
 from statnlp._core.masses import exp10
 from statnlp._core.mixing import keys_of, split_keys, unite
 from statnlp._core.trie import spread
-from statnlp._core.words import Words, WordSet
+from statnlp._core.words import WordSet
 from statnlp._parallel import map_in_order, ranges
 from statnlp.errors import InputError, OptionError
 from statnlp.formats._binary import ModelData
@@ -23,7 +24,6 @@ from statnlp.ngram._trie import ModelLevel, Trie, search_tiers, unigram_shape
 from statnlp.storage._columns import index_dtype
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
-from statnlp.text._blocks import Block
 from statnlp.text._corpus import Corpus, Text, as_corpus
 from statnlp.text._vocabulary import Vocabulary, sorted_vocabulary
 
@@ -92,14 +92,13 @@ def _united(vocabularies: Sequence[Vocabulary]) -> Vocabulary:
 def _fitted(models: Sequence[Model], corpus: Corpus, threads: int | None) -> np.ndarray:
     vocabulary, first = _united([model.vocabulary for model in models]), models[0]
 
-    def encode(block: Block) -> tuple[np.ndarray, int]:
-        words, tokens, misplaced = block.encode(first._data.tokenizer)
-        return translation(Vocabulary(Words(words)), vocabulary)[0][tokens], misplaced
-
     pieces, notices = [np.empty(0, np.uint32)], Notices(first._data, corpus._name)
+    tokenizer, index = first._data.tokenizer, vocabulary._index
     jobs = ((block,) for block in corpus._blocks(first._scorer.cutting()))
-    for tokens, misplaced in map_in_order(encode, jobs, threads):
+    for ids, line_ends, unusual, _ in map_in_order(lambda block: block.scan(tokenizer, index), jobs, threads):
+        tokens, misplaced = frame_sentences(ids, line_ends, False)
         notices.markers(misplaced)
+        notices.unknown_words(unusual)
         pieces.append(tokens)
     if not any(map(len, pieces)):
         raise InputError(f"{corpus._name} holds no words; give held-out text with one sentence a line")

@@ -155,7 +155,7 @@ class TopicMixture:
         return evaluate(scored(), corpus._name)
 
     def score(self, document: str) -> float:
-        """The log10 probability of a document, each of whose lines is a sentence."""
+        """The log10 probability of a document, each of whose lines is a sentence unless it is blank."""
         return float(self._score_block(self._block(document)).lines["logprob"].sum())
 
     def posterior(self, context: str = "") -> np.ndarray:

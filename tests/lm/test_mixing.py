@@ -219,3 +219,10 @@ def test_the_commands_do_what_the_functions_do(models, cli, corpus, tmp_path):
     assert (tmp_path / "model").read_bytes() == (tmp_path / "expected").read_bytes()
     assert "give one of weights" in cli("mix", "a", "b", "--out", "c", status=2).stderr
     assert "overwritten" in cli("mix", "a", "b", "--heldout", corpus, "--out", corpus, status=2).stderr
+    assert "commas" in cli("mix", "a", "b", "--weights", 0.5, 0.5, "--out", "c", status=2).stderr
+
+
+def test_heldout_words_that_only_look_known_get_a_warning(models):
+    parts = models(2, 2)
+    with pytest.warns(statnlp.StatNLPWarning, match="NO-BREAK SPACE"):
+        statnlp.mix(parts, heldout=["w20\xa0w13"])

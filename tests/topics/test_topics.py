@@ -176,6 +176,7 @@ def test_the_commands_do_what_the_class_does(mixture, cli, tmp_path):
     )
     result = json.loads(cli("topics", "evaluate", "m", "test.jsonl", "--json").stdout)
     assert result["perplexity"] == mixture.evaluate(test).perplexity
+    assert json.loads(cli("info", "m", "--check", "--json").stdout)["weights"] == mixture.weights.tolist()
     assert result["general"]["perplexity"] == mixture.general.evaluate(test).perplexity
 
 
