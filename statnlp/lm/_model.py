@@ -71,7 +71,7 @@ class Model:
         total = self._score_quickly(sentence, bos, eos)
         if total is None:
             if bos and eos:
-                return float(self.score_batch([sentence])[0])
+                return self._scorer.score_whole(sentence)
             return sum((token.logprob for token in self.score_tokens(sentence, bos, eos)), 0.0)
         return total
 

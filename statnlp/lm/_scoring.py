@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -142,6 +142,13 @@ class TextScorer:
             notices.markers(scored.misplaced)
             notices.unknown_words(scored.unusual)
             yield scored
+
+    def score_whole(self, sentence: Sentence) -> float:
+        """The score of one item of any length, with both markers."""
+        scored = self.score_block(next(sentence_blocks([sentence], _BLOCK_BYTES, training=False)))
+        self._notices.markers(scored.misplaced)
+        self._notices.unknown_words(scored.unusual)
+        return float(scored.items()["logprob"][0])
 
     def words_and_ids(self, sentence: Sentence) -> tuple[list[bytes], np.ndarray, np.ndarray]:
         """A sentence's tokens, their ids, and the number of them up to the end of each of its lines."""

@@ -13,8 +13,12 @@ from statnlp.storage._container import MAGIC
 from statnlp.storage._streams import PathLike, display_name, open_input
 from statnlp.text._blocks import ENCODING_REMEDY, MAX_WORD_BYTES, Block
 
-# A gap between two words of a line, neither of them a sentence marker.
-_INNER_GAP = re.compile(rb"(?<=[^\s\0])(?<![sS]>)[ \t]+(?=[^\s\0<]|<[^\s/sS])")
+# How the characters start that the words tokenizer also takes for spaces.
+_OTHER_SPACE = rb"[\x1c-\x1f]|\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2[\x80\x81]|\xe3\x80\x80|\xef\xbb\xbf"
+# A gap between two words of a line, neither of them a sentence marker, even one that began before the data.
+_INNER_GAP = re.compile(
+    rb"(?s)(?<=.[^\s\0])(?<![sS]>)[ \t]+(?=[^\s\0<]|<[^\s/sS])(?=...)(?!%b)" % _OTHER_SPACE
+)
 PARQUET_START = b"PAR1\x15"  # The magic number, and the first byte of a page or of the footer.
 _BOM = codecs.BOM_UTF8
 

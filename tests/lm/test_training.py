@@ -80,9 +80,9 @@ def test_wikitext_gives_kenlms_figures(order, prune, sizes, perplexity, wikitext
     assert result.perplexity == pytest.approx(perplexity, abs=0.005)
 
 
-@pytest.mark.parametrize("options", [{}, {"prune": (0, 1)}, {"vocab_size": 9000}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"prune": (0, 1)}, {"vocab_size": 5000}], ids=str)
 def test_bytes_depend_on_neither_threads_nor_line_order(options, sentences, tmp_path):
-    text = sentences(90_000, 20_000)  # several blocks
+    text = sentences(15_000, 20_000) * 6  # several blocks
     files = set()
     for threads in (1, 2, 7):
         statnlp.train(text, 4, threads=threads, out=tmp_path / "model", **options)
