@@ -64,7 +64,7 @@ def _joined_tokens(batch: list[Any], start: int, size: int, first: int, training
 
 
 def join_tokens(tokens: Any, training: bool = False) -> str:
-    """Tokens as one line. No model has a token that is empty or holds white space: in scoring it is unknown."""
+    """Tokens as one line. In scoring, a token that is empty or holds white space is unknown."""
     tokens = _listed(tokens)
     try:
         line = " ".join(tokens if isinstance(tokens, list) else None)  # type: ignore[arg-type]
