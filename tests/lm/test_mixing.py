@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import random
 
 import numpy as np
@@ -11,6 +12,7 @@ from reference import backoff as reference
 import statnlp
 from statnlp.errors import InputError, OptionError
 from statnlp.lm import _walk
+from statnlp.storage import _columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 
@@ -226,3 +228,26 @@ def test_heldout_words_that_only_look_known_get_a_warning(models):
     parts = models(2, 2)
     with pytest.warns(statnlp.StatNLPWarning, match="NO-BREAK SPACE"):
         statnlp.mix(parts, heldout=["w20\xa0w13"])
+
+
+def test_64_bit_indexes_give_the_same_model(models, slow, monkeypatch):
+    def made():
+        parts = models(4, 3)
+        mixed = statnlp.mix(parts, weights=(0.6, 0.4))
+        return statnlp.convert(statnlp.prune(mixed, size=500, history_model=parts[1]), vocab_size=20)
+
+    narrow = slow(made())
+    monkeypatch.setattr(_columns, "_NARROW_LIMIT", 40)
+    wide = made()
+    assert wide._data.trie.levels[1].offsets.dtype == np.uint64
+    assert vars(slow(wide)) == vars(narrow)
+
+
+def test_vector_instructions_change_no_byte(models, cli, tmp_path):
+    for name, part in zip("ab", models(4, 3), strict=True):
+        part.save(tmp_path / name)
+    for level in ("portable", "avx2"):
+        environment = os.environ | {"STATNLP_SIMD": level}
+        cli("mix", "a", "b", "--weights", "0.6,0.4", "--out", level, env=environment)
+        cli("prune", level, "--size", 500, "--out", level, env=environment)
+    assert (tmp_path / "portable").read_bytes() == (tmp_path / "avx2").read_bytes()
