@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from statnlp.evaluation._comparing import compare
     from statnlp.evaluation._comparison import ComparedModel, Comparison
     from statnlp.lm._converting import convert
+    from statnlp.lm._count_table import CountTable, count_table
     from statnlp.lm._counting import count
     from statnlp.lm._counts import Counts
     from statnlp.lm._filtering import ScoreSummary, score_files
+    from statnlp.lm._joint import JointEstimate
     from statnlp.lm._loading import load
     from statnlp.lm._mixing import mix
     from statnlp.lm._model import Model
@@ -26,8 +28,10 @@ __all__ = [
     "ComparedModel",
     "Comparison",
     "Corpus",
+    "CountTable",
     "Counts",
     "Evaluation",
+    "JointEstimate",
     "Model",
     "Prediction",
     "ScoreSummary",
@@ -38,6 +42,7 @@ __all__ = [
     "compare",
     "convert",
     "count",
+    "count_table",
     "load",
     "mix",
     "prune",
@@ -50,8 +55,10 @@ _HOMES = {
     "ComparedModel": "evaluation._comparison",
     "Comparison": "evaluation._comparison",
     "Corpus": "text._corpus",
+    "CountTable": "lm._count_table",
     "Counts": "lm._counts",
     "Evaluation": "lm._scoring",
+    "JointEstimate": "lm._joint",
     "Model": "lm._model",
     "Prediction": "lm._prediction",
     "ScoreSummary": "lm._filtering",
@@ -59,6 +66,7 @@ _HOMES = {
     "compare": "evaluation._comparing",
     "convert": "lm._converting",
     "count": "lm._counting",
+    "count_table": "lm._count_table",
     "load": "lm._loading",
     "score_files": "lm._filtering",
     "mix": "lm._mixing",

@@ -1,20 +1,32 @@
 """`statnlp count`."""
 
-from typing import Any
+import os
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import statnlp
 from statnlp.cli import _options
 from statnlp.cli._info import counts_facts, print_facts
-from statnlp.cli._printing import shows_progress
+from statnlp.cli._printing import print_json, print_table, shows_progress
 from statnlp.lm._counting import count
 from statnlp.storage._container import is_container
+from statnlp.storage._output import Output
+from statnlp.storage._plots import plot_format
+
+if TYPE_CHECKING:
+    from statnlp.lm._count_table import CountTable
 
 
 @click.command("count")
 @_options.texts
 @click.option("--out", metavar="COUNTS", help="Save the counts, which train takes in place of text.")
 @_options.order
+@click.option("--table", is_flag=True, help="Print r, N_r and each method's r* for the highest order.")
+@click.option("--rows", type=click.IntRange(1), metavar="N", help="The rows of the table.  [default: 10]")
+@_options.heldout
+@click.option("--plot", metavar="FILE", help="Draw N_r and the Good-Turing fit, as .png, .svg or .pdf.")
 @_options.vocabulary
 @_options.tokenizing
 @_options.reading
@@ -23,7 +35,7 @@ from statnlp.storage._container import is_container
 @_options.quiet
 @_options.as_json
 def command(
-    texts: tuple[str, ...], out: str | None, scheduler: str | None, quiet: bool, as_json: bool, **options: Any
+    texts: tuple[str, ...], table: bool, plot: str | None, quiet: bool, as_json: bool, **options: Any
 ) -> None:
     """Count the n-grams of text. Counts files among TEXT are merged in.
 
@@ -31,13 +43,49 @@ def command(
     Example:
       statnlp count corpus.txt --order 4 --out corpus.counts
       statnlp train corpus.counts --out model.slm
+      statnlp count corpus.txt --order 2 --table --plot bigrams.png
     """
-    if as_json and out == "-":
-        raise click.UsageError("--json and --out - would both write to standard output; leave one out")
-    # Counts may be merged into their own file, since nothing is lost by that.
-    _options.refuse_overwriting(out, [*(text for text in texts if not is_container(text)), options["vocab"]])
+    out = options["out"]
+    _check_usage(texts, table, plot, as_json, options)
+    format = "" if plot is None else plot_format(plot)
+    _options.open_heldout(texts, options)
     corpus = _options.take_corpus(texts, options)
-    with _options.connected(scheduler) as executor:
-        counts = count(corpus, out=out, executor=executor, progress=shows_progress(quiet), **options)
-    if as_json or out is None or (out not in ("-", "/dev/stdout") and not quiet):
+    tabling = {name: value for name in ("rows", "heldout") if (value := options.pop(name)) is not None}
+    with ExitStack() as stack:
+        picture = None if plot is None else stack.enter_context(Output(plot))
+        options["executor"] = stack.enter_context(_options.connected(options.pop("scheduler")))
+        options["progress"] = shows_progress(quiet)
+        found = statnlp.count_table(corpus, **tabling, **options) if table else None
+        counts = found.counts if found else count(corpus, **options)
+        if picture is not None:
+            from statnlp.lm._count_plot import draw
+
+            picture.write(draw(format, counts.count_of_counts(), counts.order))
+    if found and as_json:
+        print_json(counts_facts(counts) | {name: getattr(found, name) for name in ("r", "n_r", "r_star")})
+    elif found:
+        _print_table(found)
+    elif as_json or (out is None and plot is None) or (out not in ("-", "/dev/stdout") and not quiet):
         print_facts(counts_facts(counts), as_json)
+
+
+def _check_usage(
+    texts: tuple[str, ...], table: bool, plot: str | None, as_json: bool, options: dict[str, Any]
+) -> None:
+    out, others = options["out"], [options["vocab"], options["heldout"]]
+    if out == "-" and (as_json or table):
+        flag = "--json" if as_json else "--table"
+        raise click.UsageError(f"{flag} and --out - would both write to standard output; leave one out")
+    if not table and (options["rows"] or options["heldout"]):
+        raise click.UsageError("--rows and --heldout apply to the table; add --table")
+    if out and plot and os.path.realpath(out) == os.path.realpath(plot):
+        raise click.UsageError("--out and --plot need different files")
+    # Counts may be merged into their own file, since nothing is lost by that.
+    _options.refuse_overwriting(out, [*(text for text in texts if not is_container(text)), *others])
+    _options.refuse_overwriting(plot, [*texts, *others])
+
+
+def _print_table(table: "CountTable") -> None:
+    sizes = [f"{n_r:,}" if n_r < 10**15 else f"{n_r:.4g}" for n_r in table.n_r]
+    columns = [[f"{r_star:.5g}" for r_star in column] for column in table.r_star.values()]
+    print_table(zip(table.r, sizes, *columns, strict=True), ["r", "N_r", *table.r_star], align=">")

@@ -60,10 +60,7 @@ def train(
     estimator = as_estimator(smoothing)
     source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size)
     pruning = Pruning.from_option(prune, source.order)
-    check_input(estimator, not source.counts, heldout is not None)
-    if heldout is not None and not estimator._uses_heldout:
-        _warn(f"{estimator} fits nothing on held-out text, so heldout is not used")
-        heldout = None
+    heldout = used_heldout(estimator, source, heldout)
     with (
         Destination(out, format) as destination,
         open_workspace(threads, progress, memory, temp_dir, executor) as workspace,
@@ -71,6 +68,15 @@ def train(
         fitter = open_fitter(workspace, source, heldout, once=True)
         trie, training = fitter.model(estimator, source.order, pruning)
         return destination.deliver(ModelData(trie, source.tokenizer, training), workspace)
+
+
+def used_heldout(estimator: Estimator, source: TrainingText, heldout: Text | None) -> Text | None:
+    """Refuse the lack of held-out text where it is needed, and warn of it where it is not."""
+    check_input(estimator, not source.counts, heldout is not None)
+    if heldout is None or estimator._uses_heldout:
+        return heldout
+    _warn(f"{estimator} fits nothing on held-out text, so heldout is not used")
+    return None
 
 
 def open_fitter(workspace: Workspace, source: TrainingText, heldout: Text | None, once: bool) -> Fitter:

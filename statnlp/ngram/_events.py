@@ -51,7 +51,9 @@ class Events:
 def gather_events(training: Statistics, heldout: Statistics, describe: Describe | None = None) -> Events:
     workspace, links = training.workspace, heldout.links()
     adjusted = training.adjusted() if describe else [_NONE] * training.order
-    kinds, histories, nodes, seen = [], [], [np.zeros((1, 3), np.uint32)], []
+    kinds: list[np.ndarray] = []
+    histories: list[np.ndarray] = []
+    nodes, seen = [np.zeros((1, 3), np.uint32)], []
     history_nodes = np.zeros(1, np.uint32)
     numbers = _NONE  # of the nodes of the order below
     for depth, found in enumerate(aligned(training, heldout)):

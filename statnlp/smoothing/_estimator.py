@@ -1,6 +1,6 @@
 """What an estimator is given, and what it must give back."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -62,10 +62,10 @@ class Estimator:
 
     def __str__(self) -> str:
         """The estimator as `--smoothing` takes it."""
-        changed = [
-            f for f in (fields(self) if is_dataclass(self) else ()) if getattr(self, f.name) != f.default
+        given = [
+            (name, value) for name, value in vars(self).items() if value != getattr(type(self), name, None)
         ]
-        options = ",".join(f"{field.name}={getattr(self, field.name)}" for field in changed)
+        options = ",".join(f"{name}={value}" for name, value in given)
         return f"{self.name}:{options}" if options else self.name
 
     def _fit(self, statistics: Statistics) -> Parameters:

@@ -35,8 +35,12 @@ class Fitter:
     ) -> None:
         self._workspace, self._order, self._once, self._heldout = workspace, order, once, heldout
         self._tokens = source if isinstance(source, Tokens) else None
-        self._whole = None if isinstance(source, Tokens) else Statistics(workspace, source)
+        self._trie = None if isinstance(source, Tokens) else source
+        self._whole: Statistics | None = None
         self._splits: Splits | None = None
+
+    def can_fit(self, estimator: Estimator) -> bool:
+        return not _lack(estimator, self._tokens is not None, self._heldout is not None)
 
     def parameters(self, estimator: Estimator, order: int) -> Parameters:
         check_input(estimator, self._tokens is not None, self._heldout is not None)
@@ -48,11 +52,16 @@ class Fitter:
         self._splits = None if self._once else splits
         return estimator._tune(splits, order)
 
+    def counts(self) -> Trie[CountLevel]:
+        if self._trie is None:
+            assert self._tokens is not None
+            self._trie = count_tokens(self._workspace, self._tokens, self._order, consume=self._once)
+        return self._trie
+
     def statistics(self, order: int) -> Statistics:
         if self._whole is None:
-            assert self._tokens is not None
-            trie = count_tokens(self._workspace, self._tokens, self._order, consume=self._once)
-            self._whole = Statistics(self._workspace, trie)
+            self._whole = Statistics(self._workspace, self.counts())
+            self._trie = None if self._once else self._trie
         return self._whole.up_to(order)
 
     def model(self, estimator: Estimator, order: int | None = None, pruning: Pruning | None = None) -> Fitted:
@@ -60,9 +69,8 @@ class Fitter:
         pruning = pruning or Pruning.from_option(None, order)
         if self._once and not estimator._uses_counts and not pruning.affects(order - 1):
             self.statistics(order).adjusted(drop_counts=True)
-        parameters = self.parameters(
-            estimator, order
-        )  # first, so that a split's counts go before the whole's come
+        # Fitting comes first, so that the counts of a split are gone before those of the whole text come.
+        parameters = self.parameters(estimator, order)
         statistics = self.statistics(order)
         training = {
             "smoothing": estimator.name,
@@ -75,12 +83,13 @@ class Fitter:
 
 def check_input(estimator: Estimator, has_text: bool, has_heldout: bool) -> None:
     """Refuse an estimator that would have to split the text, where there are only counts."""
+    if lack := _lack(estimator, has_text, has_heldout):
+        raise OptionError(f"{estimator.name} {lack}")
+
+
+def _lack(estimator: Estimator, has_text: bool, has_heldout: bool) -> str | None:
     if estimator._uses_halves and not has_text:
-        raise OptionError(
-            f"{estimator.name} must split the text in halves; give the text, or use held-out on counts"
-        )
+        return "must split the text in halves; give the text, or use held-out on counts"
     if estimator._uses_heldout and not (has_text or has_heldout):
-        raise OptionError(
-            f"{estimator.name} fits parameters on held-out text, which cannot be set aside from counts; "
-            "give --heldout (heldout=)"
-        )
+        return "is fitted on held-out text, which cannot be set aside from counts; give --heldout (heldout=)"
+    return None

@@ -95,7 +95,7 @@ class _Smoother:
         predicted = kept.copy()
         predicted[BOS] = False
         word_count = len(self.vocabulary) - 1
-        uniform = np.full(size, 1 / word_count, self._estimator._precision)
+        uniform: np.ndarray = np.full(size, 1 / word_count, self._estimator._precision)
         counts, adjusted = np.asarray(statistics.counts[0]), np.asarray(self._adjusted[0])
         offsets, is_top = unigram_shape(size)[0], statistics.order == 1
         unigrams = Histories(

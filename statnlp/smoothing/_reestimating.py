@@ -41,6 +41,7 @@ class Reestimating(Estimator):
         ngrams = slice(offsets[0], offsets[-1])
         counts, kept = histories.counts[ngrams], None if histories.kept is None else histories.kept[ngrams]
         table = self._r_star(np.arange(_TABULATED, dtype=float), histories.order, parameters)
+        table[0] = table[0] and max(table[0], _LEAST_UNSEEN)
         masses, large = look_up(table, counts), np.flatnonzero(counts >= _TABULATED)
         masses[large] = self._r_star(counts[large].astype(float), histories.order, parameters)
         if histories.order == 1 and kept is not None:
@@ -67,8 +68,7 @@ def unseen_ngrams(n: Counter[int], word_count: int, order: int) -> int:
 
 def unseen_r_star(total: float, unseen: int) -> float:
     """r*(0), where `unseen` n-grams share `total` occurrences. A total of zero counts as a half."""
-    numerator, denominator = float(total or 0.5).as_integer_ratio()  # `unseen` may be too large for a float.
-    return max(_LEAST_UNSEEN, numerator / (denominator * max(1, unseen)))
+    return float(total or 0.5) / max(1, unseen)
 
 
 def tabulated(r: np.ndarray, table: list[float], beyond: np.ndarray) -> np.ndarray:

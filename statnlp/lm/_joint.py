@@ -1,0 +1,67 @@
+"""The probabilities of whole n-grams under a re-estimating method."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from statnlp.errors import InputError
+from statnlp.lm._counts import Counts, NGram
+from statnlp.smoothing._estimator import Parameters
+from statnlp.smoothing._reestimating import Reestimating, unseen_ngrams
+from statnlp.text._vocabulary import BOS, UNK
+
+
+class JointEstimate:
+    """A distribution over the V^n n-grams of one order, in which each has a share proportional to its r*.
+
+    It comes from `Counts.joint` or `count_table`.
+    """
+
+    def __init__(
+        self,
+        counts: Counts,
+        order: int,
+        seen: dict[int, int],
+        estimator: Reestimating,
+        parameters: Parameters,
+    ) -> None:
+        self.order, self.smoothing, self.parameters = order, estimator.name, parameters
+        self._counts, self._estimator = counts, estimator
+        n = {0: unseen_ngrams(Counter(seen), len(counts.vocabulary) - 1, order)} | seen
+        r, n_r = np.array(list(n.items()), float).T
+        shares = n_r * estimator._r_star(r, order, parameters)
+        self._total, self._occurrences = math.fsum(shares) or 1.0, math.fsum(r * n_r)
+        self._unseen = float(shares[0])
+
+    @property
+    def unseen_probability(self) -> float:
+        """That of all the unseen n-grams together."""
+        return self._unseen / self._total
+
+    def probability(self, ngram: NGram) -> float:
+        """The probability of an n-gram, which is text or a sequence of tokens. An unknown word is `<unk>`."""
+        ids = [max(word, UNK) for word in self._counts._ids(ngram)]
+        if len(ids) != self.order:
+            raise InputError(
+                f"{ngram!r:.60} has {len(ids)} tokens, but this estimate is of order {self.order}"
+            )
+        return 0.0 if ids[-1] == BOS else self.probability_of_count(self._counts._count(ids))
+
+    def probability_of_count(self, r: Any) -> Any:
+        """The probability of one n-gram that was seen `r` times. `r` may be an array."""
+        counts = np.asarray(r)
+        if counts.dtype.kind not in "iu" or (counts < 0).any():
+            raise InputError(f"a count is a whole number of at least 0, not {r!r:.60}")
+        shares = (
+            self._estimator._r_star(counts.astype(float).ravel(), self.order, self.parameters) / self._total
+        )
+        return shares.reshape(counts.shape) if counts.ndim else float(shares[0])
+
+    def r_star(self, r: Any) -> Any:
+        """How often such an n-gram is expected in as much new text as was counted."""
+        return self.probability_of_count(r) * self._occurrences
+
+    def __repr__(self) -> str:
+        return f"<JointEstimate of order {self.order}, {self.smoothing}>"
