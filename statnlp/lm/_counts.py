@@ -115,7 +115,7 @@ class Counts:
         )
 
     def count_of_counts(self, order: int | None = None) -> dict[int, int]:
-        """N_r by rising r: how many n-grams occur r times. `<s>` is never predicted, so it is no unigram here."""
+        """N_r by rising r: how many n-grams occur r times. The unigram `<s>` is left out."""
         depth = self._checked_order(order) - 1
         with Workspace() as workspace:
             n = count_of_counts(workspace, self._trie.levels[depth].counts)
