@@ -33,6 +33,12 @@ inline size_t find_heading(const uint8_t* text, size_t size) {
     return size;
 }
 
+inline void fill_slots_in_order(const WordList& words, const uint32_t* ids, WordSlot* slots, size_t slot_count) {
+    visit_words(words, {words, slots, slot_count}, ids, [&](size_t id, const WordKey& key, size_t home) {
+        place(slots, slot_count, home, {key.head, key.tail, uint32_t(id)});
+    });
+}
+
 class EntryParser {
   public:
     // The text is shorter than 4 GiB, and the order is 1 to MAX_ORDER. Only unigrams go without a table.
@@ -83,7 +89,13 @@ class EntryParser {
     }
 
   private:
-    static constexpr size_t BATCH = 256, ROOM = BATCH + 72;
+    struct PendingWord {
+        uint64_t head;
+        uint32_t tail, field;  // The top bit of `tail` marks a word too long to lie in its slot.
+        const WordSlot* home;
+    };
+
+    static constexpr size_t BATCH = 512, ROOM = BATCH + 72;
     const uint8_t* const text_;
     const size_t size_, order_;
     const WordTable* const table_;
@@ -91,6 +103,7 @@ class EntryParser {
     size_t first_line_ = 0;
     uint32_t edges_[2 * ROOM];  // each field's start, then its end
     uint32_t line_ends_[ROOM];  // the number of fields up to the end of each line
+    PendingWord pending_[ROOM];
 
     size_t length(size_t field) const { return edges_[2 * field + 1] - edges_[2 * field]; }
     const uint8_t* start(size_t field) const { return text_ + edges_[2 * field]; }
@@ -104,36 +117,63 @@ class EntryParser {
 
     // Reads the numbers and prefetches the words' slots, and only then looks the words up.
     bool read_lines(size_t line_count) {
-        WordKey keys[ROOM];
-        size_t homes[ROOM], word_count = 0, count = entries_.count;
-        uint16_t fields[ROOM];
+        size_t word_count = 0, count = entries_.count;
         const size_t order = order_;
         const WordTable table = table_ ? *table_ : WordTable{};
         for (size_t at = 0, first = 0; at < line_count; first = line_ends_[at++]) {
             if (line_ends_[at] == first) continue;
             if (!read_numbers(first, line_ends_[at] - first, first_line_ + at, count)) break;
-            for (size_t field = first + 1; field <= first + order; ++field, ++word_count) {
-                fields[word_count] = field;
-                keys[word_count] = WordKey(start(field), length(field), readable(field));
-                homes[word_count] = table.home(keys[word_count]);
-                prefetch(table.slots + homes[word_count]);
+            for (size_t field = first + 1; field <= first + order; ++field) {
+                const WordKey key(start(field), length(field), readable(field));
+                const WordSlot* home = table.slots + table.home(key);
+                prefetch(home);
+                pending_[word_count++] = {key.head, key.tail, uint32_t(field), home};
             }
             ++count;
         }
         uint32_t* words = entries_.words + entries_.count * (table_ ? order : 2);
-        for (size_t i = 0; i < word_count; ++i) {
-            const size_t field = fields[i];
-            if (!table_) {
-                words[2 * i] = edges_[2 * field], words[2 * i + 1] = edges_[2 * field + 1];
-                if (length(field) <= MAX_WORD_BYTES) continue;
-            } else if ((words[i] = table.find(keys[i], homes[i], start(field), length(field))) != NO_WORD) {
-                continue;
-            }
-            const EntryFault fault = length(field) > MAX_WORD_BYTES ? EntryFault::long_word : EntryFault::unknown_word;
-            return fail(fault, entries_.lines[entries_.count + i / order], 1 + i % order);
+        const size_t sound = table_ ? find_words(table, word_count, words) : keep_edges(word_count, words);
+        if (sound < word_count) {
+            const bool is_long = length(pending_[sound].field) > MAX_WORD_BYTES;
+            return fail(is_long ? EntryFault::long_word : EntryFault::unknown_word,
+                        entries_.lines[entries_.count + sound / order], 1 + sound % order);
         }
         entries_.count = count;
         return entries_.fault == EntryFault::none;
+    }
+
+    // This and `find_words` return the number of words before the first bad one.
+    size_t keep_edges(size_t count, uint32_t* edges) const {
+        for (size_t i = 0; i < count; ++i) {
+            if (length(pending_[i].field) > MAX_WORD_BYTES) return i;
+            std::copy_n(edges_ + 2 * pending_[i].field, 2, edges + 2 * i);
+        }
+        return count;
+    }
+
+    // Most words are short and in their home slot. The rest are set aside, so that their cache misses overlap.
+    size_t find_words(const WordTable& table, size_t count, uint32_t* ids) const {
+        uint16_t hard[ROOM];
+        size_t hard_count = 0;
+        for (size_t i = 0; i < count; ++i) {
+            const PendingWord& word = pending_[i];
+            ids[i] = word.home->id, hard[hard_count] = i;
+            hard_count += ((word.home->head ^ word.head) | (word.home->tail ^ word.tail) | word.tail >> 31) != 0;
+        }
+        for (size_t at = 0; at < hard_count; ++at) {
+            prefetch(pending_[hard[at]].home + 1);
+            prefetch(table.words.offsets + (pending_[hard[at]].tail >> 31 ? ids[hard[at]] : 0));
+        }
+        for (size_t at = 0; at < hard_count; ++at)
+            prefetch(table.words.word(pending_[hard[at]].tail >> 31 ? ids[hard[at]] : 0));
+        for (size_t at = 0; at < hard_count; ++at) {
+            const PendingWord& word = pending_[hard[at]];
+            WordKey key;
+            key.head = word.head, key.tail = word.tail;
+            ids[hard[at]] = table.find(key, word.home - table.slots, start(word.field), length(word.field));
+            if (ids[hard[at]] == NO_WORD) return hard[at];
+        }
+        return count;
     }
 
     bool read_numbers(size_t first, size_t field_count, size_t line, size_t entry) {

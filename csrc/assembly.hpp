@@ -1,5 +1,5 @@
-// Building one level of the trie from n-grams in any order. Blocks of them are dealt into buckets by history,
-// and each bucket is then sorted in cache.
+// Building one level of the trie from n-grams in any order. Each block of them is dealt into buckets by anchor:
+// the node of an n-gram's first few words. One bucket's histories lie together, so they are found and sorted in cache.
 #pragma once
 #include <memory>
 #include <utility>
@@ -10,113 +10,153 @@
 
 namespace statnlp {
 
-constexpr uint32_t NO_HISTORY = UINT32_MAX;
+constexpr uint32_t LOST = UINT32_MAX;
 
-// The node of all but the last word of each row, or NO_HISTORY. What a row shares with the one before is reused.
-inline void find_histories(const Trie& trie, const uint32_t* rows, size_t order, size_t count, uint32_t* histories) {
+// Takes each node, of `depth` words, on by the first `steps` words of its row, to another node or to LOST.
+// What a row shares with the one before is looked up once.
+inline void descend(const Trie& trie, size_t depth, size_t steps, const uint32_t* rows, size_t stride, size_t count,
+                    uint32_t* nodes) {
     with_best_compare([&](auto compare) {
         uint64_t asked[FIND_BATCH + 1], found[FIND_BATCH];
         uint32_t words[FIND_BATCH + 1];
         uint8_t answers[FIND_BATCH];
-        for (size_t i = 0; i < count; ++i) histories[i] = rows[i * order];
-        for (size_t depth = 1; depth + 1 < order; ++depth) {
-            for (size_t first = 0; first < count; first += FIND_BATCH) {
-                const size_t size = std::min(FIND_BATCH, count - first);
+        for (size_t first = 0; first < count; first += FIND_BATCH) {
+            const size_t size = std::min(FIND_BATCH, count - first);
+            for (size_t step = 0; step < steps; ++step) {
                 size_t asked_count = 0;
                 uint64_t previous = UINT64_MAX;
                 for (size_t i = 0; i < size; ++i) {
-                    const uint64_t history = histories[first + i], word = rows[(first + i) * order + depth];
-                    asked[asked_count] = history, words[asked_count] = word;
-                    asked_count += (history << 32 | word) != previous;
-                    answers[i] = asked_count - 1, previous = history << 32 | word;
+                    const uint64_t node = nodes[first + i], word = rows[(first + i) * stride + step];
+                    asked[asked_count] = node, words[asked_count] = word;
+                    asked_count += (node << 32 | word) != previous;
+                    answers[i] = asked_count - 1, previous = node << 32 | word;
                 }
-                find_batch<decltype(compare)>(trie.levels[depth], asked, words, asked_count, found);
-                for (size_t i = 0; i < size; ++i) histories[first + i] = uint32_t(found[answers[i]]);
+                find_batch<decltype(compare)>(trie.levels[depth + step], asked, words, asked_count, found);
+                for (size_t i = 0; i < size; ++i) nodes[first + i] = uint32_t(found[answers[i]]);
             }
         }
     });
 }
 
-struct DealtEntry {
-    uint32_t history, word, line;
-    float logprob, backoff;
-};
+// A dealt entry is `width` 32-bit values: these fields, the words after the anchor, and any back-off weight.
+enum EntryField { ANCHOR, LINE, LOGPROB, WORDS };
 
-// One block. Bucket b, of the histories whose number >> shift is b, is entries[starts[b] .. starts[b + 1]).
+// One block. Bucket b is its entries from starts[b] to starts[b + 1].
 struct Hand {
-    DealtEntry* entries;
-    uint32_t* starts;
+    uint32_t *entries, *starts;
     uint64_t first_line;
 };
 
-// `starts` holds bucket_count + 2 zeros. Entries without a history come after the last bucket.
-inline void deal(const uint32_t* histories, const uint32_t* rows, size_t order, const float* logprob,
-                 const float* backoff, const uint32_t* lines, size_t count, unsigned shift, size_t bucket_count,
-                 const Hand& hand) {
-    auto bucket = [&](size_t i) { return histories[i] == NO_HISTORY ? bucket_count : uint64_t(histories[i]) >> shift; };
-    for (size_t i = 0; i < count; ++i) ++hand.starts[bucket(i) + 1];
-    for (uint32_t b = 1, total = 0; b <= bucket_count + 1; ++b) total += std::exchange(hand.starts[b], total);
-    for (size_t i = 0; i < count; ++i)
-        hand.entries[hand.starts[bucket(i) + 1]++] = {histories[i], rows[i * order + order - 1], lines[i], logprob[i],
-                                                      backoff[i]};
-}
-
-// Where a bucket's entries go. `backoff` is null at the top order.
+// Where a bucket's entries go: the orphans, whose history the trie lacks, take up its last nodes.
 struct SortedBucket {
     uint32_t first_history, history_count, first_node, count;
     uint32_t *offsets, *histories, *words;  // offsets: one for each history; the others: one for each entry
     float *logprob, *backoff;
     std::vector<uint32_t> repeats;  // the nodes that repeat the node before, which came earlier in the file
     uint64_t first_repeat_line = UINT64_MAX;
+    std::vector<uint32_t> orphans;
+    std::vector<uint64_t> orphan_lines;
 };
 
-inline void sort_bucket(const std::vector<Hand>& hands, size_t bucket, SortedBucket& out) {
-    const size_t count = out.count;
-    std::unique_ptr<DealtEntry[]> entries(new DealtEntry[count]);
-    std::unique_ptr<Record<1>[]> keys(new Record<1>[2 * count]);  // a word, then its entry's position
-    std::vector<uint32_t> hand_ends;
-    size_t size = 0;
-    for (const Hand& hand : hands) {
-        const size_t here = hand.starts[bucket + 1] - hand.starts[bucket];
-        std::copy_n(hand.entries + hand.starts[bucket], here, entries.get() + size);
-        hand_ends.push_back(size += here);
-    }
-    std::vector<uint32_t> ends(out.history_count), crowded(out.history_count + 1);
-    for (size_t i = 0; i < count; ++i) ++ends[entries[i].history - out.first_history];
-    size_t crowded_count = 0;
-    for (uint32_t history = 0, total = 0; history < out.history_count; ++history) {
-        crowded[crowded_count] = history;
-        crowded_count += ends[history] > 1;
-        out.offsets[history] = out.first_node + total;
-        total += std::exchange(ends[history], total);
-    }
-    for (size_t i = 0; i < count; ++i)
-        keys[ends[entries[i].history - out.first_history]++] = {uint64_t(entries[i].word) << 32 | i};
-    for (size_t i = 0; i < crowded_count; ++i) {
-        const size_t first = out.offsets[crowded[i]] - out.first_node, children = ends[crowded[i]] - first;
-        Record<1> *group = keys.get() + first, *scratch = keys.get() + count;
-        if (children == 2) {
-            const uint64_t a = group[0].limb[0], b = group[1].limb[0], low = a < b ? a : b;
-            group[0] = {low}, group[1] = {a ^ b ^ low};
-        } else if (children <= sorting::SMALL) {
-            sorting::rank_sort(group, scratch, children);
-            std::copy_n(scratch, children, group);
-        } else if (!std::is_sorted(group, group + children)) {
-            sort_records(group, scratch, children);
+struct Dealer {
+    const Trie* lower;
+    size_t depth;  // of the anchors
+    bool has_backoff;
+    const uint16_t* bucket_of;  // for each anchor
+    size_t bucket_count;
+    std::vector<Hand> hands;
+
+    size_t word_count() const { return lower->order + 1 - depth; }
+    size_t width() const { return WORDS + word_count() + has_backoff; }
+
+    // `hand.starts` holds bucket_count + 2 zeros. Entries whose anchor is LOST come after the last bucket.
+    void deal(const uint32_t* rows, const float* logprob, const float* backoff, const uint32_t* lines, size_t count,
+              uint32_t* anchors, const Hand& hand) const {
+        const size_t order = lower->order + 1, words = word_count(), stride = width();
+        for (size_t i = 0; i < count; ++i) anchors[i] = rows[i * order];
+        descend(*lower, 1, depth - 1, rows + 1, order, count, anchors);
+        std::unique_ptr<uint16_t[]> buckets(new uint16_t[count]);
+        for (size_t i = 0; i < count; ++i) buckets[i] = anchors[i] == LOST ? bucket_count : bucket_of[anchors[i]];
+        uint32_t* ends = hand.starts + 1;
+        for (size_t i = 0; i < count; ++i) ++ends[buckets[i]];
+        for (uint32_t bucket = 0, total = 0; bucket <= bucket_count; ++bucket) total += std::exchange(ends[bucket], total);
+        for (size_t i = 0; i < count; ++i) {
+            uint32_t* entry = hand.entries + stride * ends[buckets[i]]++;
+            const uint32_t* row = rows + i * order + depth;
+            entry[ANCHOR] = anchors[i], entry[LINE] = lines[i];
+            std::memcpy(entry + LOGPROB, logprob + i, 4);
+            std::memcpy(entry + stride - 1, backoff + i, 4);  // Without a back-off, the last word overwrites it.
+            for (size_t at = 0; at < words; ++at) entry[WORDS + at] = row[at];
         }
     }
-    uint64_t previous = UINT64_MAX;
-    for (size_t i = 0; i < count; ++i) {
-        const uint32_t position = uint32_t(keys[i].limb[0]);
-        const DealtEntry entry = entries[position];
-        out.histories[i] = entry.history, out.words[i] = entry.word, out.logprob[i] = entry.logprob;
-        if (out.backoff) out.backoff[i] = entry.backoff;
-        const uint64_t ngram = uint64_t(entry.history) << 32 | entry.word;
-        if (std::exchange(previous, ngram) != ngram) continue;
-        const Hand& hand = hands[std::upper_bound(hand_ends.begin(), hand_ends.end(), position) - hand_ends.begin()];
-        out.repeats.push_back(out.first_node + i);
-        out.first_repeat_line = std::min(out.first_repeat_line, hand.first_line + entry.line);
+
+    void sort(size_t bucket, SortedBucket& out) const {
+        const size_t count = out.count, stride = width(), last_word = WORDS + word_count() - 1;
+        std::unique_ptr<uint32_t[]> entries(new uint32_t[(count + 1) * stride]), histories(new uint32_t[count]);
+        std::vector<uint32_t> hand_ends;
+        size_t size = 0;
+        for (const Hand& hand : hands) {
+            const size_t here = hand.starts[bucket + 1] - hand.starts[bucket];
+            std::copy_n(hand.entries + stride * hand.starts[bucket], stride * here, &entries[stride * size]);
+            hand_ends.push_back(size += here);
+        }
+        auto line_of = [&](size_t position) {
+            const size_t hand = std::upper_bound(hand_ends.begin(), hand_ends.end(), position) - hand_ends.begin();
+            return hands[hand].first_line + entries[stride * position + LINE];
+        };
+        for (size_t i = 0; i < count; ++i) histories[i] = entries[stride * i + ANCHOR];
+        descend(*lower, depth, word_count() - 1, &entries[WORDS], stride, count, histories.get());
+        for (size_t i = 0; i < count; ++i) {
+            if (histories[i] != LOST) continue;
+            out.orphans.insert(out.orphans.end(), &entries[stride * i], &entries[stride * (i + 1)]);
+            out.orphan_lines.push_back(line_of(i));
+        }
+        std::unique_ptr<Record<1>[]> keys(new Record<1>[2 * count]);
+        order_entries(histories.get(), &entries[last_word], stride, keys.get(), out);
+        uint64_t previous = UINT64_MAX;
+        for (size_t i = 0, kept = count - out.orphan_lines.size(); i < kept; ++i) {
+            const uint32_t position = uint32_t(keys[i].limb[0]), *entry = &entries[stride * position];
+            out.histories[i] = histories[position], out.words[i] = entry[last_word];
+            std::memcpy(out.logprob + i, entry + LOGPROB, 4);
+            if (has_backoff) std::memcpy(out.backoff + i, entry + stride - 1, 4);
+            const uint64_t ngram = uint64_t(histories[position]) << 32 | entry[last_word];
+            if (std::exchange(previous, ngram) != ngram) continue;
+            out.repeats.push_back(out.first_node + i);
+            out.first_repeat_line = std::min(out.first_repeat_line, line_of(position));
+        }
     }
-}
+
+  private:
+    // Writes the offsets, and a key for each node: its word, then its entry's position. `keys` has room for twice that.
+    static void order_entries(const uint32_t* histories, const uint32_t* words, size_t stride, Record<1>* keys,
+                              const SortedBucket& out) {
+        const uint32_t count = out.count, first_history = out.first_history, history_count = out.history_count;
+        auto local = [&](size_t i) { return std::min(histories[i] - first_history, history_count); };
+        std::vector<uint32_t> ends(history_count + size_t(1)), crowded(history_count + size_t(1));
+        for (size_t i = 0; i < count; ++i) ++ends[local(i)];
+        uint32_t crowded_count = 0, total = 0;
+        for (uint32_t history = 0; history < history_count; ++history) {
+            crowded[crowded_count] = history;
+            crowded_count += ends[history] > 1;
+            out.offsets[history] = out.first_node + total;
+            total += std::exchange(ends[history], total);
+        }
+        ends[history_count] = total;
+        for (size_t i = 0; i < count; ++i) keys[ends[local(i)]++] = {uint64_t(words[stride * i]) << 32 | i};
+        for (size_t i = 0; i < crowded_count; ++i) {
+            const size_t first = out.offsets[crowded[i]] - out.first_node, size = ends[crowded[i]] - first;
+            Record<1> *group = keys + first, *scratch = keys + count;
+            if (size == 2) {
+                const uint64_t a = group[0].limb[0], b = group[1].limb[0], low = a < b ? a : b;
+                group[0] = {low}, group[1] = {a ^ b ^ low};
+            } else if (size <= sorting::SMALL) {
+                sorting::rank_sort(group, scratch, size);
+                std::copy_n(scratch, size, group);
+            } else if (!std::is_sorted(group, group + size)) {
+                sort_records(group, scratch, size);
+            }
+        }
+    }
+};
 
 }  // namespace statnlp

@@ -2,11 +2,12 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.words import WordIndex
+from statnlp._core.words import WordIndex, Words
 
 class BadEntry(ValueError): ...
 
 def find_heading(text: bytes | memoryview) -> int: ...
+def index_favouring(words: Words, ids: np.ndarray) -> WordIndex: ...
 def parse_entries(
     text: bytes | memoryview, order: int, index: WordIndex | None
 ) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, int, int]: ...

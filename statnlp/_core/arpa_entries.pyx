@@ -1,10 +1,10 @@
 """Reading the entries of an ARPA section."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from statnlp._core.trie cimport MAX_ORDER
-from statnlp._core.words cimport WordIndex, WordTable
+from statnlp._core.words cimport WordIndex, WordList, Words, WordSlot, WordTable
 
 import numpy as np
 
@@ -19,6 +19,7 @@ cdef extern from "arpa_entries.hpp" namespace "statnlp" nogil:
         int64_t first_above_zero, first_with_backoff
         int fault
 
+    void fill_slots_in_order(const WordList& words, const uint32_t* ids, WordSlot* slots, size_t slot_count)
     size_t c_find_heading "statnlp::find_heading"(const uint8_t* text, size_t size)
     void c_parse_entries "statnlp::parse_entries"(
         const uint8_t* text, size_t size, size_t order, const WordTable* table, Entries& entries
@@ -37,6 +38,15 @@ def find_heading(const uint8_t[::1] text):
     with nogil:
         start = c_find_heading(&text[0], text.shape[0])
     return start
+
+
+def index_favouring(Words words not None, const uint32_t[::1] ids):
+    """A roomy table, in which the words that come first among `ids` are found at the first try."""
+    slots = np.zeros(4 * len(words) + 2**15, np.uint64)
+    cdef uint64_t[::1] empty = slots
+    with nogil:
+        fill_slots_in_order(words.list, &ids[0], <WordSlot*>&empty[0], empty.shape[0] // 2)
+    return WordIndex(words, slots)
 
 
 def parse_entries(const uint8_t[::1] text, size_t order, WordIndex index):

@@ -3,9 +3,10 @@ import numpy as np
 from statnlp._core.trie import TrieView
 
 class Buckets:
-    count: int
     sizes: np.ndarray
-    def __init__(self, lower: TrieView, shift: int) -> None: ...
+    def __init__(
+        self, lower: TrieView, depth: int, bucket_of: np.ndarray, count: int, has_backoff: bool
+    ) -> None: ...
     def deal(
         self, rows: np.ndarray, logprob: np.ndarray, backoff: np.ndarray, lines: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
@@ -13,9 +14,10 @@ class Buckets:
     def sort(
         self,
         bucket: int,
+        first_history: int,
         first_node: int,
         offsets: np.ndarray,
         words: np.ndarray,
         logprob: np.ndarray,
         backoff: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray, int]: ...
+    ) -> tuple[np.ndarray, np.ndarray, int, tuple[np.ndarray, ...]]: ...

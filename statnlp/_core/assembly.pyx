@@ -1,6 +1,6 @@
 """Building one level of the trie from n-grams in any order."""
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
 from statnlp._core.trie cimport Trie, TrieView
@@ -9,11 +9,14 @@ import numpy as np
 
 
 cdef extern from "assembly.hpp" namespace "statnlp" nogil:
-    cdef cppclass DealtEntry:
-        pass
+    enum:
+        ANCHOR
+        LOGPROB
+        WORDS
+    const uint32_t LOST
 
     cdef cppclass Hand:
-        DealtEntry* entries
+        uint32_t* entries
         uint32_t* starts
         uint64_t first_line
 
@@ -24,82 +27,98 @@ cdef extern from "assembly.hpp" namespace "statnlp" nogil:
         uint32_t* words
         float* logprob
         float* backoff
-        vector[uint32_t] repeats
+        vector[uint32_t] repeats, orphans
         uint64_t first_repeat_line
+        vector[uint64_t] orphan_lines
 
-    void find_histories(
-        const Trie& trie, const uint32_t* rows, size_t order, size_t count, uint32_t* histories
-    )
-    void deal(
-        const uint32_t* histories, const uint32_t* rows, size_t order, const float* logprob,
-        const float* backoff, const uint32_t* lines, size_t count, unsigned shift, size_t bucket_count,
-        const Hand& hand,
-    )
-    void sort_bucket(const vector[Hand]& hands, size_t bucket, SortedBucket& out) except +
+    cdef cppclass Dealer:
+        const Trie* lower
+        size_t depth, bucket_count
+        bint has_backoff
+        const uint16_t* bucket_of
+        vector[Hand] hands
+        size_t word_count()
+        size_t width()
+        void deal(
+            const uint32_t* rows, const float* logprob, const float* backoff, const uint32_t* lines,
+            size_t count, uint32_t* anchors, const Hand& hand,
+        ) except +
+        void sort(size_t bucket, SortedBucket& out) except +
 
 
 cdef class Buckets:
-    """The n-grams of the order above `lower`, in buckets of 2^shift histories."""
+    """The n-grams of the order above `lower`. `bucket_of` has the bucket of each n-gram of `depth` words."""
 
-    cdef TrieView lower
-    cdef unsigned shift
-    cdef readonly size_t count
+    cdef Dealer dealer
     cdef readonly object sizes
-    cdef vector[Hand] hands
-    cdef list arrays
+    cdef list kept_alive
 
-    def __init__(self, TrieView lower not None, unsigned shift):
-        self.lower, self.shift, self.arrays = lower, shift, []
-        self.count = (lower.trie.levels[lower.trie.order - 1].size + (1ULL << shift) - 1) >> shift
-        self.sizes = np.zeros(self.count, np.int64)
+    def __init__(
+        self, TrieView lower not None, size_t depth, const uint16_t[::1] bucket_of, size_t count,
+        bint has_backoff,
+    ):
+        self.kept_alive, self.sizes = [lower, bucket_of], np.zeros(count, np.int64)
+        self.dealer.lower, self.dealer.depth, self.dealer.has_backoff = &lower.trie, depth, has_backoff
+        self.dealer.bucket_of, self.dealer.bucket_count = &bucket_of[0], count
 
     def deal(
         self, const uint32_t[:, ::1] rows, const float[::1] logprob, const float[::1] backoff,
         const uint32_t[::1] lines,
     ):
-        """The entries and starts that `add` takes, and the rows that have no history. Any thread may deal."""
-        cdef size_t count = rows.shape[0], order = self.lower.trie.order + 1
-        cdef uint32_t[::1] histories, entries, starts
-        histories, entries, starts = arrays = (
+        """The entries and starts that `add` takes, and the rows that have no anchor. Any thread may deal."""
+        cdef size_t count = rows.shape[0], buckets = self.dealer.bucket_count
+        cdef uint32_t[::1] anchors, entries, starts
+        anchors, entries, starts = arrays = (
             np.empty(count, np.uint32),
-            np.empty(count * sizeof(DealtEntry) // 4, np.uint32),
-            np.zeros(self.count + 2, np.uint32),
+            np.empty(count * self.dealer.width(), np.uint32),
+            np.zeros(buckets + 2, np.uint32),
         )
         cdef Hand hand
-        hand.entries, hand.starts = <DealtEntry*>&entries[0], &starts[0]
+        hand.entries, hand.starts = &entries[0], &starts[0]
         with nogil:
-            find_histories(self.lower.trie, &rows[0, 0], order, count, &histories[0])
-            deal(
-                &histories[0], &rows[0, 0], order, &logprob[0], &backoff[0], &lines[0], count, self.shift,
-                self.count, hand,
-            )
-        lost = np.flatnonzero(arrays[0] == 0xFFFFFFFF) if starts[self.count] < count else np.empty(0, np.intp)
+            self.dealer.deal(&rows[0, 0], &logprob[0], &backoff[0], &lines[0], count, &anchors[0], hand)
+        lost = np.flatnonzero(arrays[0] == LOST) if starts[buckets] < count else np.empty(0, np.intp)
         return arrays[1], arrays[2], lost
 
     def add(self, uint32_t[::1] entries, uint32_t[::1] starts, uint64_t first_line):
         """Take the next block of the file."""
         cdef Hand hand
-        hand.entries, hand.starts, hand.first_line = <DealtEntry*>&entries[0], &starts[0], first_line
-        self.arrays.append((entries, starts))
-        self.hands.push_back(hand)
-        self.sizes += np.diff(starts[:self.count + 1])
+        hand.entries, hand.starts, hand.first_line = &entries[0], &starts[0], first_line
+        self.kept_alive.append((entries, starts))
+        self.dealer.hands.push_back(hand)
+        self.sizes += np.diff(starts[:self.dealer.bucket_count + 1])
 
     def sort(
-        self, size_t bucket, uint32_t first_node, uint32_t[::1] offsets, uint32_t[::1] words,
-        float[::1] logprob, float[::1] backoff,
+        self, size_t bucket, uint32_t first_history, uint32_t first_node, uint32_t[::1] offsets,
+        uint32_t[::1] words, float[::1] logprob, float[::1] backoff,
     ):
-        """Fill in one bucket's part of a level's columns. Any thread may sort.
+        """Fill in one bucket's slices of a level's columns. Any thread may sort.
 
-        Returns its n-grams' histories, the nodes that repeat the one before, and the first line that does.
+        Returns its n-grams' histories; the nodes that repeat the one before, and the first line that does;
+        and the orphans' anchors, further words, log probabilities, back-offs and lines.
         """
         cdef SortedBucket out
-        out.first_node, out.count, out.first_history = first_node, self.sizes[bucket], bucket << self.shift
-        out.history_count = min(1ULL << self.shift, <uint64_t>offsets.shape[0] - 1 - out.first_history)
+        out.first_history, out.history_count = first_history, offsets.shape[0]
+        out.first_node, out.count = first_node, words.shape[0]
         found = np.empty(out.count, np.uint32)
         cdef uint32_t[::1] histories = found
-        out.offsets, out.histories, out.words = &offsets[out.first_history], &histories[0], &words[first_node]
-        out.logprob, out.backoff = &logprob[first_node], &backoff[first_node] if backoff.shape[0] else NULL
+        out.offsets, out.histories, out.words = &offsets[0], &histories[0], &words[0]
+        out.logprob, out.backoff = &logprob[0], &backoff[0]
         with nogil:
-            sort_bucket(self.hands, bucket, out)
-        repeats = (<const char*>out.repeats.data())[:4 * out.repeats.size()] if out.repeats.size() else b""
-        return found, np.frombuffer(repeats, np.uint32), out.first_repeat_line
+            self.dealer.sort(bucket, out)
+        entries = _copied(out.orphans.data(), 4 * out.orphans.size(), np.uint32)
+        entries = entries.reshape(-1, self.dealer.width())
+        values = entries.view(np.float32)
+        orphans = (
+            entries[:, ANCHOR],
+            entries[:, WORDS:WORDS + self.dealer.word_count()],
+            values[:, LOGPROB],
+            values[:, -1] if self.dealer.has_backoff else np.zeros(len(entries), np.float32),
+            _copied(out.orphan_lines.data(), 8 * out.orphan_lines.size(), np.int64),
+        )
+        repeats = _copied(out.repeats.data(), 4 * out.repeats.size(), np.uint32)
+        return found[:out.count - len(entries)], repeats, out.first_repeat_line, orphans
+
+
+cdef _copied(const void* data, size_t size, dtype):
+    return np.frombuffer((<const char*>data)[:size] if size else b"", dtype)

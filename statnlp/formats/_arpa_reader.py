@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from statnlp._core.arpa_entries import BadEntry, parse_entries
+from statnlp._core.arpa_entries import BadEntry, index_favouring, parse_entries
 from statnlp._core.words import WordIndex, Words, WordSet
 from statnlp.errors import FormatError, _warn
 from statnlp.formats._arpa_faults import entry_problem, other_file, quoted, unsound_text
@@ -233,20 +233,18 @@ class _Reader:
                 if marker != UNK:
                     markers[marker] += b" "  # No word matches this, so a longer n-gram with it is refused.
         first_words = b"\n".join(markers) + b"\n"
-        index = WordIndex(Words(_respelled(vocabulary._words, first_words)))
-        repeated = np.delete(lines, entries[entries < len(ids)])
-        repeats = Repeats(len(repeated), int(repeated[0])) if len(repeated) else Repeats()
+        index = index_favouring(Words(_respelled(vocabulary._words, first_words)), _by_use(logprob))
+        repeats = Repeats.on(np.delete(lines, entries[entries < len(ids)]))
         return Assembly(vocabulary, logprob, backoff, len(self._counts), self._workspace), index, repeats
 
     def _read_level(self, order: int, assembly: Assembly, index: WordIndex) -> Repeats:
         declared = self._counts[order - 1]
-        assembly.start_level(declared)
-        room = declared
-        for hand in self._section(order, index, assembly.deal):
+        level, room = assembly.next_level(declared), declared
+        for hand in self._section(order, index, level.deal):
             room -= int(hand.starts[-1])
             if room >= 0:  # If not, the section is only being counted, for the error.
-                assembly.add(hand)
-        return assembly.end_level(lambda share: self._advance(share * declared * _SORTING_SHARE))
+                level.add(hand)
+        return assembly.append(level, lambda share: self._advance(share * declared * _SORTING_SHARE))
 
     def _read_end(self) -> None:
         source = self._source
@@ -266,3 +264,10 @@ class _Reader:
 def _respelled(words: Words, markers: bytes) -> bytes:
     """The text of `words`, with other spellings for its markers."""
     return markers + words.text[int(words.offsets[len(MARKERS)]) :].tobytes()
+
+
+def _by_use(logprob: np.ndarray) -> np.ndarray:
+    """The words' ids, those that are likely to come up most first."""
+    rarity = (np.maximum(logprob, -31) * -8).astype(np.uint8)
+    rarity[BOS] = 0
+    return rarity.argsort(kind="stable").astype(np.uint32)

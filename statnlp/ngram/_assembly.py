@@ -13,7 +13,8 @@ from statnlp.text._vocabulary import Vocabulary
 
 MAX_NGRAMS = NO_NODE - 1
 _BUCKET_SIZE = 1 << 15  # few enough n-grams to sort in cache
-_MOST_BUCKETS = 1 << 10
+_MOST_BUCKETS = 1 << 11
+_MOST_ANCHORS = 1 << 17  # few enough n-grams to search in cache
 
 
 class Repeats(NamedTuple):
@@ -21,6 +22,10 @@ class Repeats(NamedTuple):
 
     number: int = 0
     first_line: int = 2**64
+
+    @classmethod
+    def on(cls, lines: np.ndarray) -> "Repeats":
+        return cls(len(lines), int(lines.min())) if len(lines) else cls()
 
     def joined(self, other: "Repeats") -> "Repeats":
         return Repeats(self.number + other.number, min(self.first_line, other.first_line))
@@ -32,12 +37,12 @@ class Hand(NamedTuple):
     entries: np.ndarray
     starts: np.ndarray
     first_line: int
-    orphans: Ngrams  # those whose history is not in the trie
+    orphans: Ngrams  # some of those whose history is not in the trie
     orphan_lines: np.ndarray
 
 
 class Assembly:
-    """For each order from 2 up: `start_level`, `deal` and `add` each block, then `end_level`. Lastly `finish`."""
+    """A model's levels so far. For each order from 2 up, fill the `next_level` and `append` it."""
 
     def __init__(
         self,
@@ -53,28 +58,17 @@ class Assembly:
         self._suffixes = np.empty(0, np.uint32)  # of the last level's n-grams, as nodes of the level below
         self._lacking: list[np.ndarray] = []
         self._orphans: dict[int, Ngrams] = {}
-        self._hands: list[Hand] = []
 
-    def start_level(self, expected: int) -> None:
+    def next_level(self, expected: int) -> "UnsortedLevel":
         """`expected`, the number of n-grams, only guides the size of the buckets."""
-        buckets = min(expected // _BUCKET_SIZE + 1, _MOST_BUCKETS)
-        self._buckets = Buckets(model_view(self._trie), (self._trie.sizes[-1] // buckets).bit_length())
+        return UnsortedLevel(self._trie, expected, self._trie.order + 1 == self._order)
 
-    def deal(self, ngrams: Ngrams, lines: np.ndarray, first_line: int) -> Hand:
-        """Any thread may deal. `lines` counts from `first_line`."""
-        entries, starts, lost = self._buckets.deal(*ngrams, lines)
-        orphans = Ngrams(*(column[lost] for column in ngrams))
-        return Hand(entries, starts, first_line, orphans, lines[lost].astype(np.int64) + first_line)
-
-    def add(self, hand: Hand) -> None:
-        self._buckets.add(hand.entries, hand.starts, hand.first_line)
-        if len(hand.orphan_lines):
-            self._hands.append(hand)
-
-    def end_level(self, advance: Callable[[float], None]) -> Repeats:
+    def append(self, unsorted: "UnsortedLevel", advance: Callable[[float], None]) -> Repeats:
         levels = self._trie.levels
-        level, suffixes, dropped, repeats = self._sorted_level(advance)
-        del self._buckets
+        level, suffixes, lacking, dropped = unsorted.sort(self._suffixes, self._workspace, advance)
+        levels.append(level)
+        if len(lacking):
+            self._lacking.append(spell(levels, lacking)[:, 1:])
         if len(dropped):
             offsets = np.asarray(level.offsets)
             level.offsets = offsets - dropped.searchsorted(offsets).astype(np.uint32)
@@ -83,59 +77,101 @@ class Assembly:
                 for column in (level.words, level.logprob, level.backoff, suffixes)
             )
         level.tiers = search_tiers(level.words, len(levels[0]), self._workspace)
-        levels.append(level)
         self._suffixes = suffixes if len(levels) > 2 else np.asarray(level.words)
-        if suffixes.max(initial=0) == NO_NODE:
-            self._lacking.append(spell(levels, np.flatnonzero(suffixes == NO_NODE))[:, 1:])
-        return repeats.joined(self._keep_orphans())
+        if orphans := unsorted.distinct_orphans():
+            self._orphans[len(levels)] = orphans
+        return unsorted.repeats
 
     def finish(self) -> Trie[ModelLevel]:
         """Raises OverflowError if filling the gaps takes an order past MAX_NGRAMS."""
-        del self._suffixes
         levels = self._trie.levels
         fill_gaps(levels, self._lacking, self._orphans, self._workspace.threads)
         for level in levels[1:]:
             level.tiers = level.tiers or search_tiers(level.words, len(levels[0]), self._workspace)
         return self._trie
 
-    def _sorted_level(
-        self, advance: Callable[[float], None]
-    ) -> tuple[ModelLevel, np.ndarray, np.ndarray, Repeats]:
-        """The level with its repeats still in it, its n-grams' suffixes, and the nodes of the repeats."""
-        buckets, lower, order = self._buckets, self._trie.levels[-1], self._trie.order + 1
-        starts = [0, *buckets.sizes.cumsum().tolist()]
-        size = starts[-1]
+
+class UnsortedLevel:
+    """The n-grams of the order above `lower`, in buckets that each have a run of histories."""
+
+    def __init__(self, lower: Trie[ModelLevel], expected: int, is_top: bool) -> None:
+        self._lower, self._is_top = list(lower.levels), is_top
+        self._depth = 1  # An n-gram's anchor is the node of this many of its words.
+        while self._depth < lower.order and lower.sizes[self._depth] <= _MOST_ANCHORS:
+            self._depth += 1
+        firsts = np.arange(lower.sizes[self._depth - 1] + 1, dtype=np.uint32)  # each anchor's first history
+        for level in lower.levels[self._depth :]:
+            firsts = np.asarray(level.offsets)[firsts]
+        count = min(expected // _BUCKET_SIZE + 1, _MOST_BUCKETS)
+        bucket_of = (firsts[:-1] // np.uint32(lower.sizes[-1] // count + 1)).astype(np.uint16)
+        self._first_histories = firsts[bucket_of.searchsorted(np.arange(count + 1, dtype=np.uint16))].tolist()
+        self._buckets = Buckets(model_view(lower), self._depth, bucket_of, count, not is_top)
+        self._orphans: list[tuple[np.ndarray, ...]] = []  # the columns of Ngrams, and the lines
+        self.repeats = Repeats()
+
+    def deal(self, ngrams: Ngrams, lines: np.ndarray, first_line: int) -> Hand:
+        """Any thread may deal. `lines` counts from `first_line`."""
+        entries, starts, lost = self._buckets.deal(*ngrams, lines)
+        orphans = Ngrams(*(column[lost] for column in ngrams))
+        return Hand(entries, starts, first_line, orphans, lines[lost].astype(np.int64) + first_line)
+
+    def add(self, hand: Hand) -> None:
+        """Take the next block of the file."""
+        self._buckets.add(hand.entries, hand.starts, hand.first_line)
+        if len(hand.orphan_lines):
+            self._orphans.append((*hand.orphans, hand.orphan_lines))
+
+    def sort(
+        self, lower_suffixes: np.ndarray, workspace: Workspace, advance: Callable[[float], None]
+    ) -> tuple[ModelLevel, np.ndarray, np.ndarray, np.ndarray]:
+        """The level; the suffixes that the next level needs; the nodes that lack one; and those to drop."""
+        lower, starts = self._lower[-1], [0, *self._buckets.sizes.cumsum().tolist()]
+        size, is_bigram = starts[-1], len(self._lower) == 1
         offsets, words = np.empty(len(lower) + 1, np.uint32), np.empty(size, np.uint32)
         offsets[-1] = size
-        logprob, backoff = (
-            np.empty(size, np.float32),
-            np.empty(size if order < self._order else 0, np.float32),
-        )
-        suffixes = np.empty(size if order > 2 else 0, np.uint32)
-        view = level_view(lower.offsets, lower.words, lower.tiers) if order > 2 else None
+        logprob, backoff = np.empty(size, np.float32), np.empty(0 if self._is_top else size, np.float32)
+        suffixes = np.empty(0 if is_bigram or self._is_top else size, np.uint32)
+        view = None if is_bigram else level_view(lower.offsets, lower.words, lower.tiers)
 
-        def sort(bucket: int) -> tuple[np.ndarray, int]:
-            nodes = slice(starts[bucket], starts[bucket + 1])
-            histories, repeated, line = buckets.sort(bucket, nodes.start, offsets, words, logprob, backoff)
-            if view:
-                suffixes[nodes] = view.find(self._suffixes.take(histories), words[nodes], np.uint32)
-            return repeated, line
+        def sort_bucket(bucket: int) -> tuple[np.ndarray, np.ndarray, Repeats, tuple[np.ndarray, ...]]:
+            nodes, (first, last) = (
+                slice(*starts[bucket : bucket + 2]),
+                self._first_histories[bucket : bucket + 2],
+            )
+            histories, repeated, line, orphans = self._buckets.sort(
+                bucket, first, nodes.start, offsets[first:last], words[nodes], logprob[nodes], backoff[nodes]
+            )
+            kept = slice(nodes.start, nodes.start + len(histories))
+            found = view.find(lower_suffixes.take(histories), words[kept], np.uint32) if view else words[kept]
+            if len(suffixes):
+                suffixes[kept] = found
+            dropped = np.concatenate([repeated, np.arange(kept.stop, nodes.stop, dtype=np.uint32)])
+            return (
+                kept.start + np.flatnonzero(found == NO_NODE),
+                dropped,
+                Repeats(len(repeated), line),
+                orphans,
+            )
 
-        dropped, repeats = [np.empty(0, np.uint32)], Repeats()
-        for repeated, line in self._workspace.map(sort, ((bucket,) for bucket in range(buckets.count))):
-            dropped.append(repeated)
-            repeats = repeats.joined(Repeats(len(repeated), line))
-            advance(1 / buckets.count)
-        return ModelLevel(offsets, words, logprob, backoff), suffixes, np.concatenate(dropped), repeats
+        all_lacking, all_dropped = [], []
+        jobs = [(bucket,) for bucket in range(len(starts) - 1)]
+        for lacking, dropped, repeats, (anchors, rest, *values) in workspace.map(sort_bucket, jobs):
+            all_lacking.append(lacking)
+            all_dropped.append(dropped)
+            self.repeats = self.repeats.joined(repeats)
+            if len(anchors):
+                self._orphans.append((np.hstack([spell(self._lower[: self._depth], anchors), rest]), *values))
+            advance(1 / len(jobs))
+        del self._buckets
+        level = ModelLevel(offsets, words, logprob, backoff)
+        return level, suffixes, np.concatenate(all_lacking), np.concatenate(all_dropped)
 
-    def _keep_orphans(self) -> Repeats:
-        hands, self._hands = self._hands, []
-        if not hands:
-            return Repeats()
-        columns = [np.concatenate(pieces) for pieces in zip(*(hand.orphans for hand in hands), strict=True)]
-        rows = columns[0]
+    def distinct_orphans(self) -> Ngrams | None:
+        """The n-grams whose history is not in the trie. Those that come again are added to `repeats`."""
+        if not self._orphans:
+            return None
+        rows, logprob, backoff, lines = map(np.concatenate, zip(*self._orphans, strict=True))
+        # The copies of one n-gram took the same way here, so they are still in the order of their lines.
         _, firsts = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True)
-        firsts.sort()
-        self._orphans[self._trie.order] = Ngrams(*(column[firsts] for column in columns))
-        lines = np.delete(np.concatenate([hand.orphan_lines for hand in hands]), firsts)
-        return Repeats(len(lines), int(lines[0])) if len(lines) else Repeats()
+        self.repeats = self.repeats.joined(Repeats.on(np.delete(lines, firsts)))
+        return Ngrams(rows[firsts], logprob[firsts], backoff[firsts])

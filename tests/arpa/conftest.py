@@ -42,3 +42,4 @@ def blocks(request, monkeypatch):
     monkeypatch.setattr(_arpa_source, "BLOCK_BYTES", request.param)
     if request.param < 1000:
         monkeypatch.setattr(_assembly, "_BUCKET_SIZE", 16)
+        monkeypatch.setattr(_assembly, "_MOST_ANCHORS", 20)
