@@ -136,7 +136,7 @@ class _Reader:
         if int(match[2]) > MAX_NGRAMS:
             raise self._source.fault(
                 line,
-                f"the header declares {int(match[2]):,} {order}-grams, and the limit is {MAX_NGRAMS:,} an order; "
+                f"the header declares {int(match[2]):,} {order}-grams, and the limit is {MAX_NGRAMS:,}; "
                 "correct the count, or prune the model",
             )
         return int(match[2])
@@ -192,7 +192,7 @@ class _Reader:
             return self._ends_early(f"before {expected}")
         return self._source.fault(
             self._source.last_line,
-            f"{quoted(self._heading)} stands where the header's counts call for '{expected}'; correct either one",
+            f"{quoted(self._heading)} stands where the counts call for '{expected}'; correct one",
         )
 
     def _checked_unigrams(self, ngrams: Ngrams, lines: np.ndarray, first_line: int) -> tuple[Any, ...]:

@@ -13,7 +13,7 @@ from statnlp.text._blocks import ENCODING_REMEDY, MAX_WORD_BYTES
 from statnlp.text._files import _utf8_reads, cut_point
 
 BLOCK_BYTES = 1 << 20
-NAME_THE_ENCODING = "name the file's encoding with --encoding (encoding=)"
+NAME_THE_ENCODING = "name the file's encoding with --model-encoding (encoding=)"
 COPY_AGAIN = "copy or write it again"
 _MAX_LINE_BYTES = (MAX_ORDER + 2) * MAX_WORD_BYTES
 _LINE = re.compile(rb"([^\r\n]*)(\r\n?|\n)?")

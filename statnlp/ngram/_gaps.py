@@ -38,7 +38,7 @@ def fill_gaps(
     """Add n-grams to `levels`, whose changed members lose their search tiers.
 
     `orphans` has, by order, distinct n-grams that are not in the levels. They are added, as is every run of
-    words within them and within the rows of `wanted`. Such a run gets the probability that backing off gave it.
+    words within them and within the rows of `wanted`. Such a run gets its backed-off probability.
     """
     wanted = [rows for rows in wanted if len(rows)] + [ngrams.rows for ngrams in orphans.values()]
     # A run of n words is a run of n - 1 and one more. So, an order at a time, keep the node of each run.

@@ -29,7 +29,7 @@ MESSAGES = {
     "truncated.arpa": "line 22: the file ends early",
     "lfs_pointer.arpa": "is a Git LFS pointer",
     "empty.arpa": "is empty",
-    "latin1_word.arpa": "line 11: .*--encoding",
+    "latin1_word.arpa": "line 11: .*--model-encoding",
 }
 
 

@@ -84,8 +84,8 @@ def test_malformed_numbers(load_text, base, number):
         (gzip.compress(b""), "is empty"),
         (b"the cat sat\n", "is not a model"),
         (b"iARPA\n\n\\data\\\nngram 1=1\n", "IRSTLM.*compile-lm"),
-        ("\\data\\\n".encode("utf-16"), "UTF-16.*--encoding"),
-        ("\\data\\\n".encode("utf-16-le"), "UTF-16.*--encoding"),
+        ("\\data\\\n".encode("utf-16"), "UTF-16.*--model-encoding"),
+        ("\\data\\\n".encode("utf-16-le"), "UTF-16.*--model-encoding"),
         (b"\\data\\\nngram 1=0\n\\1-grams:\n\\end\\\n", "no 1-grams"),
     ],
 )
