@@ -1,0 +1,157 @@
+"""Feeds damaged files to one parser. Anything but a result or a StatNLPError stops it, and keeps the file."""
+
+import argparse
+import gzip
+import io
+import json
+import random
+import shutil
+import tempfile
+import time
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+import statnlp
+from statnlp.ngram._trie import model_view
+from statnlp.storage._container import Container, write_container
+
+TESTS = Path(__file__).parents[1]
+PIECES = [
+    b"\n",
+    b"\r",
+    b"\t",
+    b" ",
+    b"\0",
+    b"\xff",
+    b"\xc3",
+    b"\\",
+    b"-",
+    b"9",
+    b"e",
+    b"inf",
+    b"<s>",
+    b"</s>",
+]
+VALUES = [None, True, -1, 0, 1, 33, 2**32, 10**30, 0.5, "", "words", [], [0], {}]
+
+
+def mutate_bytes(data, generator):
+    data = bytearray(data)
+    for _ in range(generator.choice([1, 1, 2, 8])):
+        at, other = (generator.randint(0, len(data)) for _ in range(2))
+        piece = generator.choice([b"", generator.randbytes(1), data[other : other + 20], *PIECES])
+        data[at : at + generator.choice([0, 1, 1, 20])] = piece * generator.choice([1, 1, 1, 70, 700])
+    return bytes(data)
+
+
+def mutate_json(value, generator):
+    if not isinstance(value, dict | list) or not value or generator.random() < 0.1:
+        return generator.choice(VALUES)
+    key = generator.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    value[key] = mutate_json(value[key], generator)
+    return value
+
+
+def mutate_container(data, generator):
+    """Mostly with sound checksums, so that the structure checks and the kernels are reached."""
+    if generator.random() < 0.1:
+        return mutate_bytes(data, generator)
+    container = Container(data, "seed")
+    arrays = {name: container.array(name, part.dtype).copy() for name, part in container.sections.items()}
+    settings = json.loads(json.dumps(container.settings))
+    if generator.random() < 0.2:
+        settings = mutate_json(settings, generator)
+    else:
+        for name in generator.choices(
+            [name for name in arrays if len(arrays[name])], k=generator.randint(1, 3)
+        ):
+            bits = arrays[name].view(f"u{arrays[name].itemsize}")
+            at, limit = generator.randrange(len(bits)), 256**bits.itemsize
+            choices = [0, -1, int(bits[at]) + 1, int(bits[at]) - 1, len(bits), generator.randrange(limit)]
+            bits[at] = generator.choice(choices) % limit
+    output = io.BytesIO()
+    write_container(output, container.kind, settings, arrays)
+    return output.getvalue()
+
+
+def use_model(path):
+    model = statnlp.load(path)
+    with suppress(statnlp.StatNLPError):
+        model.score("red fox runs the cat")
+        # A damaged vocabulary cannot be trusted to spell its words, so the ids are scored too.
+        ids = np.random.default_rng(0).integers(len(model.vocabulary), size=500, dtype=np.uint32)
+        model_view(model._data.trie).score(ids)
+    model.predict("red", top=3)
+    model.save(path.with_name("saved.arpa"))
+    return model
+
+
+def use_arpa(path):
+    saved = path.with_name("saved.slm")
+    use_model(path).save(saved)
+    try:
+        statnlp.load(saved, verify=True)
+    except statnlp.StatNLPError as error:
+        raise AssertionError("an ARPA file gave an unsound model") from error
+
+
+def use_text(path):
+    for tokenizer in ("whitespace", "words", "chars"):
+        corpus = statnlp.Corpus(path, errors="strict" if tokenizer == "whitespace" else "replace")
+        with suppress(statnlp.StatNLPError):
+            statnlp.train(corpus, tokenizer=tokenizer).evaluate(corpus)
+
+
+def use_counts(path):
+    statnlp.train(statnlp.Counts.load(path)).score("the cat")
+
+
+def use_classifier(path):
+    from statnlp.cluster import DocumentModel
+
+    model = DocumentModel.load(path)
+    model.predict(["the cat sat", "", " ".join(model.vectorizer.words_)])
+    model.top_words()
+
+
+TARGETS = {
+    "text": ("cases/corpus_*.txt", mutate_bytes, use_text),
+    "arpa": ("cases/*.arpa", mutate_bytes, use_arpa),
+    "model": ("formats/v1/model.slm", mutate_container, use_model),
+    "counts": ("formats/v1/*.counts", mutate_container, use_counts),
+    "classifier": ("formats/v1/*.sdm", mutate_container, use_classifier),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", choices=TARGETS)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    pattern, mutate, use = TARGETS[options.target]
+    seeds, generator = (
+        [path.read_bytes() for path in sorted(TESTS.glob(pattern))],
+        random.Random(options.seed),
+    )
+    path = Path(tempfile.mkdtemp(prefix="statnlp-fuzz-"), "input")
+    print(f"After a failure, the input is {path}", flush=True)
+    warnings.simplefilter("ignore")
+    tried, accepted, end = 0, 0, time.monotonic() + options.seconds
+    while time.monotonic() < end:
+        data = mutate(generator.choice(seeds), generator)
+        # A compressed container is read onto the heap, where the sanitizer knows its bounds.
+        path.write_bytes(gzip.compress(data, 1) if generator.random() < 0.5 else data)
+        tried += 1
+        with suppress(statnlp.StatNLPError):
+            use(path)
+            accepted += 1
+    shutil.rmtree(path.parent)
+    print(f"{options.target}: {tried:,} inputs, {accepted:,} accepted, no fault")
+
+
+if __name__ == "__main__":
+    main()
