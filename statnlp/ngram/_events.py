@@ -140,7 +140,9 @@ def _distinct(depth: int, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     for row in features:
         keys = (keys + row.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(29)
-    distinct, places = np.unique(keys, return_inverse=True)
+    ordered = np.sort(keys)  # np.unique sorts indexes, which is slow where most keys are equal.
+    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    places = distinct.searchsorted(keys)
     table = np.full((len(features) + 1, len(distinct)), float(depth))
     table[1:, places] = features
     return table, places

@@ -22,7 +22,7 @@ _CLASS_OF = _CLASS_STARTS.searchsorted(
 _LIMITS = np.array([*_CLASS_STARTS, 1, 100.0])
 _LARGEST_EXPONENT = 20.0
 _PRIOR = 0.5  # the weight of the squared distance from the start, which keeps a small held-out text in check
-_STEPS = 40
+_STEPS = 25
 _TOLERANCE = 1e-4  # in nats a token
 
 
