@@ -1,0 +1,19 @@
+#!/bin/sh
+# Runs a command in a copy of the project that is built with AddressSanitizer and UBSan. It needs gcc on Linux.
+#   tests/sanitized.sh python -m pytest tests/arpa
+#   tests/sanitized.sh python tests/fuzz/fuzz.py arpa --seconds 600
+set -eu
+cd "$(dirname "$0")/.."
+copy=$PWD/build/sanitized
+mkdir -p "$copy"
+# tar keeps the files' times, so that only what has changed is compiled again.
+tar -c --exclude='*.so' --exclude=__pycache__ setup.py pyproject.toml README.md LICENSE csrc statnlp tests docs benchmarks |
+    tar -x -C "$copy"
+cd "$copy"
+# Kernels take the address of an empty array's first item, and never read it: hence the two exceptions.
+flags="-fsanitize=address,undefined -fno-sanitize=null,nonnull-attribute -fno-sanitize-recover=all -fno-omit-frame-pointer"
+CFLAGS=$flags CXXFLAGS=$flags LDFLAGS=$flags python setup.py -q build_ext --inplace
+# Python does not link libstdc++, which the sanitizer must find at the start to follow exceptions.
+LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
+    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1 \
+    PYTHONMALLOC=malloc PYTHONPATH=$copy exec "$@"
