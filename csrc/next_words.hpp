@@ -48,8 +48,8 @@ struct Successors {
     // The position of a word, or `size`. Not for the unigrams.
     size_t find(uint32_t word) const {
         Search search{first, first + size};
-        if (!size || search.tier() >= level->tier_count) return size;
-        for (int tier = search.tier(); tier; --tier) search.narrow<PortableCompare>(*level, tier, word);
+        if (!size) return size;
+        for (int tier = search.begin(*level, word); tier; --tier) search.narrow<PortableCompare>(*level, tier, word);
         for (uint64_t node = search.first; node < search.last; ++node)
             if (words[node - first] == word) return node - first;
         return size;

@@ -30,8 +30,7 @@ Step step_with(const Trie& trie, const Context& before, uint32_t word, Context& 
         if (before.nodes[length] >= level.histories()) break;
         backoffs[length] = levels[length].backoff[before.nodes[length]];
         level.children(before.nodes[length], searches[length].first, searches[length].last);
-        tiers[length] = searches[length].tier();
-        if (tiers[length] >= level.tier_count) searches[length] = {}, tiers[length] = 0;
+        tiers[length] = searches[length].begin(level, word);
         top_tier = std::max(top_tier, tiers[length]);
     }
     // The orders' searches are independent: taken abreast, they wait for memory together.

@@ -88,46 +88,51 @@ auto with_best_compare(Work work) {
     return work(PortableCompare{});
 }
 
-// The search for one word among one history's n-grams, which narrows [first, last) a tier at a time.
+// The search for one word among one history's n-grams, which narrows [first, last) a tier at a time. At each tier
+// the range lies within one aligned block of 16 entries: one cache line, and one comparison.
 struct Search {
     uint64_t first, last;
 
-    // The lowest tier in which the range has at most 16 entries.
-    int tier() const { return (63 - __builtin_clzll((last - first - (last > first)) | 1)) / 4; }
+    // The lowest tier at which the range lies within one block.
+    int tier() const { return (63 - __builtin_clzll((first ^ (last - (last > first))) | 1)) / 4; }
 
-    static uint64_t entry(uint64_t node, int tier) { return (node + (uint64_t(1) << 4 * tier) - 1) >> 4 * tier; }
-
-    void prefetch_tier(const Level& level, int tier) const {
-        prefetch(level.tiers[tier] + entry(first, tier));
-        prefetch(level.tiers[tier] + entry(last, tier) - (last > first));
+    // The tier to start from. The rare range that crosses a block of the top tier is first cut there.
+    int begin(const Level& level, uint32_t word) {
+        int start = tier();
+        for (; __builtin_expect(start >= level.tier_count, 0); start = tier()) {
+            const uint64_t middle = (last - 1) >> 4 * start << 4 * start;
+            (level.tiers[0][middle] <= word ? first : last) = middle;
+        }
+        return start;
     }
 
-    // How many of the tier's entries in [start, stop) are at most `word`.
+    void prefetch_tier(const Level& level, int tier) const { prefetch(level.tiers[tier] + (first >> 4 * tier)); }
+
+    // The last entry of the tier that is in range and at most `word`, or else the one that covers `first`.
     template <class Compare>
-    static uint64_t rank(const Level& level, int tier, uint64_t start, uint64_t stop, uint32_t word) {
-        // Where the entries share a cache line, read that line and no other.
-        uint64_t skip = start % 16 & -uint64_t(start % 16 + (stop - start) <= 16);
-        if (__builtin_expect(start - skip + 16 > level.tier_sizes[tier], 0)) {
-            uint64_t at = start;
-            while (at < stop && level.tiers[tier][at] <= word) ++at;
-            return at - start;
+    uint64_t entry(const Level& level, int tier, uint32_t word) const {
+        const uint64_t low = first >> 4 * tier, high = (last - 1) >> 4 * tier, block = low & -16;
+        const uint32_t* values = level.tiers[tier];
+        if (__builtin_expect(block + 16 > level.tier_sizes[tier], 0)) {
+            uint64_t at = low;
+            while (first < last && at < high && values[at + 1] <= word) ++at;
+            return at;
         }
-        return __builtin_ctz(Compare::greater(level.tiers[tier] + start - skip, word) >> skip | 1u << (stop - start));
+        const uint32_t beyond = Compare::greater(values + block, word) | ~1u << high % 16;
+        return low + __builtin_ctz(beyond >> 1 >> low % 16);
     }
 
     template <class Compare>
     void narrow(const Level& level, int tier, uint32_t word) {
-        uint64_t start = entry(first, tier), at = start + rank<Compare>(level, tier, start, entry(last, tier), word);
-        last = std::min(last, at << 4 * tier);
-        first = std::max(first, (at - (at > 0)) << 4 * tier);
+        const uint64_t start = entry<Compare>(level, tier, word) << 4 * tier;
+        first = std::max(first, start), last = std::min(last, start + (uint64_t(1) << 4 * tier));
     }
 
     // The level must not be empty.
     template <class Compare>
     uint64_t finish(const Level& level, uint32_t word) const {
-        uint64_t below = rank<Compare>(level, 0, first, last, word);
-        uint64_t node = std::min(first + below - (below > 0), level.size - 1);
-        return node | -uint64_t((below == 0) | (level.tiers[0][node] != word));
+        const uint64_t node = entry<Compare>(level, 0, word);
+        return node | -uint64_t((node >= last) | (level.tiers[0][std::min(node, level.size - 1)] != word));
     }
 };
 
@@ -141,29 +146,33 @@ void find_prefetched(const Level& level, const uint64_t* histories, const uint32
         return;
     }
     Search searches[FIND_BATCH];
-    uint8_t tiers[FIND_BATCH], wide[FIND_BATCH + 1];
-    size_t wide_count = 0;
-    for (size_t i = 0; i < count; ++i) {
-        Search& search = searches[i];
-        level.children(std::min(histories[i], history_count - 1), search.first, search.last);
-        int tier = search.tier();
-        if (__builtin_expect((histories[i] >= history_count) | (tier >= level.tier_count), 0)) search = {}, tier = 0;
-        search.prefetch_tier(level, tier);
-        tiers[i] = tier;
-        wide[wide_count] = uint8_t(i);
-        wide_count += tier > 0;
-    }
-    while (wide_count) {
-        size_t still_wide = 0;
-        for (size_t at = 0; at < wide_count; ++at) {
-            size_t i = wide[at];
-            int tier = tiers[i]--;
-            searches[i].narrow<Compare>(level, tier, words[i]);
-            prefetch(level.tiers[tier - 1] + Search::entry(searches[i].first, tier - 1));
-            wide[still_wide] = uint8_t(i);
-            still_wide += tier > 1;
+    uint16_t starting[MAX_TIERS][FIND_BATCH], active[FIND_BATCH];  // the searches that start at each tier
+    uint32_t starting_count[MAX_TIERS] = {};
+    auto start_all = [&](const auto* offsets) {
+        for (size_t i = 0; i < count; ++i) {
+            const uint64_t history = std::min(histories[i], history_count);
+            Search search;
+            search.last = std::min<uint64_t>(offsets[history + (history < history_count)], level.size);
+            search.first = std::min<uint64_t>(offsets[history], search.last);
+            const int tier = search.begin(level, words[i]);
+            search.prefetch_tier(level, tier);
+            searches[i] = search;
+            starting[tier][starting_count[tier]++] = uint16_t(i);
         }
-        wide_count = still_wide;
+    };
+    if (level.offsets.wide)
+        start_all(static_cast<const uint64_t*>(level.offsets.data));
+    else
+        start_all(static_cast<const uint32_t*>(level.offsets.data));
+    size_t active_count = 0;
+    for (int tier = level.tier_count - 1; tier > 0; --tier) {
+        for (size_t at = 0; at < starting_count[tier]; ++at) active[active_count++] = starting[tier][at];
+        for (size_t at = 0; at < active_count; ++at) {
+            Search search = searches[active[at]];
+            search.narrow<Compare>(level, tier, words[active[at]]);
+            search.prefetch_tier(level, tier - 1);
+            searches[active[at]] = search;
+        }
     }
     for (size_t i = 0; i < count; ++i) found(i, searches[i].finish<Compare>(level, words[i]));
 }
