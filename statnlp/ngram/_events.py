@@ -143,6 +143,6 @@ def _distinct(depth: int, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     ordered = np.sort(keys)  # np.unique sorts indexes, which is slow where most keys are equal.
     distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
     places = distinct.searchsorted(keys)
-    table = np.full((len(features) + 1, len(distinct)), float(depth))
-    table[1:, places] = features
-    return table, places
+    examples = np.empty(len(distinct), np.intp)
+    examples[places] = np.arange(len(places))
+    return np.vstack([np.full(len(distinct), float(depth)), features.take(examples, axis=1)]), places

@@ -1,5 +1,7 @@
 """Published figures, and those of other implementations."""
 
+import gzip
+import math
 import re
 from collections import Counter
 
@@ -31,11 +33,21 @@ def test_katz_on_wikitext(order, prune, perplexity, wikitext):
     assert model.evaluate(wikitext / "test.txt.gz").perplexity == pytest.approx(perplexity, abs=0.1)
 
 
-def test_tuned_kneser_ney_on_wikitext(wikitext):
-    model = statnlp.train(
-        wikitext / "train.txt.gz", 5, smoothing="tuned-kneser-ney", heldout=wikitext / "valid.txt.gz"
-    )
-    assert model.evaluate(wikitext / "test.txt.gz").perplexity <= 221.5
+def test_tuned_kneser_ney_on_wikitext(wikitext, tmp_path):
+    train, valid, test = (wikitext / f"{name}.txt.gz" for name in ("train", "valid", "test"))
+    model = statnlp.train(train, 5, smoothing="tuned-kneser-ney", heldout=valid)
+    ours = model.evaluate(test)
+    assert ours.perplexity <= 221.5
+
+    kenlm = pytest.importorskip("kenlm")
+    path = tmp_path / "model.arpa"
+    model.save(path)
+    theirs = kenlm.Model(str(path))
+    path.unlink()  # It is large, and pytest keeps its folders.
+    lines = [line for line in gzip.decompress(test.read_bytes()).decode().split("\n") if line.strip()]
+    scores = [math.fsum(token[0] for token in theirs.full_scores(line)) for line in lines]
+    np.testing.assert_allclose(model.score_batch(lines), scores, rtol=1e-6)
+    assert 10 ** (-math.fsum(scores) / ours.tokens) == pytest.approx(ours.perplexity, abs=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
