@@ -12,6 +12,7 @@ from statnlp.ngram._shuffle import Shuffled
 from statnlp.ngram._tokens import Tokens
 from statnlp.ngram._trie import CountLevel, Trie, unigram_shape
 from statnlp.storage._columns import Column, concatenate, index_dtype
+from statnlp.storage._memory import release_freed_memory
 from statnlp.storage._workspace import Workspace
 from statnlp.text._vocabulary import EOS, Vocabulary
 
@@ -92,7 +93,9 @@ def count_records(
         splitters = _splitters(workspace, sources, packing, rows)
         jobs = ((source, packing, splitters) for source in sources)
         shard_count = len(splitters) // packing.limbs + 1
-        shards = Shuffled(workspace, _partition, jobs, [np.uint64], shard_count, total, packing.limbs, advance)
+        shards = Shuffled(
+            workspace, _partition, jobs, [np.uint64], shard_count, total, packing.limbs, advance
+        )
         sources.clear()
     with workspace.progress.stage("Counting", total) as advance:
         received = (records for (records,) in shards.drain())
@@ -101,6 +104,7 @@ def count_records(
         ):
             trie.add(shard)
             advance(shard.records)
+        release_freed_memory()
         return Trie(vocabulary, trie.finish())
 
 
@@ -147,7 +151,7 @@ def _count_shard(received: Column, packing: Records, count_dtype: np.dtype) -> _
 
 
 class _TrieBuilder:
-    """Joins shards. They may be cut anywhere, so one may start with prefixes that the one before ended with."""
+    """Joins shards. They are cut anywhere, so one may start with prefixes that the last ended with."""
 
     def __init__(
         self, workspace: Workspace, order: int, total: int, word_count: int, count_dtype: np.dtype

@@ -75,7 +75,7 @@ def find_nodes(workspace: Workspace, level: Level, asked: Level, history_nodes: 
             )
 
     if resident := workspace.resident(level.offsets, level.words):
-        view = level_view(*resident)
+        view = level_view(resident[0], resident[1])
         jobs = ((view, batch, dtype) for batch in requests(workspace.rows()))
         return workspace.collect(_find_directly, jobs, dtype, len(asked))
     rows = workspace.shuffle_rows(max(len(level), len(asked)), _SHUFFLE_ROW_BYTES)
@@ -107,7 +107,10 @@ def tally(workspace: Workspace, indexes: Column, size: int, dtype: Any) -> Colum
     cuts = [*range(0, max(1, size), rows), size]
     requests = [_Requests(indexes[start:stop]) for start, stop in ranges(len(indexes), rows) or [(0, 0)]]
     sent = _send(workspace, requests, len(indexes), cuts)
-    windows = ((*received, *bounds, dtype, rows) for received, bounds in zip(sent.drain(), pairwise(cuts), strict=True))
+    windows = (
+        (*received, *bounds, dtype, rows)
+        for received, bounds in zip(sent.drain(), pairwise(cuts), strict=True)
+    )
     return workspace.collect(_tally_in_window, windows, dtype, size)
 
 

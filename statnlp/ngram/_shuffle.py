@@ -1,4 +1,4 @@
-"""Shuffles: each task groups its output by destination, and each destination reads its part of every output."""
+"""Shuffles: each task groups its output by destination, and each destination reads its part of all."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from statnlp.text._vocabulary import BOS
 def suffix_links(workspace: Workspace, levels: list[Level], advance: Callable[[float], None]) -> list[Column]:
     """For each order and each n-gram, the node of the n-gram without its first word."""
     links: list[Column] = [np.empty(0, np.uint32), *(level.words for level in levels[1:2])]
-    for shorter, level in zip(levels[1:], levels[2:], strict=False):
+    for shorter, level in pairwise(levels[1:]):
         links.append(find_nodes(workspace, shorter, level, links[-1]))
         advance(len(level))
     return links
@@ -65,23 +66,24 @@ class Statistics:
     def adjusted(self, drop_counts: bool = False) -> list[Column]:
         """Kneser-Ney's counts: the number of distinct words before an n-gram, where there can be any.
 
-        `drop_counts` lets the raw counts below the top order go, one by one, to save memory.
+        `drop_counts` lets the raw counts below the top order go first, to save memory.
         """
         if self._adjusted:
             return self._adjusted
-        links, adjusted = self.links(), []
+        dtype, adjusted = self.counts[0].dtype, []
+        # Nothing comes before <s>, so n-grams that start with it keep their raw counts.
+        kept = [self.workspace.copy(raw[at]) for raw, at in zip(self.counts[:-1], self.initial, strict=False)]
+        if drop_counts:
+            self.counts[:-1] = [np.empty(0, dtype)] * (self.order - 1)
+        links = self.links()
         with self.workspace.progress.stage("Adjusting counts", self.order - 1) as advance:
             for depth, initial in enumerate(self.initial[:-1]):
-                raw = self.counts[depth]
-                left = tally(self.workspace, links[depth + 1], len(raw), raw.dtype)
+                left = tally(self.workspace, links[depth + 1], len(self.levels[depth]), dtype)
                 if isinstance(left, np.ndarray):
-                    left[initial] = np.asarray(raw[initial])
+                    left[initial] = np.asarray(kept[depth])
                 else:
-                    left = concatenate([left[: initial.start], raw[initial], left[initial.stop :]], raw.dtype)
+                    left = concatenate([left[: initial.start], kept[depth], left[initial.stop :]], dtype)
                 adjusted.append(left)
-                if drop_counts:
-                    self.counts[depth] = np.empty(0, raw.dtype)
-                del raw
                 advance(1)
         self._adjusted = [*adjusted, self.counts[-1]]
         return self._adjusted

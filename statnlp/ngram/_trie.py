@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Trie(Generic[L]):
         """The same trie, with each column converted."""
         levels = []
         for level in self.levels:
-            columns = {
+            columns: dict[str, Any] = {
                 name: list(map(convert, value)) if isinstance(value, list) else convert(value)
                 for name, value in vars(level).items()
             }

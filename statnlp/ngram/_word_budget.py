@@ -7,10 +7,11 @@ import numpy as np
 
 from statnlp._core.words import Words, WordSet
 from statnlp.errors import InputError, StatNLPError
+from statnlp.storage._memory import release_freed_memory
 from statnlp.storage._workspace import Workspace
 from statnlp.text._vocabulary import MAX_WORDS, Vocabulary
 
-# Collecting holds a hash table while it doubles, then the sort's keys. Later stages hold the unigrams' arrays.
+# Collecting holds a hash table while it doubles, then the sort's keys. Later stages hold the unigrams.
 _COLLECTING_WORD_BYTES, _COLLECTING_TEXT_COPIES = 124, 4
 _MODEL_WORD_BYTES, _MODEL_TEXT_COPIES = 72, 2
 _SAMPLE_WORDS = 1 << 14
@@ -32,13 +33,13 @@ def reserve_for_model(workspace: Workspace, vocabulary: Vocabulary) -> None:
     size = _MODEL_WORD_BYTES * len(vocabulary) + _MODEL_TEXT_COPIES * len(vocabulary._words.text)
     if not workspace.reserve(size):
         raise workspace.too_small(size, f"a vocabulary of {len(vocabulary):,} words")
-    workspace.tidy()
+    release_freed_memory()
 
 
 def too_many_words(
     workspace: Workspace, words: WordSet, refused: Words, rest: Iterable[Words]
 ) -> StatNLPError:
-    """The error for words that did not fit. To name a budget that will do, it sizes up the rest of the text."""
+    """The error for words that did not fit. It sizes up the rest of the text, to name a budget."""
     if len(words) + len(refused) > MAX_WORDS:
         return InputError(
             f"the text has more than the limit of {MAX_WORDS:,} distinct words; use a subword tokenizer"

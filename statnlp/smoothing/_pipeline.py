@@ -33,7 +33,7 @@ def smooth(
     with statistics.workspace.progress.stage("Smoothing", sum(map(len, statistics.levels[1:]))) as advance:
         smoother.add_unigrams()
         for depth in range(1, statistics.order):
-            smoother.add_level(depth, links[depth], advance)
+            smoother.add_level(depth, links[depth], consume, advance)
             if consume:
                 statistics.release(depth)
         for level in smoother.levels[1:]:
@@ -108,16 +108,18 @@ class _Smoother:
             ModelLevel(*unigram_shape(len(self.vocabulary)), log10(probability)[kept], _NO_BACKOFF)
         )
 
-    def add_level(self, depth: int, links: Column, advance: Callable[[float], None]) -> None:
+    def add_level(self, depth: int, links: Column, consume: bool, advance: Callable[[float], None]) -> None:
         workspace, level = self._statistics.workspace, self._statistics.levels[depth]
         is_top, prunes = depth + 1 == self._statistics.order, self._pruning.affects(depth)
         lower = gather(workspace, self._probability, links) if self._estimator._uses_lower else _NONE
         self._probability = _NONE
         probability = workspace.builder(self._estimator._precision, len(level))
-        logprob, backoff = (
-            workspace.builder(np.float32, len(level)),
-            workspace.builder(np.float32, level.histories),
-        )
+        logprob = workspace.builder(np.float32, len(level))
+        backoff = workspace.builder(np.float32, level.histories)
+        if consume and not prunes:
+            # The bigrams' links are their words, and the top order's adjusted counts are the caller's.
+            logprob.overwrite(links if depth > 1 else _NONE)
+            probability.overwrite(_NONE if is_top else self._adjusted[depth])
         kept, words = workspace.builder(bool, len(level)), workspace.builder(np.uint32, len(level))
         offsets = workspace.builder(index_dtype(len(level)), level.histories + 1)
         offsets.append(np.zeros(int(prunes), np.uint32))

@@ -17,7 +17,7 @@ import numpy as np
 from statnlp._parallel import submit_in_order
 from statnlp._version import __version__
 from statnlp.errors import FileError, OptionError, StatNLPError
-from statnlp.storage._columns import Column, FilePart, Parts, concatenate
+from statnlp.storage._columns import Column, FilePart, Parts, concatenate, parts_of
 from statnlp.storage._scratch import ScratchFile, new_path, write_part
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
@@ -77,12 +77,11 @@ class ClusterWorkspace(Workspace):
                 ) from error
 
     def share(self, column: Column) -> Column:
-        parts = column.parts if isinstance(column, Parts) else [column]
         shared = [
             _adopted(stored(part, self.scratch.folder))
             if isinstance(part, np.ndarray)
             else Parts([part], column.dtype)
-            for part in parts
+            for part in parts_of(column)
         ]
         return concatenate(shared, column.dtype)
 

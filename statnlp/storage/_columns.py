@@ -115,10 +115,13 @@ def concatenate_parts(parts: list[Part], dtype: Any) -> Column:
     return Parts(parts, dtype) if parts else np.empty(0, dtype)
 
 
+def parts_of(column: Column) -> list[Part]:
+    return column.parts if isinstance(column, Parts) else [column]
+
+
 def concatenate(columns: Iterable[Column], dtype: Any) -> Column:
     """The columns one after another, without reading or copying them."""
-    parts = [part for column in columns for part in (column.parts if isinstance(column, Parts) else [column])]
-    return concatenate_parts([part for part in parts if part.size], dtype)
+    return concatenate_parts([part for column in columns for part in parts_of(column) if part.size], dtype)
 
 
 def shifted(column: Column, bias: int, dtype: Any) -> Column:

@@ -9,6 +9,7 @@ import numpy as np
 from statnlp._parallel import map_in_order, thread_count
 from statnlp._progress import Progress
 from statnlp.errors import MemoryLimitError
+from statnlp.storage._backlog import Backlog
 from statnlp.storage._builder import Allowance, ColumnBuilder
 from statnlp.storage._columns import Column, FilePart, RangePart, chunks
 from statnlp.storage._memory import MIB, format_size, release_freed_memory, resident_bytes
@@ -56,6 +57,7 @@ class Workspace:
         self._task_bytes = max(_LEAST_THREAD_BYTES, min(free // 4, self.threads * self.most_thread_bytes))
         self.threads = min(self.threads, self._task_bytes // _LEAST_THREAD_BYTES)
         self._spare = 0
+        self._backlog = Backlog(self._task_bytes // 4 if self.threads > 1 else 0)
         if not self.reserve(0):
             raise self.too_small(0, "this process")
         if temp_dir is not None:
@@ -74,7 +76,7 @@ class Workspace:
             raise MemoryLimitError("out of memory; set a lower budget with -S/--memory (memory=)") from None
 
     def reserve(self, size: int) -> bool:
-        """Set `size` bytes aside for the vocabulary, in place of what was before. False if they do not fit."""
+        """Set `size` bytes aside for the vocabulary, in place of the last amount. False if too many."""
         spare = self._budget - self._fixed - self._task_bytes - size
         if spare < self._allowance.held:
             return False
@@ -99,7 +101,7 @@ class Workspace:
         return max(1, min(self.most_rows, self._task_bytes // self._slots // row_bytes))
 
     def shuffle_rows(self, total: int, row_bytes: int) -> int:
-        """How many of `total` items a task takes in a shuffle, where each task's output goes to all others."""
+        """How many of `total` items a task takes in a shuffle, where each task sends to all others."""
         room = self._task_bytes + self._spare - max(self._allowance.limit, self._allowance.held)
         wanted = max(self.most_rows, min(total // 128, 16 * self.most_rows), total // 4096)
         return max(1, min(wanted, room // self._slots // row_bytes, 2**30))
@@ -115,16 +117,16 @@ class Workspace:
         return results
 
     def _run(self, task: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Generator[T, None, None]:
-        yield from map_in_order(task, jobs, self.threads)
-        self.tidy()
+        def work(*job: Any) -> T:
+            self._backlog.work()
+            return task(*job)
 
-    def tidy(self) -> None:
-        """Under a tight budget, hand freed memory back before the next stage takes its own."""
+        yield from map_in_order(work, jobs, self.threads)
         if self._spare < 4 * _LEAST_SHUFFLE_BYTES or self._allowance.held > self._allowance.limit // 2:
-            release_freed_memory()
+            release_freed_memory()  # The budget is tight, and the next stage will take buffers of its own.
 
     def builder(self, dtype: Any, capacity: int) -> ColumnBuilder:
-        return ColumnBuilder(dtype, capacity, self._allowance, self.scratch)
+        return ColumnBuilder(dtype, capacity, self._allowance, self.scratch, self._backlog)
 
     def collect(
         self, task: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], dtype: Any, size: int
@@ -163,7 +165,7 @@ class Workspace:
         part = column.parts[0]
         is_one_file = len(column.parts) == 1 and isinstance(part, FilePart)
         if not (is_one_file and isinstance(part, FilePart) and part.dtype == column.dtype and not part.bias):
-            builder = ColumnBuilder(column.dtype, 0, Allowance(0), self.scratch)
+            builder = ColumnBuilder(column.dtype, 0, Allowance(0), self.scratch, Backlog())
             for chunk in chunks(column):
                 builder.append(chunk)
             part = builder.finish().parts[0]  # type: ignore[union-attr]
@@ -171,8 +173,10 @@ class Workspace:
 
     def keep(self, array: np.ndarray) -> Column:
         """An array from `zeros`, as a column that may outlast its stage."""
-        if self._allowance.held <= self._allowance.limit:
-            return array
-        column = self.builder(array.dtype, len(array))
-        column.append(array)
-        return column.finish()
+        return array if self._allowance.held <= self._allowance.limit else self.copy(array)
+
+    def copy(self, column: Column) -> Column:
+        """A column that keeps no larger array alive."""
+        copied = self.builder(column.dtype, len(column))
+        copied.append(column)
+        return copied.finish()

@@ -1,4 +1,4 @@
-"""Handing text to workers. They read files themselves; only a pipe or sentences in memory pass through the client."""
+"""Handing text to workers. They read files themselves; only other text passes through the client."""
 
 import os
 import pickle
@@ -29,7 +29,7 @@ class _Spooled(NamedTuple):
     pickled: Column
 
     def load(self) -> Any:
-        return pickle.loads(np.asarray(self.pickled))
+        return pickle.loads(np.asarray(self.pickled).data)
 
 
 @dataclass

@@ -14,7 +14,8 @@ from statnlp.storage._memory import MIB, _cgroup_limits, parse_budget
 MEASURED = """
 import atexit, re, sys
 from statnlp.cli._main import main
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+atexit.register(lambda: print(peak(), file=sys.stderr))
 main()
 """
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
