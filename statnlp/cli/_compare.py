@@ -1,6 +1,7 @@
 """`statnlp compare`."""
 
-from contextlib import nullcontext
+import os
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from statnlp.cli import _options
 from statnlp.cli._printing import print_json, shows_progress
+from statnlp.errors import _warn
 from statnlp.evaluation._comparing import compare
 from statnlp.evaluation._comparison_plot import draw
 from statnlp.storage._output import Output
@@ -65,6 +67,9 @@ def command(
     format = "" if plot is None else plot_format(plot)
     if [*texts, options["test"], options["heldout"]].count("-") > 1:
         raise click.UsageError("standard input can be read only once; give the other texts as files")
+    with suppress(OSError):  # A missing file is reported when it is read.
+        if options["test"] and any(os.path.samefile(options["test"], text) for text in texts):
+            _warn("--test is also training text, which flatters the least smoothed models; use --folds")
     reading = {name: options[name] for name in ("encoding", "errors", "field")}
     options |= {
         name: Corpus(options[name], **reading) for name in ("test", "heldout") if options[name] is not None

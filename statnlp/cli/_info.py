@@ -12,7 +12,7 @@ from statnlp.formats._binary import COUNTS, MODEL, read_counts
 from statnlp.lm._counts import Counts
 from statnlp.lm._loading import load
 from statnlp.lm._model import Model
-from statnlp.lm._normalising import sum_errors
+from statnlp.lm._sum_errors import sum_errors
 from statnlp.storage._container import Container, is_container
 from statnlp.storage._workspace import Workspace
 

@@ -6,7 +6,9 @@ import click
 
 from statnlp.cli import _options
 from statnlp.cli._printing import print_json, print_table, shows_progress
+from statnlp.errors import _warn
 from statnlp.lm._loading import load
+from statnlp.text._vocabulary import UNK
 
 
 @click.command("predict")
@@ -37,6 +39,9 @@ def command(
     """
     model = load(model_path, encoding=model_encoding, progress=shows_progress(quiet), **options)
     predictions = model.predict(" ".join(context), top)
+    words, ids = model._scorer.context_tokens(" ".join(context))
+    if model.order > 1 and len(ids) and ids[-1] == UNK and words[-1] != b"<unk>":
+        _warn(f"the model does not know {words[-1].decode(errors='replace')!r:.60}, so it counts as <unk>")
     if as_json:
         print_json([prediction._asdict() for prediction in predictions])
     else:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from statnlp.cli import _options
-from statnlp.cli._printing import report_model, shows_progress
+from statnlp.cli._printing import report_model, shows_progress, tell
 from statnlp.lm._loading import load
 from statnlp.lm._pruning import check_target, pruned
 from statnlp.lm._training import Destination
@@ -54,6 +54,10 @@ def command(
     options |= {"encoding": model_encoding, "progress": progress}
     with Destination(out, format) as destination, Workspace(options["threads"], progress) as workspace:
         judge = None if history_model is None else load(history_model, **options)
-        data = pruned(load(model_path, **options), threshold, size, judge, workspace)
+        whole = load(model_path, **options)
+        data = pruned(whole, threshold, size, judge, workspace)
         model = destination.deliver(data, workspace)
+    if not quiet and not as_json:
+        kept, total = sum(model.ngram_counts), sum(whole.ngram_counts)
+        tell(f"Kept {kept:,} of {total:,} n-grams ({kept / total:.1%}).")
     report_model(model, out, as_json, progress)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from statnlp._checks import whole_number
 from statnlp._progress import Progress
 from statnlp.errors import InputError, OptionError
 from statnlp.evaluation import _resampling as resampling
 from statnlp.evaluation._comparison import ComparedModel, Comparison
 from statnlp.evaluation._trials import Candidate, Scores, Sentences, Trials
 from statnlp.lm._counting import TrainingText, check_order
-from statnlp.lm._prediction import whole_number
 from statnlp.ngram._limits import WordLimits, WordList
 from statnlp.ngram._tokens import Tokens, read_tokens
 from statnlp.smoothing._estimator import Estimator
@@ -170,7 +170,7 @@ def _by_folds(trials: Trials, pool: _Pool, folds: int, statistics: dict[str, Any
 
 
 def _by_bootstrap(trials: Trials, pool: _Pool, runs: int, statistics: dict[str, Any]) -> Any:
-    numbers, share = np.arange(len(trials.text)), resampling._HELD_OUT_SHARE
+    numbers, share = np.arange(len(trials.text)), resampling.HELD_OUT_SHARE
 
     # Both parts are scored as each model is made, so that it is made once and need not be kept.
     def train(drawn: np.ndarray) -> tuple[np.ndarray, Scores, Scores]:
@@ -208,7 +208,7 @@ def _ranked(
             smoothing=str(candidates[at].estimator),
             order=candidates[at].order,
             perplexity_excluding_oovs=perplexity("mean"),
-            low=perplexity("low"),
+            low=max(perplexity("low"), 1.0),  # A wide interval can reach below what is possible.
             high=perplexity("high"),
             perplexity=_perplexity(estimate.mean[1][at]),
             cross_entropy_excluding_oovs=float(estimate.mean[0][at]),

@@ -15,7 +15,7 @@ import numpy as np
 
 from statnlp.errors import InputError, OptionError
 
-_HELD_OUT_SHARE = 0.632
+HELD_OUT_SHARE = 0.632
 _BATCH_CELLS = 1 << 20
 
 
@@ -128,7 +128,7 @@ def bootstrap(
             del model, sample
     held_out, training = np.array(pairs, np.float64).swapaxes(0, 1)
     with np.errstate(invalid="ignore"):
-        scores = _HELD_OUT_SHARE * held_out + (1 - _HELD_OUT_SHARE) * training
+        scores = HELD_OUT_SHARE * held_out + (1 - HELD_OUT_SHARE) * training
         low, high = np.quantile(scores, [tail, 1 - tail], axis=0)
         parts = (held_out.mean(axis=0), training.mean(axis=0), held_out, training)
         return Bootstrap(scores.mean(axis=0), scores.std(axis=0, ddof=1), low, high, scores, *parts)

@@ -1,6 +1,5 @@
 """Training every candidate on one split of a text, and scoring it on the rest."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +9,8 @@ import numpy as np
 
 from statnlp._core.routing import take, tally_into
 from statnlp._core.trie import TrieView
+from statnlp.lm._scoring import BITS_PER_DIGIT
+from statnlp.lm._walk import translation
 from statnlp.ngram._limits import WordLimits
 from statnlp.ngram._tokens import Tokens
 from statnlp.ngram._trie import model_view
@@ -17,9 +18,8 @@ from statnlp.smoothing._estimator import Estimator
 from statnlp.smoothing._fitting import Fitter
 from statnlp.smoothing._pruning import Pruning
 from statnlp.storage._workspace import Workspace
-from statnlp.text._vocabulary import BOS, EOS, NO_WORD, UNK, Vocabulary
+from statnlp.text._vocabulary import BOS, EOS, UNK, Vocabulary
 
-_BITS = -math.log2(10)  # for each unit of log10 probability
 _ZERO = -99  # as ARPA files write it
 _TOKENS_PER_JOB = 1 << 15
 # Past this many sentences, neighbours are resampled together, so that the statistics take bounded memory.
@@ -59,8 +59,7 @@ class Sentences:
 
 
 def renumbered(ids: np.ndarray, old: Vocabulary, new: Vocabulary) -> np.ndarray:
-    found = new._index.find_all(old._words)
-    return take(np.where(found == NO_WORD, UNK, found).astype(np.uint32), ids)
+    return take(translation(old, new)[0], ids)
 
 
 @dataclass
@@ -89,7 +88,7 @@ def _score(view: TrieView, ids: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     logprobs = view.score(ids)[0]
     logprobs[starts] = 0
     zeros = logprobs <= _ZERO
-    bits = np.where(zeros, np.inf, logprobs * _BITS)
+    bits = np.where(zeros, np.inf, logprobs * -BITS_PER_DIGIT)
     return np.array(
         [np.add.reduceat(row, starts, dtype=float) for row in (np.where(ids == UNK, 0, bits), bits, zeros)]
     )

@@ -3,9 +3,9 @@
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
+from statnlp._checks import whole_number
 from statnlp.errors import OptionError
 from statnlp.formats._binary import write_counts
 from statnlp.lm._counting import TextOrCounts, TrainingText, open_workspace
@@ -60,8 +60,7 @@ def count_table(
     The `rows` are r = 0 and the lowest counts that occur. Given counts and not text, it leaves out deleted
     estimation and, without `heldout`, lidstone and held-out.
     """
-    if not isinstance(rows, Integral) or rows < 1:
-        raise OptionError(f"rows must be a whole number of at least 1, not {rows!r}")
+    rows = whole_number("rows", rows, 1)
     with ExitStack() as stack:
         output = None if out is None else stack.enter_context(Output(out))
         source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size)
@@ -74,7 +73,7 @@ def count_table(
             with workspace.progress.stage("Writing"):
                 write_counts(output, fitter.counts(), source.tokenizer)
         counts = Counts._of(fitter.counts().with_columns(workspace.outliving), source.tokenizer)
-    estimates = {method.name: JointEstimate(counts, order, seen, method, fit) for method, fit in fits}
+    estimates = {method.name: JointEstimate._of(counts, order, seen, method, fit) for method, fit in fits}
     n = {0: unseen_ngrams(Counter(seen), len(counts.vocabulary) - 1, order)} | seen
     r = list(n)[:rows]
     r_star = {name: estimate.r_star(r).tolist() for name, estimate in estimates.items()}
@@ -93,4 +92,4 @@ def estimate_jointly(
     with Workspace() as workspace:
         fitter = open_fitter(workspace, source, used_heldout(estimator, source, heldout), once=False)
         parameters = fitter.parameters(estimator, order)
-    return JointEstimate(counts, order, counts.count_of_counts(order), estimator, parameters)
+    return JointEstimate._of(counts, order, counts.count_of_counts(order), estimator, parameters)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from statnlp._checks import whole_number
 from statnlp.errors import InputError, OptionError
 from statnlp.formats._binary import read_counts, write_counts
 from statnlp.ngram._merging import token_total
@@ -107,8 +108,7 @@ class Counts:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """`ngrams`, at most `size` at a time."""
         levels = self._trie.levels[: self._checked_order(order)]
-        if not isinstance(size, Integral) or size < 1:
-            raise OptionError(f"size must be a whole number of at least 1, not {size!r}")
+        size = whole_number("size", size, 1)
         counts = levels[-1].counts
         return (
             (branch.rows(), np.array(counts[branch.ngrams], np.int64)) for branch in branches(levels, size)

@@ -26,6 +26,7 @@ from statnlp.text._files import content_suffix
 from statnlp.text._parquet import PARQUET_SUFFIXES, is_parquet
 
 LINES, JSON_LINES, PARQUET = "plain text", "JSON Lines", "Parquet"
+_TABLE_SUFFIXES = (".csv", ".tsv")
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ def score_files(
         raise OptionError(f"model must be a Model, as statnlp.load gives, not {type(model).__name__}")
     corpus = as_corpus(files)
     size, kind = corpus._size(), kind_of(corpus)
+    _warn_of_tables(corpus)
     check_comparable(model, minus)
     limits = _limits(min_perplexity, max_perplexity, max_difference, minus)
     if tokens and (limits or minus is not None):
@@ -84,6 +86,12 @@ def score_files(
         raise OptionError(
             "Parquet is written only from Parquet, and without --tokens or --json; name --out .jsonl instead"
         )
+    # Lines that pass a threshold stay as they are, so any name suits them.
+    if suffix in _TABLE_SUFFIXES and not json and not (kind == LINES and limits):
+        if kind != LINES and not tokens:
+            raise OptionError(f"records keep their fields, so are not written as {suffix}; name --out .jsonl")
+        if suffix == ".csv":
+            raise OptionError("the rows are separated by tabs, not commas; name --out .tsv")
     request = Request(
         minus=minus,
         limits=limits,
@@ -93,7 +101,7 @@ def score_files(
         as_json=json or suffix in JSON_SUFFIXES,
         as_parquet=suffix in PARQUET_SUFFIXES,
         names_files=len(corpus._paths) > 1,
-        for_spreadsheet=suffix in (".tsv", ".csv") and not json,
+        for_spreadsheet=suffix == ".tsv" and not json,
     )
     schema = scored_schema(corpus._paths, request) if kind == PARQUET and not tokens else None
     with ExitStack() as stack:
@@ -125,6 +133,16 @@ def kind_of(corpus: Corpus) -> str:
         found = " and ".join(f"{display_name(path)} is {kind}" for kind, path in kinds.items())
         raise OptionError(f"{found}, which cannot share one output; score each kind on its own")
     return next(iter(kinds))
+
+
+def _warn_of_tables(corpus: Corpus) -> None:
+    for path in corpus._paths:
+        if content_suffix(path) in _TABLE_SUFFIXES:
+            _warn(
+                f"{display_name(path)} is not read as a table, so any header and all columns count as text; "
+                "to score one column, save it as plain lines, JSON Lines or Parquet"
+            )
+            return
 
 
 def _limits(

@@ -8,9 +8,9 @@ from numbers import Real
 
 import numpy as np
 
+from statnlp._checks import whole_number
 from statnlp._core.next_words import Sampler
 from statnlp.errors import OptionError
-from statnlp.lm._prediction import whole_number
 from statnlp.lm._scoring import Sentence, TextScorer
 from statnlp.text._vocabulary import BOS, EOS
 

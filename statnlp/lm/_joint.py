@@ -1,5 +1,6 @@
 """The probabilities of whole n-grams under a re-estimating method."""
 
+import copy
 import math
 from collections import Counter
 from typing import Any
@@ -19,21 +20,42 @@ class JointEstimate:
     It comes from `Counts.joint` or `count_table`.
     """
 
-    def __init__(
-        self,
-        counts: Counts,
-        order: int,
-        seen: dict[int, int],
-        estimator: Reestimating,
-        parameters: Parameters,
-    ) -> None:
-        self.order, self.smoothing, self.parameters = order, estimator.name, parameters
-        self._counts, self._estimator = counts, estimator
+    _counts: Counts
+    _order: int
+    _estimator: Reestimating
+    _parameters: Parameters
+    _total: float  # of r* over all n-grams
+    _unseen: float  # the unseen n-grams' part of that
+    _occurrences: float
+
+    def __init__(self) -> None:
+        raise TypeError("a JointEstimate comes from Counts.joint or statnlp.count_table")
+
+    @classmethod
+    def _of(
+        cls, counts: Counts, order: int, seen: dict[int, int], estimator: Reestimating, parameters: Parameters
+    ) -> "JointEstimate":
+        self = object.__new__(cls)
+        self._counts, self._order, self._estimator, self._parameters = counts, order, estimator, parameters
         n = {0: unseen_ngrams(Counter(seen), len(counts.vocabulary) - 1, order)} | seen
         r, n_r = np.array(list(n.items()), float).T
         shares = n_r * estimator._r_star(r, order, parameters)
         self._total, self._occurrences = math.fsum(shares) or 1.0, math.fsum(r * n_r)
         self._unseen = float(shares[0])
+        return self
+
+    @property
+    def order(self) -> int:
+        return self._order
+
+    @property
+    def smoothing(self) -> str:
+        return self._estimator.name
+
+    @property
+    def parameters(self) -> Parameters:
+        """The method's fitted parameters, as in `Model.settings`."""
+        return copy.deepcopy(self._parameters)
 
     @property
     def unseen_probability(self) -> float:
@@ -55,7 +77,7 @@ class JointEstimate:
         if counts.dtype.kind not in "iu" or (counts < 0).any():
             raise InputError(f"a count is a whole number of at least 0, not {r!r:.60}")
         shares = (
-            self._estimator._r_star(counts.astype(float).ravel(), self.order, self.parameters) / self._total
+            self._estimator._r_star(counts.astype(float).ravel(), self.order, self._parameters) / self._total
         )
         return shares.reshape(counts.shape) if counts.ndim else float(shares[0])
 

@@ -3,7 +3,7 @@
 import copy
 import io
 import os
-from collections.abc import Callable, Iterator, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -14,9 +14,9 @@ from statnlp._core.scoring import Utf8
 from statnlp.errors import FormatError, OptionError, _warn
 from statnlp.formats._binary import MODEL, ModelData, check_model, read_model, write_model
 from statnlp.formats._files import output_format, write_model_file
+from statnlp.lm._document_scores import score_documents
 from statnlp.lm._generation import DEFAULT_MAX_WORDS, Sampling, SentenceGenerator
 from statnlp.lm._prediction import NextWords, Prediction
-from statnlp.lm._document_scores import score_documents
 from statnlp.lm._scoring import Evaluation, ScoredBlock, Sentence, TextScorer, TokenScore, evaluate
 from statnlp.ngram._trie import ModelLevel, Trie
 from statnlp.storage._container import Container
@@ -136,7 +136,7 @@ class Model:
         """P(word | context) for every word, aligned with `vocabulary`. The context is literal, as in `logprob`."""
         return self._next_words.distribution(context)
 
-    def distribution_batch(self, contexts: Iterable[Sentence], threads: int | None = None) -> np.ndarray:
+    def distribution_batch(self, contexts: Iterable[Sentence], *, threads: int | None = None) -> np.ndarray:
         """The `distribution` after each context, one a row."""
         return self._next_words.distribution_batch(contexts, threads)
 

@@ -1,11 +1,11 @@
 """The distribution of the next word."""
 
 from collections.abc import Iterable
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from statnlp._checks import whole_number
 from statnlp._core.next_words import Predictor
 from statnlp._parallel import map_in_order, ranges
 from statnlp.errors import OptionError
@@ -19,12 +19,6 @@ class Prediction(NamedTuple):
 
     word: str
     probability: float
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
 
 
 class NextWords:

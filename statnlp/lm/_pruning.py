@@ -1,15 +1,16 @@
 """`prune`: relative-entropy pruning (Stolcke 1998, "Entropy-based pruning of backoff language models")."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
+from statnlp._checks import whole_number
 from statnlp._core.masses import protect
-from statnlp.errors import OptionError
+from statnlp.errors import OptionError, _warn
 from statnlp.formats._binary import ModelData
 from statnlp.lm._model import Model
-from statnlp.lm._normalising import finish, subset
+from statnlp.lm._normalising import subset
 from statnlp.lm._operands import ModelOrPath, as_model, shared_tokenizer
 from statnlp.lm._training import Destination
 from statnlp.lm._walk import Batch, Follower, Walk
@@ -74,8 +75,10 @@ def check_target(threshold: float | None, size: int | None) -> None:
         raise OptionError("give one of threshold, such as 3e-8, and size, the number of n-grams to keep")
     if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
         raise OptionError(f"threshold must be a number of at least 0, such as 3e-8, not {threshold!r}")
-    if size is not None and not (isinstance(size, Integral) and size > 0):
-        raise OptionError(f"size must be a whole number of at least 1, not {size!r}")
+    if size is not None:
+        whole_number("size", size, 1)
+    if threshold is not None and threshold >= 1:
+        _warn(f"a threshold of {threshold:g} drops nearly everything; usual ones are from 1e-9 to 1e-6")
 
 
 def _losses(
@@ -125,7 +128,7 @@ def _weigh(
             judged[ngrams] = logprob
         np.add(before.take(batch.owners), logprob, out=likelihood[ngrams])
 
-    finish(walk.each_batch(workspace, level, weigh))
+    walk.each_batch(workspace, level, weigh)
     walk.ascend(level, links, masses)
     if judge:
         judge.ascend(nodes, judged)

@@ -4,8 +4,8 @@ Each order needs only the one below it, through `links`: the node there of each 
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from statnlp.ngram._trie import ModelLevel, Span, Trie, level_view, local_offset
 from statnlp.storage._columns import index_dtype
 from statnlp.storage._workspace import Workspace
 from statnlp.text._vocabulary import BOS, NO_WORD, UNK, Vocabulary
-
-T = TypeVar("T")
 
 MASS = np.dtype([("excess", np.float32), ("rest", np.float32)])  # as in masses.pyx
 NO_BACKOFF = np.empty(0, np.float32)
@@ -83,17 +81,17 @@ class Walk:
         return Sums(self._lower, self._links[batch.histories], *batch[1:], logprob)
 
     def each_batch(
-        self, workspace: Workspace, level: ModelLevel, task: Callable[[Batch, slice], T]
-    ) -> Iterator[T]:
+        self, workspace: Workspace, level: ModelLevel, task: Callable[[Batch, slice], None]
+    ) -> None:
         """`task(batch, its n-grams)` over the next level, on the workspace's threads."""
 
-        def run(span: Span) -> T:
+        def run(span: Span) -> None:
             offsets = local_offsets(level.offsets[span.offsets])
             owners = spread(np.arange(len(offsets) - 1, dtype=np.uint32), offsets)
             words = np.asarray(level.words[span.ngrams])
-            return task(self.batch(span.histories, offsets, owners, words), span.ngrams)
+            task(self.batch(span.histories, offsets, owners, words), span.ngrams)
 
-        return workspace.map(run, ((span,) for span in spans(level, batch_rows(workspace))))
+        list(workspace.map(run, ((span,) for span in spans(level, batch_rows(workspace)))))
 
     def ascend(self, level: ModelLevel, links: np.ndarray, masses: np.ndarray) -> None:
         """Reach the next level, given its n-grams' links and its histories' masses."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from statnlp._core.discounting import discount_and_interpolate
 from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters, warn_of_fallback
+from statnlp.smoothing._estimator import Estimator, Histories, Parameters
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class _OneDiscount(Estimator):
             return {"discounts": [self.discount] * statistics.order}
         columns = statistics.adjusted() if self._uses_adjusted else statistics.counts
         tables = [count_of_counts(statistics.workspace, counts) for counts in columns]
-        warn_of_fallback(
+        self._warn_of_fallback(
             [not (n[1] and n[2]) for n in tables], "a discount", "using the fallback discount 0.5"
         )
         return {"discounts": [n[1] / (n[1] + 2 * n[2]) if n[1] and n[2] else 0.5 for n in tables]}

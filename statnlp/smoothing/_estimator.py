@@ -46,7 +46,7 @@ class Histories:
 
 
 class Estimator:
-    """A way to turn counts into probabilities."""
+    """The type of every estimator. Its subclasses are statnlp's own: how they work may change."""
 
     name: ClassVar[str]
     _uses_counts: ClassVar[bool] = True
@@ -93,11 +93,13 @@ class Estimator:
             )
         object.__setattr__(self, option, kind(value))
 
-
-def warn_of_fallback(failed: list[bool], what: str, fallback: str) -> None:
-    """`failed` says for each order whether `what` could not be estimated."""
-    if orders := ", ".join(str(order) for order, has_failed in enumerate(failed, 1) if has_failed):
-        _warn(f"the text is too small or too repetitive to estimate {what} at order {orders}; {fallback}")
+    def _warn_of_fallback(self, failed: list[bool], what: str, fallback: str) -> None:
+        """`failed` says for each order whether `what` could not be estimated."""
+        if orders := ", ".join(str(order) for order, has_failed in enumerate(failed, 1) if has_failed):
+            _warn(
+                f"the text is too small or too repetitive for {self.name} to estimate {what} "
+                f"at order {orders}; {fallback}"
+            )
 
 
 def beyond_unigrams(failed: list[bool]) -> list[bool]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from statnlp._core.heldout import exp, log
 from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Parameters, beyond_unigrams, warn_of_fallback
+from statnlp.smoothing._estimator import Parameters, beyond_unigrams
 from statnlp.smoothing._reestimating import Reestimating, tabulated, unseen_ngrams, unseen_r_star
 
 _DEVIATIONS = 1.65
@@ -56,7 +56,7 @@ class GoodTuring(Reestimating):
             parameters["r_star"].append([unseen_r_star(n[1], unseen_ngrams(n, word_count, order)), *seen])
             parameters["slope"].append(slope)
             parameters["scale"].append(scale)
-        warn_of_fallback(beyond_unigrams(failed), "Good-Turing counts", "using r* = r where they fail")
+        self._warn_of_fallback(beyond_unigrams(failed), "Good-Turing counts", "using r* = r where they fail")
         return parameters
 
     def _r_star(self, r: np.ndarray, order: int, parameters: Parameters) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from statnlp.ngram._splits import Splits, cross_totals
 from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Parameters, beyond_unigrams, warn_of_fallback
+from statnlp.smoothing._estimator import Parameters, beyond_unigrams
 from statnlp.smoothing._reestimating import Reestimating, tabulated, unseen_ngrams, unseen_r_star
 
 _MEASURED = 100  # Counts from here up stay as they are.
@@ -36,6 +36,12 @@ class _Measured(Reestimating):
     def _unmeasured(self, whole: Statistics) -> Parameters:
         return self._parameters(np.zeros((whole.order, _MEASURED)), _tables(whole), 1)
 
+    def _warn_of_no_unseen(self, totals: np.ndarray, tables: list[Counter[int]]) -> None:
+        failed = beyond_unigrams([n[0] > 0 and not t[0] for t, n in zip(totals, tables, strict=True)])
+        self._warn_of_fallback(
+            failed, "how often unseen n-grams occur", "giving them half an occurrence in all"
+        )
+
 
 class HeldOut(_Measured):
     """r* = T_r / N_r, where T_r is how often the n-grams seen r times occur in held-out text of equal size.
@@ -54,7 +60,7 @@ class HeldOut(_Measured):
         if heldout is None:
             return self._unmeasured(training)
         tables, totals = _tables(training), cross_totals(training, heldout, _MEASURED)[:, 0]
-        _warn_of_no_unseen(totals, tables)
+        self._warn_of_no_unseen(totals, tables)
         scales = np.array([float(_occurrences(n)) for n in tables]) / np.maximum(totals.sum(axis=1), 1)
         return self._parameters(totals * scales[:, None], tables, splits.growth)
 
@@ -72,7 +78,7 @@ class Deleted(_Measured):
         totals = cross_totals(halves[0], halves[1], _MEASURED)
         totals[:, 1, 0] = np.array(list(map(_occurrences, first))) - totals[:, 1].sum(axis=1)
         tables = [one + other for one, other in zip(first, second, strict=True)]
-        _warn_of_no_unseen(totals.sum(axis=1), tables)
+        self._warn_of_no_unseen(totals.sum(axis=1), tables)
         return self._parameters(totals.sum(axis=1), tables, 2)
 
 
@@ -86,10 +92,3 @@ def _tables(statistics: Statistics) -> list[Counter[int]]:
 
 def _occurrences(n: Counter[int]) -> int:
     return sum(r * n_r for r, n_r in n.items())
-
-
-def _warn_of_no_unseen(totals: np.ndarray, tables: list[Counter[int]]) -> None:
-    failed = [n[0] > 0 and not t[0] for t, n in zip(totals, tables, strict=True)]
-    warn_of_fallback(
-        beyond_unigrams(failed), "how often unseen n-grams occur", "giving them half an occurrence in all"
-    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from statnlp._core.reserves import back_off, look_up, mass_sums
 from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters, beyond_unigrams, warn_of_fallback
+from statnlp.smoothing._estimator import Estimator, Histories, Parameters, beyond_unigrams
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class Katz(Estimator):
     def _fit(self, statistics: Statistics) -> Parameters:
         ratios = [self._ratios(count_of_counts(statistics.workspace, counts)) for counts in statistics.counts]
         failed = beyond_unigrams([min(order_ratios) == 1 for order_ratios in ratios])
-        warn_of_fallback(failed, "discounts", "adding 1 to the count of each history instead")
+        self._warn_of_fallback(failed, "discounts", "adding 1 to the count of each history instead")
         return {"discount_ratios": ratios}
 
     def _ratios(self, n: Counter[int]) -> list[float]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Histories, Parameters, warn_of_fallback
+from statnlp.smoothing._estimator import Histories, Parameters
 from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey, estimate_discounts
 from statnlp.text._vocabulary import UNK
 
@@ -20,7 +20,7 @@ class LmplzKneserNey(ModifiedKneserNey):
         tables = (count_of_counts(statistics.workspace, counts) for counts in statistics.adjusted())
         found = [estimate_discounts(table, allow_zero=True) for table in tables]
         fallback = "using the fallback discounts {:g}, {:g} and {:g}".format(*self.fallback)
-        warn_of_fallback([discounts is None for discounts in found], "discounts", fallback)
+        self._warn_of_fallback([discounts is None for discounts in found], "discounts", fallback)
         return {"discounts": [discounts or list(self.fallback) for discounts in found]}
 
     def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from statnlp._core.discounting import discount_and_interpolate
 from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters, warn_of_fallback
+from statnlp.smoothing._estimator import Estimator, Histories, Parameters
 
-_FALLBACK = [0.5, 1.0, 1.5]
+FALLBACK_DISCOUNTS = [0.5, 1.0, 1.5]
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class ModifiedKneserNey(Estimator):
     def _fit(self, statistics: Statistics) -> Parameters:
         found = [estimate_discounts(count_of_counts(statistics.workspace, a)) for a in statistics.adjusted()]
         failed = [discounts is None for discounts in found]
-        warn_of_fallback(failed, "discounts", "using the fallback discounts 0.5, 1 and 1.5")
-        return {"discounts": [discounts or _FALLBACK for discounts in found]}
+        self._warn_of_fallback(failed, "discounts", "using the fallback discounts 0.5, 1 and 1.5")
+        return {"discounts": [discounts or FALLBACK_DISCOUNTS for discounts in found]}
 
     def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         discounts = np.array([0.0, *parameters["discounts"][histories.order - 1]])

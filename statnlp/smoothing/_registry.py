@@ -46,16 +46,17 @@ def as_estimator(smoothing: Any) -> Estimator:
     name, _, listed = str(smoothing).partition(":")
     kind: Any = ESTIMATORS.get(name.strip().lower().replace("_", "-"))
     if kind is None:
-        raise OptionError(f"unknown smoothing {name!r}; choose from {', '.join(ESTIMATORS)}")
+        hint = "; to compare several, repeat --smoothing (or give a list)" if "," in name else ""
+        raise OptionError(f"unknown smoothing {name!r}; choose from {', '.join(ESTIMATORS)}{hint}")
     valid, options = [field.name for field in fields(kind)], {}
     for item in filter(str.strip, listed.split(",")):
         key, equals, value = map(str.strip, item.partition("="))
         key = key.lower().replace("-", "_")
-        if key not in valid or not equals or key in options:
+        if key not in valid or not equals:
             forms = " and ".join(f"{option}=VALUE" for option in valid)
-            raise OptionError(
-                f"{kind.name} takes {f'{forms} once' if valid else 'no parameters'}, not {item!r}"
-            )
+            raise OptionError(f"{kind.name} takes {forms or 'no parameters'}, not {item!r}")
+        if key in options:
+            raise OptionError(f"{kind.name} takes {key}=VALUE once, not {item!r} too")
         options[key] = _number(value)
     return kind(**options)
 

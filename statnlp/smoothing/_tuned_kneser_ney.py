@@ -12,7 +12,7 @@ from statnlp.ngram._splits import Splits
 from statnlp.ngram._statistics import count_of_counts
 from statnlp.smoothing._estimator import Estimator, Histories, Parameters
 from statnlp.smoothing._lbfgs import minimise
-from statnlp.smoothing._modified_kneser_ney import _FALLBACK, estimate_discounts
+from statnlp.smoothing._modified_kneser_ney import FALLBACK_DISCOUNTS, estimate_discounts
 
 _CLASS_STARTS = np.array([1, 2, 3, 4, 6, 9, 16, 40])
 _CLASSES = len(_CLASS_STARTS)
@@ -46,7 +46,9 @@ class TunedKneserNey(Estimator):
         training, sample = splits.training(order), splits.sample(order)
         point = np.zeros((order, len(_LIMITS) + 4))
         for row, adjusted in zip(point, training.adjusted(), strict=True):
-            one, two, more = estimate_discounts(count_of_counts(training.workspace, adjusted)) or _FALLBACK
+            one, two, more = (
+                estimate_discounts(count_of_counts(training.workspace, adjusted)) or FALLBACK_DISCOUNTS
+            )
             shares = (np.array([one, two, *[more] * (_CLASSES - 2), 0.05, 0.14]) / _LIMITS).clip(1e-3, 0.99)
             row[:-4] = log(shares / (1 - shares))
         if sample is not None:
@@ -128,7 +130,7 @@ class _Objective:
         return _PRIOR * float((away**2).sum()) - total, 2 * _PRIOR * away - gradient * at.slopes
 
     def curvature(self) -> np.ndarray:
-        """For each order, a rough Hessian at the start, as if the order that produced each token were known."""
+        """For each order, a rough Hessian at the start, as if each token's order were known."""
         at = self._terms(self._start)
         _, by_mass, by_scale, by_gamma = self._events.likelihood(at.masses, at.scales, at.gammas)
         # Whether to back off is a coin toss, with odds of freed * factor to t - freed.

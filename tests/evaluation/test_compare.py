@@ -202,3 +202,14 @@ def test_command(cli, corpus, tmp_path):
     assert printed["models"][1] == json.loads(json.dumps(asdict(expected.models[1])))
     assert printed["models"][2]["perplexity"] is None
     assert ".png" in cli("compare", corpus, "--plot", "plot.txt", status=2).stderr
+
+
+def test_testing_on_the_training_text_gets_a_warning(cli, corpus):
+    assert "also training text" in cli("compare", corpus, "--test", corpus, "--smoothing", "mle").stderr
+
+
+def test_warnings_name_their_estimator_and_intervals_stay_possible():
+    text = ["a a a a a a a a", "a a a a a a a", "a a a a a a", "a b", "c a"]
+    with pytest.warns(statnlp.StatNLPWarning, match="for modified-kneser-ney to estimate"):
+        result = statnlp.compare(text, 2, smoothing="modified-kneser-ney", folds=2, confidence=0.9999)
+    assert result.best.low == 1

@@ -252,3 +252,17 @@ def test_the_manuals_recipe_keeps_the_text_and_drops_the_noise(monkeypatch, corp
     exec(recipe, {})
     kept = parsed(gzip.decompress((tmp_path / "best.jsonl.gz").read_bytes()).decode())
     assert [record["id"] for record in kept] == list(range(50, 100, 5))
+
+
+def test_a_name_that_promises_another_format_is_refused(model, corpus, records, tmp_path):
+    with pytest.raises(OptionError, match="tabs, not commas"):
+        statnlp.score_files(model, corpus, out=tmp_path / "out.csv")
+    with pytest.raises(OptionError, match="records keep their fields"):
+        statnlp.score_files(model, write_records(tmp_path / "in.jsonl", records), out=tmp_path / "out.tsv")
+    assert not list(tmp_path.glob("out.*"))
+
+
+def test_a_table_is_scored_as_lines_with_a_warning(model, tmp_path):
+    (tmp_path / "in.CSV").write_text("id,text\n1,w20 w13\n")
+    with pytest.warns(statnlp.StatNLPWarning, match="not read as a table"):
+        assert statnlp.score_files(model, tmp_path / "in.CSV", out=io.BytesIO()).documents == 2

@@ -8,7 +8,7 @@ import pytest
 from reference.backoff import Backoff
 
 import statnlp
-from statnlp.lm._normalising import sum_errors
+from statnlp.lm._sum_errors import sum_errors
 from statnlp.storage._workspace import Workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")

@@ -261,6 +261,7 @@ def test_commands(cli, small, tmp_path):
     assert cli("generate", "model.slm", "--count", 30, "--allow-unk", *flags).stdout.splitlines() == expected
     assert json.loads(cli("generate", "model.slm", "--seed", 0, "--json").stdout) == small.generate(seed=0)
     assert "top_p" in cli("generate", "model.slm", "--top-p", 90, status=2).stderr
+    assert "does not know 'The'" in cli("predict", "model.slm", "The").stderr
     best = small.predict("<s> the", 2)
     assert json.loads(cli("predict", "model.slm", "<s> the", "--top", 2, "--json").stdout) == [
         {"word": word, "probability": probability} for word, probability in best

@@ -219,6 +219,8 @@ def test_the_commands_do_what_the_functions_do(models, cli, corpus, tmp_path):
     pruned = statnlp.prune(statnlp.mix(parts, heldout=corpus), size=200)
     statnlp.convert(pruned, order=2, vocab=["w20", "w13", "w14"], out=tmp_path / "expected")
     assert (tmp_path / "model").read_bytes() == (tmp_path / "expected").read_bytes()
+    told = cli("prune", "a", "--threshold", "3e8", "--out", "c").stderr
+    assert "drops nearly everything" in told and f"Kept {len(parts[0].vocabulary):,} of" in told
     assert "give one of weights" in cli("mix", "a", "b", "--out", "c", status=2).stderr
     assert "overwritten" in cli("mix", "a", "b", "--heldout", corpus, "--out", corpus, status=2).stderr
     assert "commas" in cli("mix", "a", "b", "--weights", 0.5, 0.5, "--out", "c", status=2).stderr
