@@ -9,6 +9,8 @@ from setuptools import Extension, setup
 
 # Fused multiply-adds would make a model's bytes depend on the processor.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+# These come last on the command line, unlike CXXFLAGS, so that a build for checking can undo -O3.
+FLAGS += os.environ.get("STATNLP_DEBUG_FLAGS", "").split()
 CORE = Path("statnlp/_core")
 
 

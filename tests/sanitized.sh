@@ -12,7 +12,7 @@ tar -c --exclude='*.so' --exclude=__pycache__ setup.py pyproject.toml README.md 
 cd "$copy"
 # Kernels take the address of an empty array's first item, and never read it: hence the two exceptions.
 flags="-fsanitize=address,undefined -fno-sanitize=null,nonnull-attribute -fno-sanitize-recover=all -fno-omit-frame-pointer"
-CFLAGS=$flags CXXFLAGS=$flags LDFLAGS=$flags python setup.py -q build_ext --inplace
+STATNLP_DEBUG_FLAGS="$flags -O0 -g1" LDFLAGS=$flags python setup.py -q build_ext --inplace
 # Python does not link libstdc++, which the sanitizer must find at the start to follow exceptions.
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1 \
