@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 PIP_INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD_INPUTS = pyproject.toml setup.py $(wildcard csrc/*.hpp statnlp/_core/*.pyx statnlp/_core/*.pxd)
 
-.PHONY: demo test lint benchmark install peers clean
+.PHONY: demo test lint sanitize check-sdist benchmark install peers clean
 
 demo: install
 	$(BIN)/python examples/demo.py
@@ -20,6 +20,16 @@ lint: $(VENV)/.with-lint
 	$(BIN)/cython-lint statnlp/_core/*.pyx statnlp/_core/*.pxd
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The native code under AddressSanitizer and UBSan. ARGS goes to pytest.
+sanitize: $(VENV)/.with-test $(VENV)/.build-tools
+	PATH="$(abspath $(BIN)):$$PATH" .ci/sanitized-tests $(ARGS)
+
+# Only the packaging is in question, so the kernels are compiled without optimisation.
+check-sdist: $(VENV)/.build-tools
+	rm -rf build/sdist
+	$(BIN)/python -m build --sdist --outdir build/sdist >/dev/null
+	PYTHON=$(PYTHON) STATNLP_DEBUG_FLAGS=-O0 .ci/check-install build/sdist/*.tar.gz "numpy==1.26.*"
 
 # ARGS goes to the benchmarks, as in: make benchmark ARGS="training --text my.txt"
 benchmark: $(VENV)/.with-plot $(VENV)/.with-dask $(VENV)/.with-subword
@@ -38,6 +48,10 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.build-tools: | $(BIN)/python
+	$(PIP_INSTALL) build "setuptools>=77" "Cython>=3.1"
+	@touch $@
 
 # An editable install leaves the compiled modules in the checkout, where the tests look for them.
 $(VENV)/.built: $(BUILD_INPUTS) | $(BIN)/python

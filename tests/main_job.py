@@ -1,4 +1,4 @@
-"""Checks an installed statnlp, with no extras and no pytest: the command and the library must do the main job."""
+"""Checks that an installed statnlp, without extras, does the main job as a command and as a library."""
 
 import math
 import platform
@@ -44,7 +44,9 @@ def check_clustering():
 
 
 if __name__ == "__main__":
-    assert Path(statnlp.__file__).is_relative_to(sysconfig.get_path("platlib")), "this is not an installed copy"
+    assert Path(statnlp.__file__).is_relative_to(sysconfig.get_path("platlib")), (
+        "this is not an installed copy"
+    )
     with tempfile.TemporaryDirectory() as folder:
         check_language_model(Path(folder))
     check_clustering()

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs a command in a copy of the project that is built with AddressSanitizer and UBSan. It needs gcc on Linux.
-#   tests/sanitized.sh python -m pytest tests/arpa
+#   tests/sanitized.sh python -m pytest --capture=sys tests/arpa
 #   tests/sanitized.sh python tests/fuzz/fuzz.py arpa --seconds 600
 set -eu
 cd "$(dirname "$0")/.."
@@ -14,6 +14,7 @@ cd "$copy"
 flags="-fsanitize=address,undefined -fno-sanitize=null,nonnull-attribute -fno-sanitize-recover=all -fno-omit-frame-pointer"
 STATNLP_DEBUG_FLAGS="$flags -O0 -g1" LDFLAGS=$flags python setup.py -q build_ext --inplace
 # Python does not link libstdc++, which the sanitizer must find at the start to follow exceptions.
-LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
-    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1 \
-    PYTHONMALLOC=malloc PYTHONPATH=$copy exec "$@"
+LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"
+ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1:quarantine_size_mb=32:malloc_context_size=5
+export LD_PRELOAD ASAN_OPTIONS UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc PYTHONPATH="$copy"
+exec "$@"

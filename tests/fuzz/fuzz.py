@@ -99,10 +99,11 @@ def use_arpa(path):
 
 
 def use_text(path):
-    for tokenizer in ("whitespace", "words", "chars"):
-        corpus = statnlp.Corpus(path, errors="strict" if tokenizer == "whitespace" else "replace")
-        with suppress(statnlp.StatNLPError):
-            statnlp.train(corpus, tokenizer=tokenizer).evaluate(corpus)
+    # The options follow from the file, so that a kept input repeats its failure.
+    generator = random.Random(path.stat().st_size)
+    corpus = statnlp.Corpus(path, errors=generator.choice(["strict", "replace"]))
+    tokenizer = generator.choice(["whitespace", "words", "chars"])
+    statnlp.train(corpus, order=2, tokenizer=tokenizer).evaluate(corpus)
 
 
 def use_counts(path):
@@ -150,7 +151,8 @@ def main():
             use(path)
             accepted += 1
     shutil.rmtree(path.parent)
-    print(f"{options.target}: {tried:,} inputs, {accepted:,} accepted, no fault")
+    seconds = time.process_time()
+    print(f"{options.target}: {tried:,} inputs, {accepted:,} accepted, {seconds:.0f} s of CPU, no fault")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,36 @@
+"""A pytest plugin that leaves out the tests which cannot work under the sanitizers, or add nothing there."""
+
+import sys
+from pathlib import Path
+
+TESTS = Path(__file__).parent
+# The sanitizer's own memory breaks budgets and caps; the others add no native code to what the rest reach.
+LEFT_OUT = [
+    "scale/test_budget.py",
+    "scale/test_memory_cap.py",
+    "cli",
+    "test_*.py",
+    "compat/test_pages.py",
+    "cluster/test_commands.py",
+]
+# Other projects' compiled code is not ours to check. A module that cannot be imported makes its tests skip.
+HIDDEN_MODULES = ["kenlm", "kaldilm", "pocketsphinx", "sentencepiece", "tokenizers", "pyarrow", "distributed"]
+
+
+class Hider:
+    @staticmethod
+    def find_spec(name, path, target=None):
+        if name in HIDDEN_MODULES:
+            raise ModuleNotFoundError(f"{name} is left out under the sanitizers", name=name)
+
+
+sys.meta_path.insert(0, Hider)
+
+
+def pytest_ignore_collect(collection_path):
+    return any(collection_path in TESTS.glob(pattern) for pattern in LEFT_OUT) or None
+
+
+def pytest_collection_modifyitems(items):
+    # Another toolkit's program would inherit the preloaded sanitizer.
+    items[:] = [item for item in items if "peer" not in item.fixturenames]
