@@ -9,7 +9,6 @@ import pty
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -241,17 +240,6 @@ def test_records_on_standard_input_need_their_field(cli, model):
     assert "give --field" in cli("score", "model.slm", "-", stdin=record).stderr
     result = cli("score", "model.slm", "-", "--field", "text", stdin=record)
     assert json.loads(result.stdout)["tokens"] == 2 and not result.stderr
-
-
-def test_the_manuals_recipe_keeps_the_text_and_drops_the_noise(monkeypatch, corpus, sentences, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "filtering.md").read_text(encoding="utf-8")
-    recipe = page.partition("## Recipe")[2].partition("```python")[2].partition("```")[0]
-    noise = [" ".join(f"w{(37 * line + 11 * word) % 200}" for word in range(8)) for line in range(100)]
-    (tmp_path / "test.txt").write_text("\n".join([*noise[:50], *sentences()[:50], *noise[50:]]))
-    monkeypatch.chdir(tmp_path)
-    exec(recipe, {})
-    kept = parsed(gzip.decompress((tmp_path / "best.jsonl.gz").read_bytes()).decode())
-    assert [record["id"] for record in kept] == list(range(50, 100, 5))
 
 
 def test_a_name_that_promises_another_format_is_refused(model, corpus, records, tmp_path):

@@ -1,0 +1,148 @@
+"""The README and the manual run as written, and their links lead somewhere."""
+
+import gzip
+import importlib.util
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
+
+# A page's Python blocks share their names, and its shell blocks run between them.
+RUNNER = """
+import json, subprocess, sys
+page, blocks = json.loads(sys.argv.pop())
+names = {"__name__": "__main__"}
+for language, code, line in blocks:
+    if language == "python":
+        exec(compile("\\n" * line + code, page, "exec"), names)
+    elif subprocess.call(["sh", "-exc", code]):
+        sys.exit(f"{page}, line {line}: the block failed")
+"""
+
+
+class Block(NamedTuple):
+    language: str
+    code: str
+    line: int = 0  # of the opening fence
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks_of(page):
+    text = text_of(page)
+    blocks = (
+        Block(*match.groups(), text.count("\n", 0, match.start()) + 1) for match in FENCE.finditer(text)
+    )
+    return [block for block in blocks if block.language in ("sh", "python")]
+
+
+@pytest.fixture
+def run(corpus, sentences, tmp_path, tmp_path_factory):
+    """run(page, blocks) gives what the blocks print, in a folder with corpus.txt, dev.txt and test.txt."""
+    for seed, name in enumerate(("dev.txt", "test.txt"), 1):
+        (tmp_path / name).write_text("\n".join(sentences(100, seed=seed)) + "\n")
+    programs = tmp_path_factory.mktemp("programs")
+    for name, arguments in {"python": "", "statnlp": "-m statnlp"}.items():
+        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
+        (programs / name).chmod(0o755)
+
+    def run(page, blocks):
+        python = "".join(block.code for block in blocks if block.language == "python")
+        for module in re.findall(r"^(?:import|from) (\w+)", python, re.M):
+            if not importlib.util.find_spec(module):
+                pytest.skip(f"{module} is not installed")
+        result = subprocess.run(
+            [sys.executable, "-u", "-c", RUNNER, json.dumps([str(ROOT / page), blocks])],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "PYTHONUTF8": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=900,
+        )
+        assert result.returncode == 0 and "Traceback" not in result.stderr, result.stderr
+        return result.stdout
+
+    return run
+
+
+# These have tests of their own, which also check what they print.
+CHECKED_CLOSELY = ("docs/decoding.md", "docs/kenlm.md")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page) and page not in CHECKED_CLOSELY])
+def test_examples_run_in_order(run, page):
+    run(page, blocks_of(page))
+
+
+@pytest.mark.parametrize("failing", [Block("sh", "false\ntrue"), Block("python", "1 / 0")])
+def test_a_failing_block_fails_its_page(run, failing):
+    with pytest.raises(AssertionError, match=r"README\.md\"?, line"):
+        run("README.md", [failing, Block("sh", "true")])
+
+
+def test_speech_decoding_recipe_needs_no_kenlm(run, corpus):
+    without_kenlm = Block("python", "import sys; sys.modules['kenlm'] = None\n")
+    printed = run("docs/decoding.md", [without_kenlm, *blocks_of("docs/decoding.md")])
+    assert printed.split() == corpus.read_text().splitlines()[0].split()[:8]
+
+
+def test_kenlm_page_scores_to_the_end_of_the_sentence(run):
+    assert run("docs/kenlm.md", blocks_of("docs/kenlm.md")).splitlines()[-1].startswith("</s> -")
+
+
+def test_our_side_of_the_migration_tables(run, tmp_path):
+    cells = re.findall(r"\| `([^`]+)` \|$", text_of("docs/migrating.md"), re.M)
+    commands = [cell for cell in cells if cell.startswith("statnlp ")]
+    calls = [cell for cell in cells if cell not in commands]
+    assert len(commands) > 25 and len(calls) > 20
+    start = "import math, statnlp; sentences = [line.split() for line in open('corpus.txt')]"
+    run("docs/migrating.md", [Block("sh", "\n".join(commands)), Block("python", "\n".join([start, *calls]))])
+    assert (tmp_path / "lm.slm").exists()
+
+
+def test_filtering_recipe_keeps_the_text_and_drops_the_noise(run, sentences, tmp_path):
+    noise = [" ".join(f"w{(37 * line + 11 * word) % 200}" for word in range(8)) for line in range(100)]
+    (tmp_path / "test.txt").write_text("\n".join([*noise[:50], *sentences()[:50], *noise[50:]]))
+    run(
+        "docs/filtering.md", [block for block in blocks_of("docs/filtering.md") if "best.jsonl" in block.code]
+    )
+    kept = gzip.decompress((tmp_path / "best.jsonl.gz").read_bytes()).splitlines()
+    assert [json.loads(record)["id"] for record in kept] == list(range(50, 100, 5))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_no_example_escapes_these_tests(page):
+    text = text_of(page)
+    assert {match[1] for match in FENCE.finditer(text)} <= {"sh", "python", "text"}
+    assert not re.search(r"^\s*```", FENCE.sub("", text), re.M), "a fence is indented or never closed"
+
+
+def anchors_of(path):
+    """The headings as GitHub spells them in links."""
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", text_of(path)), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_relative_links_resolve(page):
+    prose = re.sub(r"`[^`]*`", "", FENCE.sub("", text_of(page)))
+    broken = []
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)", prose):
+        file, _, anchor = link.partition("#")
+        target = (ROOT / page).parent / file if file else ROOT / page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(link)
+    assert not broken
