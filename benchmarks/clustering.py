@@ -22,7 +22,7 @@ from sklearn.naive_bayes import MultinomialNB
 from statnlp.classify import NaiveBayes
 from statnlp.cluster import KMeans, MultinomialMixture, Vectorizer, read_documents
 from statnlp.cluster._em import EM
-from statnlp.cluster._rows import Team
+from statnlp.cluster._team import Team
 
 from .measure import BenchmarkError
 from .results import format_seconds, format_size

@@ -8,10 +8,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from statnlp.cluster import _checks
+from statnlp.cluster import _checks, _outcome
 from statnlp.cluster._em import EM
 from statnlp.cluster._multinomials import Multinomials
-from statnlp.cluster._rows import Team, as_rows, as_table, product, sums_by_label
+from statnlp.cluster._rows import as_rows, as_table, product, sums_by_label
+from statnlp.cluster._team import Team
 from statnlp.errors import InputError
 
 
@@ -130,6 +131,7 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         self.priors_ = np.exp(em.parameters.log_priors[:classes])
         self.log_word_probabilities_ = em.parameters.log_probabilities(classes)
         self.objectives_, self.n_iter_ = np.array(objectives), len(objectives)
+        _outcome.warn_unless_converged(self.converged_, self.max_iter)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

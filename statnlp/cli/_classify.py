@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from statnlp.cli import _documents, _options
+from statnlp.cli import _document_rows, _documents, _options
 from statnlp.cli._printing import print_fields, print_json, print_table, shows_progress
-from statnlp.errors import InputError
+from statnlp.errors import InputError, _warn
 from statnlp.storage._output import Output
 
 _TRAINING_OPTIONS = ("tokenizer", "lowercase", "stop_words", "min_df", "max_df", "alpha")
@@ -49,15 +49,16 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
     Example:
       statnlp classify train mail.csv --label-field folder --out mail.sdm
     """
-    if as_json and out == "-":
-        raise click.UsageError("--json and --out - would both write to standard output; leave one out")
+    _options.refuse_sharing_stdout(out, as_json)
     _options.refuse_overwriting(out, [*paths, options["stop_words"]])
     model = _untrained(options)
     with Output(out) as output:
         documents = _documents.take_documents(paths, options)
         labels = _documents.require_labels(documents, paths)
+        sizes = Counter(labels)
+        _warn_of_odd_classes([size for label, size in sizes.items() if label is not None])
+        _documents.warn_of_unspaced_text(documents, options["tokenizer"])
         model.fit(documents.texts, labels)._write(output)
-    sizes = Counter(labels)
     classes = [
         {"class": name, "size": sizes[name], "top_words": words}
         for name, words in zip(model.estimator.classes_.tolist(), model.top_words(top=top), strict=True)
@@ -65,7 +66,7 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
     words = len(model.vectorizer.words_)
     if as_json:
         print_json({"documents": len(labels), "unlabelled": sizes[None], "words": words, "classes": classes})
-    elif not quiet and out != "-":
+    elif not quiet and out not in ("-", "/dev/stdout"):
         rows = [(row["class"], f"{row['size']:,}", _documents.word_list(row["top_words"])) for row in classes]
         print_table(rows, ("Class", "Documents", "Telling words"), align="<><")
         print()
@@ -77,7 +78,7 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
 @_options.model
 @_documents.documents
 @click.option(
-    "--out", default="-", metavar="FILE", help="CSV, or .tsv or .jsonl.  [default: standard output]"
+    "--out", default="-", metavar="FILE", help="CSV, or .tsv, .jsonl or .json.  [default: standard output]"
 )
 @_documents.reading(label_field=None)
 @_options.threads
@@ -94,12 +95,13 @@ def predict(model_path: str, paths: tuple[str, ...], out: str, as_json: bool, **
     """
     from statnlp.classify import DocumentModel
 
+    _document_rows.check_name(out)
     _options.refuse_overwriting(out, [model_path, *paths])
     model = DocumentModel.load(model_path, threads=options["threads"])
     with Output(out) as output:
         documents = _documents.take_documents(paths, options)
         column = "class" if hasattr(model.estimator, "classes_") else "cluster"
-        _documents.write_rows(output, documents, column, *model.label(documents.texts), as_json)
+        _document_rows.write_rows(output, documents, column, *model.label(documents.texts), as_json)
 
 
 @command.command()
@@ -150,6 +152,13 @@ def evaluate(
         print_json(asdict(result) | {"precision": result.precision, "recall": result.recall})
     else:
         _print(result, f", {folds} folds" if folds else f", {bootstrap} runs" if bootstrap else "")
+
+
+def _warn_of_odd_classes(sizes: list[int]) -> None:
+    if len(sizes) == 1:
+        _warn("there is only one class, which every document will get; check --label-field")
+    elif len(sizes) > 2 and max(sizes) == 1:
+        _warn("every class has only one document, as if the labels were ids; check --label-field")
 
 
 def _untrained(options: dict[str, Any]) -> Any:

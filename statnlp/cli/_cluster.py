@@ -3,12 +3,13 @@
 import os
 import re
 from contextlib import ExitStack
+from dataclasses import asdict
 from typing import Any
 
 import click
 import numpy as np
 
-from statnlp.cli import _documents, _options
+from statnlp.cli import _document_rows, _documents, _options
 from statnlp.cli._printing import print_fields, print_json, print_table, safe, shows_progress
 from statnlp.storage._output import Output
 from statnlp.storage._plots import plot_format
@@ -45,7 +46,7 @@ def _parse_clusters(_: click.Context, __: click.Parameter, value: str) -> int | 
     show_default=True,
     help="A multinomial mixture, or spherical k-means on tf-idf.",
 )
-@click.option("--out", metavar="FILE", help="Write a row for each document: CSV, or .tsv or .jsonl.")
+@click.option("--out", metavar="FILE", help="Write a row for each document: CSV, or .tsv, .jsonl or .json.")
 @click.option("--save", metavar="MODEL", help="Save the model, for 'statnlp classify predict'.")
 @click.option("--plot", metavar="FILE", help="Draw the restarts and the words: .png, .svg or .pdf.")
 @_documents.top
@@ -89,12 +90,13 @@ def command(paths: tuple[str, ...], n_clusters: int | range, method: str, **opti
         documents = _documents.take_documents(paths, options)
         if documents.labels is not None:
             _documents.require_labels(documents, paths)
+        _documents.warn_of_unspaced_text(documents, options["tokenizer"])
         matrix = vectorizer.fit_transform(documents.texts)
         estimator, held_out = _fit(matrix, n_clusters, method, options)
         model = DocumentModel(estimator, vectorizer)
         report = _report(model, matrix, documents, options) | {"held_out_log_likelihoods": held_out}
         if "out" in outputs:
-            _documents.write_rows(outputs["out"], documents, "cluster", *label_rows(estimator, matrix))
+            _document_rows.write_rows(outputs["out"], documents, "cluster", *label_rows(estimator, matrix))
         if "save" in outputs:
             model._write(outputs["save"])
         if "plot" in outputs:
@@ -104,7 +106,7 @@ def command(paths: tuple[str, ...], n_clusters: int | range, method: str, **opti
             outputs["plot"].write(_plot.draw(format, runs, objective, sizes, words, held_out))
     if options["as_json"]:
         print_json(report)
-    elif "-" not in targets.values() and not (options["quiet"] and targets):
+    elif not {"-", "/dev/stdout"} & {*targets.values()} and not (options["quiet"] and targets):
         _print(report)
 
 
@@ -125,8 +127,9 @@ def _check_usage(
         raise click.UsageError("--json and - would both write to standard output; leave one out")
     if len(set(map(os.path.realpath, targets.values()))) < len(targets):
         raise click.UsageError("--out, --save and --plot need different files")
-    for target in targets.values():
-        _options.refuse_overwriting(target, [*paths, options["stop_words"]])
+    _document_rows.check_name(targets.get("out", "-"))
+    for name, target in targets.items():
+        _options.refuse_overwriting(target, [*paths, options["stop_words"]], f"--{name}")
 
 
 def _fit(matrix: Any, n_clusters: int | range, method: str, options: dict[str, Any]) -> tuple[Any, Any]:
@@ -140,7 +143,7 @@ def _fit(matrix: Any, n_clusters: int | range, method: str, options: dict[str, A
     if isinstance(n_clusters, range):
         # Restarts keep one unlucky run from deciding. On a large collection they cost too much.
         restarts: dict[str, Any] = {"n_init": 1} if matrix.nnz > _LARGE else {}
-        choice = choose_n_clusters(matrix, n_clusters, MultinomialMixture(**restarts | settings))
+        choice = choose_n_clusters(matrix, n_clusters, mixture=MultinomialMixture(**restarts | settings))
         n_clusters, held_out = choice.n_clusters, choice.log_likelihoods
     if method == "kmeans":
         return KMeans(n_clusters, spherical=True, **settings).fit(matrix), held_out
@@ -155,22 +158,26 @@ def _report(model: Any, matrix: Any, documents: Documents, options: dict[str, An
     labels, count = estimator.labels_, estimator.n_clusters
     unit_rows = matrix if vectorizer.tfidf else tf_idf(matrix, vectorizer.idf_)
     typical = typical_documents(unit_rows, labels, count, options["typical"], options["threads"])
-    sizes, words = np.bincount(labels, minlength=count).tolist(), model.top_words(top=options["top"])
+    has_words = np.diff(matrix.indptr) > 0
+    sizes, words = (
+        np.bincount(labels[has_words], minlength=count).tolist(),
+        model.top_words(top=options["top"]),
+    )
     fit = "inertia" if vectorizer.tfidf else "log_likelihood"
     return {
         "documents": len(documents),
-        "empty_documents": int(np.count_nonzero(np.diff(matrix.indptr) == 0)),
+        "empty_documents": int(np.count_nonzero(~has_words)),
         "words": matrix.shape[1],
         "n_clusters": count,
         fit: getattr(estimator, f"{fit}_"),
-        **({} if documents.labels is None else agreement(documents.labels, labels)._asdict()),
+        **({} if documents.labels is None else asdict(agreement(documents.labels, labels))),
         "clusters": [
             {
                 "cluster": cluster,
                 "size": sizes[cluster],
                 "top_words": words[cluster] if sizes[cluster] else [],
                 "typical": [
-                    {"document": documents.names[at], "text": _documents.excerpt(documents.texts[at])}
+                    {"document": documents.names[at], "text": _document_rows.excerpt(documents.texts[at])}
                     for at in typical[cluster]
                 ],
             }
@@ -183,19 +190,19 @@ def _print(report: dict[str, Any]) -> None:
     if held_out := report["held_out_log_likelihoods"]:
         rows = [(k, f"{value:.4f}", "chosen" * (k == report["n_clusters"])) for k, value in held_out.items()]
         print_table(rows, ("Clusters", "Held-out log-likelihood per word", ""), align=">><")
-        print()
+        print("The choice is the fewest clusters that come within one standard error of the best.\n")
+    clustered = report["documents"] - report["empty_documents"]
     for cluster in report["clusters"]:
         size = cluster["size"]
-        share = f"{size:,} document{'s' * (size != 1)} ({size / report['documents']:.1%})"
+        share = f"{size:,} document{'s' * (size != 1)} ({size / clustered:.1%})"
         print(f"Cluster {cluster['cluster']}: {share if size else 'empty'}")
         if cluster["top_words"]:
             print(safe(f"  Words: {_documents.word_list(cluster['top_words'])}"))
         for document in cluster["typical"]:
             print(safe(f"  [{document['document']}] {document['text']}"))
         print()
-    empty = f" ({report['empty_documents']:,} with no word of the vocabulary)" * bool(
-        report["empty_documents"]
-    )
-    fields = {"Documents": f"{report['documents']:,}{empty}", "Vocabulary": f"{report['words']:,} words"}
+    empty = report["empty_documents"]
+    note = f" ({empty:,} with no word of the vocabulary, left out of the sizes)" if empty else ""
+    fields = {"Documents": f"{report['documents']:,}{note}", "Vocabulary": f"{report['words']:,} words"}
     names = {"log_likelihood": "Log-likelihood", "inertia": "Inertia", "nmi": "NMI", "purity": "Purity"}
     print_fields(fields | {name: f"{report[key]:.4f}" for key, name in names.items() if key in report})

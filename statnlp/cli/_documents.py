@@ -1,8 +1,5 @@
-"""What the commands on documents share: their options, and their table of one row a document."""
+"""What the commands on documents share: their options, and turning those into documents and a vectorizer."""
 
-import csv
-import io
-import json
 import os
 import re
 import unicodedata
@@ -12,16 +9,11 @@ from typing import Any
 import click
 
 from statnlp.cli import _options
-from statnlp.cli._printing import safe
 from statnlp.errors import InputError, OptionError, _warn
-from statnlp.storage._output import Output
 from statnlp.storage._streams import display_name
 from statnlp.text._documents import FORMATS, Documents, read_documents
-from statnlp.text._files import content_suffix
 
-_EXCERPT = 100  # characters
-_FORMULA_START = re.compile(r"[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{5,}")  # Thai, Lao, kana and Han
 
 
 class _Limit(click.ParamType):
@@ -35,6 +27,12 @@ class _Limit(click.ParamType):
 
 
 documents = click.argument("paths", metavar="DOCUMENTS...", nargs=-1, required=True)
+field = click.option(
+    "--field", metavar="NAME", help="The column or JSON field with the text.  [default: text]"
+)
+file_format = click.option(
+    "--format", type=click.Choice(FORMATS), help="Overrides what the file's name implies."
+)
 seed = click.option(
     "--seed",
     type=click.IntRange(0, 2**32 - 1),
@@ -50,9 +48,7 @@ top = click.option(
 def reading(label_field: str | None) -> _options.Decorator:
     """The arguments of `read_documents`."""
     return _options.together(
-        click.option(
-            "--field", metavar="NAME", help="The column or JSON field with the text.  [default: text]"
-        ),
+        field,
         click.option(
             "--label-field",
             default=label_field,
@@ -63,7 +59,7 @@ def reading(label_field: str | None) -> _options.Decorator:
         click.option(
             "--id-field", metavar="NAME", help="The one that names a document.  [default: its line]"
         ),
-        click.option("--format", type=click.Choice(FORMATS), help="Overrides what the file's name implies."),
+        file_format,
         _options.encoding,
         _options.errors,
     )
@@ -117,44 +113,8 @@ def given(*names: str) -> list[str]:
     ]
 
 
-def excerpt(text: str, size: int = _EXCERPT) -> str:
-    """The start of a document, on one line."""
-    start = " ".join(text.lstrip()[: 10 * size].split())
-    return start if len(start) <= size else start[: size - 1] + "…"
-
-
 def word_list(words: Iterable[tuple[str, float]]) -> str:
     return ", ".join(word for word, _ in words)
-
-
-def write_rows(
-    output: Output, found: Documents, column: str, groups: Any, confidences: Any, as_json: bool = False
-) -> None:
-    """A row for each document, as CSV or as the TSV or JSON Lines that the output's name asks for."""
-    columns = {
-        "document": found.names,
-        column: groups.tolist(),
-        "confidence": confidences.round(6).tolist(),
-        **({} if found.labels is None else {"label": found.labels}),
-        "text": map(excerpt, found.texts),
-    }
-    rows, suffix = zip(*columns.values(), strict=True), content_suffix(output.path)
-    text = io.StringIO()
-    if as_json or suffix in (".jsonl", ".ndjson", ".json"):
-        text.writelines(json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
-    else:
-        writer = csv.writer(text, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    output.write(text.getvalue().encode())
-
-
-def _inert(cell: str) -> str:
-    """A cell that neither a terminal nor a spreadsheet acts on."""
-    if _NUMBER.fullmatch(cell):
-        return cell
-    # A spreadsheet that splits rows at semicolons starts a new cell after each.
-    return ";".join("'" + part if _FORMULA_START.match(part) else part for part in safe(cell).split(";"))
 
 
 def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
@@ -171,3 +131,9 @@ def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
             _warn(f"the labels {other!r} and {label!r} look alike, but count as two; spell them the same")
             break
     return found.labels
+
+
+def warn_of_unspaced_text(found: Documents, tokenizer: str) -> None:
+    sample = " ".join(text[:200] for text in found.texts[:100])
+    if tokenizer in ("words", "whitespace") and 2 * len("".join(_UNSPACED.findall(sample))) > len(sample):
+        _warn("the text has no spaces between its words, so a phrase counts as one; try --tokenizer chars")

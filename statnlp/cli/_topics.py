@@ -11,15 +11,10 @@ from statnlp.cli._train import prune_option, smoothing_option
 from statnlp.lm._counting import DEFAULT_ORDER
 from statnlp.storage._output import Output
 from statnlp.text._corpus import Corpus
-from statnlp.text._documents import FORMATS, read_documents
-from statnlp.topics import TopicMixture
+from statnlp.text._documents import read_documents
+from statnlp.topics._mixture import TopicMixture, refuse_arpa_name
 
-_reading = _options.together(
-    click.option("--field", metavar="NAME", help="The column or JSON field with the text.  [default: text]"),
-    click.option("--format", type=click.Choice(FORMATS), help="Overrides what the file's name implies."),
-    _options.encoding,
-    _options.errors,
-)
+_reading = _options.together(_documents.field, _documents.file_format, _options.encoding, _options.errors)
 
 
 def _take_reading(options: dict[str, Any]) -> dict[str, Any]:
@@ -44,8 +39,7 @@ def command() -> None:
 @click.option("--out", required=True, metavar="MODEL", help="The file to write.")
 @click.option(
     "-k",
-    "--topics",
-    "n_topics",
+    "--n-topics",
     type=click.IntRange(min=1),
     default=10,
     metavar="K",
@@ -79,6 +73,7 @@ def train(
     """
     _options.refuse_sharing_stdout(out, as_json)
     _options.refuse_overwriting(out, [*paths, heldout, options["vocab"]])
+    refuse_arpa_name(out)
     reading = _take_reading(options)
     if options["vocab"] is not None:
         options["vocab"] = Corpus(options["vocab"], encoding=reading["encoding"], errors=reading["errors"])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from statnlp.errors import InputError, OptionError, _warn
+from statnlp.errors import InputError, OptionError
 
 _LARGEST_VALUE = 1e100  # Sums of squares stay finite.
 _MOST_COLUMNS = 2**31 - 1
@@ -63,22 +63,5 @@ def check_alpha(alpha: Any) -> None:
 
 def check_enough(documents: int, clusters: int) -> None:
     if clusters > documents:
-        raise InputError(
-            f"there are more clusters ({clusters:,}) than documents (n_samples={documents}); ask for fewer"
-        )
-
-
-def warn_of_outcome(labels: np.ndarray, clusters: int, converged: bool, max_iter: int) -> None:
-    if not converged:
-        _warn(f"the fit has not converged after {max_iter} iterations; raise max_iter or tol")
-    if empty := clusters - len(np.unique(labels)):
-        verb = "is" if empty == 1 else "are"
-        _warn(f"{empty} of the {clusters} clusters {verb} empty; the documents may hold fewer groups")
-
-
-def largest_first(labels: np.ndarray, clusters: int) -> np.ndarray:
-    """The clusters by falling size, and equal ones by their first document."""
-    first = np.full(clusters, len(labels))
-    present, positions = np.unique(labels, return_index=True)
-    first[present] = positions
-    return np.lexsort((first, -np.bincount(labels, minlength=clusters)))
+        count = f"{documents:,}" if documents > 1 else "1 sample"  # as scikit-learn's checks expect
+        raise InputError(f"there are more clusters ({clusters:,}) than documents ({count}); ask for fewer")

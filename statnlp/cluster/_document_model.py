@@ -70,6 +70,5 @@ def label_rows(estimator: Any, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
         return estimator.predict(matrix), 1 - ratios
     posteriors = estimator.predict_proba(matrix)
     likeliest = posteriors.argmax(axis=1)
-    return estimator.classes_[likeliest] if hasattr(estimator, "classes_") else likeliest, posteriors.max(
-        axis=1
-    )
+    groups = estimator.classes_[likeliest] if hasattr(estimator, "classes_") else likeliest
+    return groups, posteriors.max(axis=1)

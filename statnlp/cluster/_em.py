@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp._core import multinomial, sparse
-from statnlp.cluster._rows import Team, as_rows, new_table, padded, row_sums
+from statnlp.cluster._rows import as_rows, new_table, padded, row_sums
+from statnlp.cluster._team import Team
 
 _TILE_BYTES = 4 << 20
 _TILE_ENTRIES_PER_WORD = 32

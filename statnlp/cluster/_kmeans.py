@@ -9,9 +9,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from statnlp._progress import Progress
-from statnlp.cluster import _checks
+from statnlp.cluster import _checks, _outcome
 from statnlp.cluster._lloyd import Lloyd
-from statnlp.cluster._rows import Team
+from statnlp.cluster._team import Team
 from statnlp.cluster._telling import best_words, rest_of
 from statnlp.errors import OptionError
 
@@ -80,7 +80,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 lloyd.start(lloyd.spread_centres(clusters, random) if given is None else given)
                 (_, *costs), converged = lloyd.converge(self.max_iter, self.tol)
                 if run == 0 or costs[-1] < min(earlier[-1] for earlier in self.restart_objectives_):
-                    order = _checks.largest_first(lloyd.labels, clusters) if given is None else slice(None)
+                    order = _outcome.largest_first(lloyd.labels, clusters) if given is None else slice(None)
                     self.cluster_centers_ = np.ascontiguousarray(lloyd.centres()[order])
                     self.objectives_, self.n_iter_, self.converged_ = np.array(costs), len(costs), converged
                 self.restart_objectives_.append(np.array(costs))
@@ -88,7 +88,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             lloyd.start(self.cluster_centers_)
             self.inertia_, self.labels_ = lloyd.assign(), lloyd.labels
         self.cluster_sizes_ = np.bincount(self.labels_, minlength=clusters)
-        _checks.warn_of_outcome(self.labels_, clusters, self.converged_, self.max_iter)
+        _outcome.warn_unless_converged(self.converged_, self.max_iter)
+        _outcome.warn_of_empty_clusters(self.labels_, clusters)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from statnlp._core import lloyd, sparse
-from statnlp.cluster._rows import Team, as_rows, as_table, new_table, row_sums
+from statnlp.cluster._rows import as_rows, as_table, new_table, row_sums
+from statnlp.cluster._team import Team
 
 _ROUNDING = 1e-12  # A squared distance below this fraction of the row's squared length is zero.
 

@@ -7,10 +7,10 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import check_random_state
 
 from statnlp._progress import Progress
-from statnlp.cluster import _checks
+from statnlp.cluster import _checks, _outcome
 from statnlp.cluster._em import EM
 from statnlp.cluster._multinomials import Multinomials
-from statnlp.cluster._rows import Team
+from statnlp.cluster._team import Team
 from statnlp.errors import OptionError
 
 # While annealing, a document counts as at most this many words, rising geometrically. A start above 2 is
@@ -76,7 +76,8 @@ class MultinomialMixture(ClusterMixin, Multinomials):
 
     def fit(self, X: Any, y: Any = None) -> "MultinomialMixture":
         self._fit(X)
-        _checks.warn_of_outcome(self.labels_, self.n_clusters, self.converged_, self.max_iter)
+        _outcome.warn_unless_converged(self.converged_, self.max_iter)
+        _outcome.warn_of_empty_clusters(self.labels_, self.n_clusters)
         return self
 
     def _fit(self, X: Any) -> None:
@@ -142,7 +143,7 @@ class MultinomialMixture(ClusterMixin, Multinomials):
     def _keep(self, em: EM, objectives: list[float], converged: bool, reorder: bool) -> None:
         order = np.arange(self.n_clusters)
         if reorder:
-            order = _checks.largest_first(em.expectation.posteriors.argmax(axis=1), len(order))
+            order = _outcome.largest_first(em.expectation.posteriors.argmax(axis=1), len(order))
         self.priors_ = np.exp(em.parameters.log_priors[order])
         self.log_word_probabilities_ = em.parameters.log_probabilities(len(order))[order]
         self.objectives_, self.n_iter_, self.converged_ = np.array(objectives), len(objectives), converged

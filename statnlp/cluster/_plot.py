@@ -27,9 +27,8 @@ def draw(
         rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}),
         warnings.catch_warnings(),
     ):
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing from"
-        )  # one for each character that the font lacks
+        # Otherwise each character that the font lacks gets a warning.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=(13, 3 + 2.2 * rows), layout="constrained")
         above, below = cast(Any, figure.subfigures(2, height_ratios=[3, 2.2 * rows]))
         curves = above.subplots(1, 2 if held_out else 1, squeeze=False)[0]
@@ -37,6 +36,7 @@ def draw(
         if held_out:
             curves[1].plot(list(held_out), list(held_out.values()), marker="o")
             curves[1].axvline(len(sizes), color="grey", linestyle=":")
+            curves[1].xaxis.get_major_locator().set_params(integer=True)
             curves[1].set(xlabel="Clusters", ylabel="Held-out log-likelihood per word")
         if len(sizes) > _MOST_CLUSTERS:
             below.suptitle(f"The largest {len(shown)} of {len(sizes)} clusters")
@@ -52,6 +52,7 @@ def _draw_runs(axes: Any, runs: Sequence[Sequence[float]], objective: str) -> No
         label = f"Restart {number}: {run[-1]:,.1f}"
         axes.plot(range(1, len(run) + 1), run, label=label, marker="o", markersize=3, markevery=[-1])
     axes.set(xlabel="Iteration", ylabel=objective)
+    axes.xaxis.get_major_locator().set_params(integer=True)
     if len(runs) <= 10:
         axes.legend(frameon=False)
 

@@ -1,41 +1,16 @@
-"""Sparse matrices and dense tables in the kernels' layout, and the threads that work on them."""
+"""Sparse matrices and dense tables in the kernels' layout."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from statnlp._core import sparse
-from statnlp._parallel import thread_count
+from statnlp.cluster._team import Team
 
 _LANES = 4
 _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 _CHUNK_COST = 1 << 14  # in non-zeros
 _ROW_COST = 16
-
-
-class Team:
-    """Threads that last for one fit. An iteration takes milliseconds: too few to start threads for each."""
-
-    def __init__(self, threads: int | None) -> None:
-        self._size = thread_count(threads)
-        self._pool = ThreadPoolExecutor(self._size, thread_name_prefix="statnlp")
-
-    def __enter__(self) -> "Team":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._pool.shutdown()
-
-    def run(self, kernel: Callable[..., None], rows: sparse.Rows, *arguments: Any) -> None:
-        """Call a kernel on every thread, this one too. They claim chunks of `rows` until none is left."""
-        job = (np.zeros(1, np.int64), rows, *arguments)
-        others = [self._pool.submit(kernel, *job) for _ in range(min(self._size, rows.chunks) - 1)]
-        kernel(*job)
-        for other in others:
-            if not other.cancel():
-                other.result()
 
 
 def padded(columns: int) -> int:

@@ -18,14 +18,16 @@ _NEGLIGIBLE = 1e-3  # nats per word
 
 
 @dataclass(frozen=True)
-class Choice:
+class NClustersChoice:
     """The chosen number of clusters, and each candidate's held-out log-likelihood per word."""
 
     n_clusters: int
     log_likelihoods: dict[int, float]
 
 
-def choose_n_clusters(X: Any, candidates: Iterable[int], mixture: MultinomialMixture | None = None) -> Choice:
+def choose_n_clusters(
+    X: Any, candidates: Iterable[int], *, mixture: MultinomialMixture | None = None
+) -> NClustersChoice:
     """Fit each candidate on four fifths of the documents, and see how well it predicts the rest.
 
     The choice is the smallest candidate within one standard error of the best, so that chance does not add
@@ -52,7 +54,7 @@ def choose_n_clusters(X: Any, candidates: Iterable[int], mixture: MultinomialMix
     chosen = sizes[np.argmax(shortfalls.mean(axis=1) <= slack)]
     if chosen == sizes[-1] and len(sizes) > 1:
         _warn(f"the held-out likelihood is best at {chosen} clusters, the most tried; more may fit better")
-    return Choice(chosen, dict(zip(sizes, (totals / held_out.sum()).tolist(), strict=True)))
+    return NClustersChoice(chosen, dict(zip(sizes, (totals / held_out.sum()).tolist(), strict=True)))
 
 
 def _checked_sizes(candidates: Iterable[int], documents: int) -> list[int]:
@@ -61,7 +63,8 @@ def _checked_sizes(candidates: Iterable[int], documents: int) -> list[int]:
         check_whole(n_clusters=size)
         if size > documents:
             raise InputError(
-                f"there are more clusters ({size:,}) than training documents ({documents:,}); ask for fewer"
+                f"there are more clusters than the {documents:,} training documents left once some are held "
+                f"out; try at most {documents:,}"
             )
         sizes.add(int(size))
     if not sizes:

@@ -1,23 +1,29 @@
 """Describing a clustering: its typical documents, and its agreement with true labels."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from statnlp.cluster._rows import as_rows, product, sums_by_label
 from statnlp.errors import InputError
+from statnlp.text._labels import plain_labels
 
 
-class Agreement(NamedTuple):
+@dataclass(frozen=True)
+class Agreement:
+    """How well clusters match true labels. Both figures run from 0 to 1."""
+
     nmi: float
     purity: float  # the share of documents that have their cluster's commonest label
 
 
 def agreement(labels: Sequence[Any], clusters: Sequence[int] | np.ndarray) -> Agreement:
-    """Normalised mutual information and purity, over the documents whose label is not None."""
+    """Normalised mutual information and purity, over the documents whose label is not None or NaN."""
     from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
 
+    labels = plain_labels(labels)
     if len(labels) != len(clusters):
         raise InputError(f"there are {len(clusters):,} documents but {len(labels):,} labels")
     codes: dict[Any, int] = {None: -1}

@@ -1,6 +1,7 @@
 """The words that set a cluster or a class apart from the others."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,15 @@ def best_words(scores: np.ndarray, words: Sequence[str] | None, top: int) -> lis
     check_whole(top=top)
     if words is not None and len(words) != scores.shape[1]:
         raise OptionError(f"words must name each of the {scores.shape[1]:,} columns, not {len(words):,}")
-    names = range(scores.shape[1]) if words is None else words
-    return [
-        [(names[j], float(row[j])) for j in np.argsort(-row, kind="stable")[:top].tolist() if row[j] > 0]
-        for row in scores
-    ]
+    best = []
+    for row in scores:
+        ranked = np.argsort(-row, kind="stable")[: np.count_nonzero(row > 0)].tolist()
+        chosen = ranked[:top] if words is None else _readable(ranked, words, top)
+        best.append([(column if words is None else words[column], float(row[column])) for column in chosen])
+    return best
+
+
+def _readable(ranked: list[int], words: Sequence[str], top: int) -> list[int]:
+    """A few tables of figures can outweigh a cluster's prose, so tokens without a letter give way."""
+    lettered = (column for column in ranked if any(map(str.isalpha, str(words[column]))))
+    return list(islice(lettered, top)) or ranked[:top]

@@ -12,6 +12,9 @@ from statnlp._progress import Progress
 from statnlp.errors import InputError, OptionError, _warn
 from statnlp.evaluation import _resampling
 from statnlp.text._documents import as_texts
+from statnlp.text._labels import plain_labels
+
+_Z_95 = 1.959963984540054
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +53,14 @@ def evaluate_classifier(
     """Evaluate a `DocumentModel`, or anything with `fit(documents, labels)` and `predict(documents)`.
 
     With `folds` or `bootstrap`, a copy is fitted on each stratified split, vocabulary included, and documents
-    whose label is None join every training set. With neither, the documents are a fitted model's test set.
+    without a label join every training set. With neither, the documents are a fitted model's test set.
+    A missing label is None, NaN or the estimator's `missing_label`.
     """
     if folds is not None and bootstrap is not None:
         raise OptionError("give folds or bootstrap, not both")
-    texts, labels = list(as_texts(documents)), list(labels)
+    estimator = getattr(model, "estimator", model)
+    marker = getattr(estimator, "missing_label", None)
+    texts, labels = list(as_texts(documents)), plain_labels(labels, marker)
     if len(texts) != len(labels):
         raise InputError(f"there are {len(texts):,} documents but {len(labels):,} labels")
     known = [at for at, label in enumerate(labels) if label is not None]
@@ -92,11 +98,22 @@ def evaluate_classifier(
             parts = {"held_out_accuracy": float(result.held_out), "training_accuracy": float(result.training)}
         else:
             method, result = "test set", _resampling.interval(outcomes(model, known, True), seed=seed)
+            learnt = set(getattr(estimator, "classes_", strata))
+            if foreign := [label for label in dict.fromkeys(strata) if label not in learnt]:
+                _warn(f"labels such as {foreign[0]!r} are not among the model's classes, and count as errors")
     names = {*strata, *(guess for _, guess in tally)}
     classes = sorted(names, key=lambda name: (isinstance(name, str), name))
     position = {name: at for at, name in enumerate(classes)}
     confusion = np.zeros((len(classes), len(classes)), np.int64)
     for (true, guess), count in tally.items():
         confusion[position[true], position[guess]] = count
-    mean, low, high = np.clip([result.mean, result.low, result.high], 0, 1).tolist()
+    # Resampling sees no spread when a few documents are all right or all wrong.
+    least, most = _wilson_interval(result.mean, len(known))
+    mean, low, high = np.clip([result.mean, min(result.low, least), max(result.high, most)], 0, 1).tolist()
     return ClassifierEvaluation(method, len(known), mean, low, high, classes, confusion, **parts)
+
+
+def _wilson_interval(share: float, trials: int) -> tuple[float, float]:
+    weight = _Z_95**2 / trials
+    middle, margin = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    return (middle - margin) / (1 + weight), (middle + margin) / (1 + weight)

@@ -19,7 +19,7 @@ from statnlp.text._sentences import sentence_blocks
 from statnlp.text._tokenizer import Tokenizer
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_RECORD_START = re.compile(rb'\s*\{\s*"[^"\n]*"\s*:')
+RECORD_START = re.compile(rb'\s*\{\s*"[^"\n]*"\s*:')
 
 
 class Corpus:
@@ -88,7 +88,7 @@ class Corpus:
                 continue
             blocks = file_blocks(path, cutting, self._encoding, self._errors, self._field_of(path))
             for number, block in enumerate(blocks):
-                if number == 0 and block.field is None and _RECORD_START.match(block.data):
+                if number == 0 and block.field is None and RECORD_START.match(block.data):
                     _warn(
                         f"{block.source} starts like JSON Lines but is read as plain text; give --field text"
                     )

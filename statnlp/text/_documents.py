@@ -2,19 +2,23 @@
 
 import json
 import os
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from statnlp.errors import InputError, OptionError, _file_error
+from statnlp.errors import InputError, OptionError, _file_error, _warn
 from statnlp.storage._streams import PathLike, display_name
 from statnlp.text._blocks import field_text, parse_record
-from statnlp.text._corpus import Corpus
+from statnlp.text._corpus import RECORD_START, Corpus
 from statnlp.text._files import Cutting, content_suffix, file_blocks
 from statnlp.text._parquet import batch_as_json, is_parquet, parquet_rows
 from statnlp.text._tables import table_rows
 
 FORMATS = ("lines", "jsonl", "csv", "tsv")
+_HEADER = re.compile(rb'(?=.*[,;\t])([\w" -]*[,;\t])*"?text"?([,;\t][\w" -]*)*', re.IGNORECASE)
+_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__")
 _SUFFIXES = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
@@ -78,12 +82,16 @@ def read_documents(
     if not found:
         raise InputError(f"there are no documents in {', '.join(map(display_name, paths))}")
     texts, labels, names = map(list, zip(*found, strict=True))
+    # One spelling for an accented label: macOS decomposes the names of folders.
+    labels = [label and unicodedata.normalize("NFC", label) for label in labels]
     return Documents(texts, labels if label_field is not None else None, names)
 
 
 def as_texts(documents: Any) -> Iterable[str]:
     """A path, a list of `Path`s or a `Corpus` is read; any other iterable holds the documents themselves."""
     if isinstance(documents, Corpus):
+        if type(documents) is not Corpus:
+            raise OptionError("token ids hold no documents; give a path or an iterable of str")
         options = {"field": documents._field, "encoding": documents._encoding, "errors": documents._errors}
         return read_documents(*documents._paths, **options)  # type: ignore[arg-type]
     if isinstance(documents, str | os.PathLike):
@@ -110,6 +118,11 @@ class _Reader:
 
     def documents(self, path: PathLike) -> Iterator[_Document]:
         if path != "-" and os.path.isdir(path):
+            if self.field or self.format or self.id_field:
+                _warn(
+                    f"{display_name(path)} is a folder, so each file is one document and has no fields; "
+                    "to read the records or lines in its files, name the files"
+                )
             return self._files(os.fspath(path))
         if is_parquet(path):
             return self._records(path)
@@ -130,6 +143,8 @@ class _Reader:
                     f"{display_name(path)} is read as one document a line, so it has no labels or ids; "
                     "use CSV, TSV, JSON Lines or a folder per label, or name its --format"
                 )
+            if number == 1 and self.format is None:
+                _warn_of_structure(line, display_name(path))
             yield _Document(line.rstrip(b"\r\n").decode(), None, str(number))
 
     def _entries(self, path: PathLike) -> Iterator[tuple[str, int, bytes]]:
@@ -215,18 +230,26 @@ class _Reader:
                 path = os.path.join(parent, file)
                 name = os.fsencode(os.path.relpath(path, folder)).decode(errors="replace")
                 if os.path.isfile(path):
-                    text = b"".join(self._lines(path)).decode()
-                    yield _Document(text, name.split(os.sep)[0] if os.sep in name else None, name)
+                    label = name.split(os.sep)[0] if os.sep in name else None
+                    yield _Document(self._whole(path), label, name)
+
+    def _whole(self, path: str) -> str:
+        try:
+            return b"".join(self._lines(path)).decode()
+        except InputError as error:
+            raise InputError(f"{error}; if it is no document, move it out of the folder") from None
+
+
+def _warn_of_structure(first_line: bytes, name: str) -> None:
+    if RECORD_START.match(first_line):
+        _warn(f"{name} starts like JSON Lines but is read as plain text; give --format jsonl")
+    elif _HEADER.fullmatch(first_line.strip()[:1000]):
+        _warn(f"{name} starts like a table but is read as plain text; give --format csv or tsv")
 
 
 def _is_shown(name: str) -> bool:
     """False for what systems and tools leave in a folder unasked."""
-    return not name.startswith(".") and name.lower() not in (
-        "thumbs.db",
-        "desktop.ini",
-        "__macosx",
-        "__pycache__",
-    )
+    return not name.startswith(".") and name.lower() not in _CLUTTER
 
 
 def _scalar(record: dict[str, Any], field: str | None) -> str | None:

@@ -54,11 +54,7 @@ def _find_header(lines: list[str], wanted: list[str], tabs: bool) -> _Header:
     """The first line and separator that show the most wanted columns, or else the most columns."""
     filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     candidates = [
-        _Header(
-            number,
-            separator,
-            next(_reader([line], separator)),
-        )
+        _Header(number, separator, next(_reader([line], separator)))
         for number, line in islice(filled, _HEADER_SEARCH)
         for separator in ("\t" * tabs + _SEPARATORS)
     ]

@@ -29,6 +29,7 @@ from statnlp.storage._workspace import Workspace
 from statnlp.text._blocks import Block
 from statnlp.text._corpus import Corpus, as_corpus
 from statnlp.text._documents import as_texts
+from statnlp.text._files import content_suffix
 from statnlp.text._vocabulary import BOS, EOS, UNK, Vocabulary
 from statnlp.topics._documents import Encoded, blocks_of, encode_block
 from statnlp.topics._training import Topics, Trainer
@@ -36,7 +37,7 @@ from statnlp.topics._training import Topics, Trainer
 KIND = "topic mixture"
 _ZERO = -99  # as in ARPA files
 
-Documents = PathLike | Corpus | Iterable[str] | Sequence[PathLike]
+DocumentSource = PathLike | Corpus | Iterable[str] | Sequence[PathLike]
 
 
 class TopicMixture:
@@ -61,13 +62,13 @@ class TopicMixture:
     @classmethod
     def train(
         cls,
-        documents: Documents,
+        documents: DocumentSource,
         n_topics: int = 10,
         *,
         order: int = 3,
         smoothing: str | Estimator = "modified-kneser-ney",
         prune: int | Sequence[int] | None = None,
-        heldout: Documents | None = None,
+        heldout: DocumentSource | None = None,
         vocab: WordList | None = None,
         min_count: int | None = None,
         vocab_size: int | None = None,
@@ -140,7 +141,7 @@ class TopicMixture:
         return [list(words) for words in self._topics.words]
 
     def evaluate(
-        self, documents: Documents, *, threads: int | None = None, progress: bool = False
+        self, documents: DocumentSource, *, threads: int | None = None, progress: bool = False
     ) -> Evaluation:
         """Perplexity and related figures, as in `Model.evaluate`. Each document starts at the priors."""
         corpus, scorer = as_corpus(as_texts(documents)), self._general._scorer
@@ -177,6 +178,7 @@ class TopicMixture:
 
     def save(self, path: PathLike) -> None:
         """Write one binary file. An existing file stays whole until the new one is complete."""
+        refuse_arpa_name(path)
         with Output(path) as output:
             self._write(output)
 
@@ -267,7 +269,12 @@ class TopicMixture:
         return ScoredBlock(lines, None, len(block.data), documents.misplaced, documents.unusual)
 
 
-def _listed(documents: Documents) -> list[str]:
+def refuse_arpa_name(path: PathLike) -> None:
+    if content_suffix(path) == ".arpa":
+        raise OptionError("a topic mixture has no ARPA form; give the file another name, such as topics.stm")
+
+
+def _listed(documents: DocumentSource) -> list[str]:
     texts = list(as_texts(documents))
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):

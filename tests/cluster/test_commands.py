@@ -161,3 +161,36 @@ def test_a_fault_is_one_line_and_leaves_no_file(statnlp, posts, line, status, me
     (fault,) = statnlp(line, status=status).err.splitlines()
     assert message in fault
     assert [path.name for path in Path().iterdir()] == ["posts.csv"]
+
+
+def test_the_outputs_name_tells_the_truth(statnlp, posts):
+    statnlp("cluster posts.csv -k 2 --n-init 1 --out out.json")
+    assert len(json.loads(Path("out.json").read_text())) == len(posts)
+    assert "cannot write .xlsx" in statnlp("cluster posts.csv -k 2 --out out.xlsx", status=2).err
+    assert "choose another --save" in statnlp("cluster posts.csv -k 2 --save posts.csv", status=2).err
+
+
+@pytest.mark.parametrize("method", ["em", "kmeans"])
+def test_blank_lines_swell_no_cluster_and_figures_describe_none(statnlp, method):
+    Path("notes.txt").write_text("goal puck 0 0 0 1 1\n" * 3 + "bread dough\n" * 3 + "\n \n")
+    report = json.loads(statnlp(f"cluster notes.txt -k 2 --json --method {method}").out)
+    assert [cluster["size"] for cluster in report["clusters"]] == [3, 3]
+    words = sorted(word for cluster in report["clusters"] for word, _ in cluster["top_words"])
+    assert words == ["bread", "dough", "goal", "puck"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        ([("red", "Caf\u00e9"), ("blue", "Cafe\u0301")], "only one class"),
+        ([("red", "1"), ("blue", "2"), ("green", "3")], "as if the labels were ids"),
+        ([("火箭进入了轨道", "a"), ("面包需要面粉和酵母", "b")], "--tokenizer chars"),
+    ],
+)
+def test_training_that_cannot_work_gets_a_warning(statnlp, rows, warning):
+    write_table("odd.csv", [("text", "label"), *rows])
+    assert warning in statnlp("classify train odd.csv --out odd.sdm").err
+
+
+def test_a_topic_mixture_is_not_saved_as_arpa(statnlp, posts):
+    assert "no ARPA form" in statnlp("topics train posts.csv --out topics.arpa.gz", status=2).err

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from reference.topic_samples import sample_texts
+from scipy.stats import binomtest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import confusion_matrix, normalized_mutual_info_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
@@ -11,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from statnlp.classify import NaiveBayes
 from statnlp.cluster import DocumentModel, KMeans, MultinomialMixture, Vectorizer, agreement
-from statnlp.errors import FormatError, OptionError
+from statnlp.errors import FormatError, OptionError, StatNLPWarning
 from statnlp.evaluation import evaluate_classifier
 
 FORMATS = Path(__file__).parents[1] / "formats" / "v1"
@@ -66,7 +67,21 @@ def test_a_foreign_estimator_is_not_saved(tmp_path):
 
 def test_agreement_leaves_out_unlabelled_documents():
     expected = normalized_mutual_info_score(list("aabbb"), [0, 0, 0, 1, 1])
-    assert agreement([*"aabbb", None], [0, 0, 0, 1, 1, 0]) == pytest.approx((expected, 0.8))
+    for labels in ([*"aabbb", None], np.array([1, 1, 2, 2, 2, np.nan])):
+        result = agreement(labels, [0, 0, 0, 1, 1, 0])
+        assert (result.nmi, result.purity) == pytest.approx((expected, 0.8))
+
+
+@pytest.mark.parametrize(("gap", "marker"), [(np.nan, None), (np.nan, np.nan), (-1, -1)])
+def test_a_missing_label_is_no_class_in_an_evaluation(gap, marker):
+    texts, labels = ["red rose", "blue sea"] * 6, np.array([0, 1] * 4 + [gap] * 4)
+    result = evaluate_classifier(DocumentModel(NaiveBayes(missing_label=marker)), texts, labels, folds=2)
+    assert (result.documents, result.classes, result.accuracy) == (8, [0, 1], 1)
+
+
+def test_labels_that_were_never_read_are_refused():
+    with pytest.raises(OptionError, match="one label for each document"):
+        agreement(None, [0, 1])
 
 
 def test_leave_one_out_matches_scikit_learn():
@@ -84,3 +99,15 @@ def test_the_bootstrap_confuses_only_held_out_documents():
     assert result.training_accuracy == 1
     assert result.confusion[:, 1].sum() == 0
     assert result.accuracy == pytest.approx(0.632 * result.held_out_accuracy + 0.368)
+
+
+def test_a_few_right_answers_leave_a_wide_interval():
+    texts, labels = ["red rose", "blue sea"] * 3, ["a", "b"] * 3
+    result = evaluate_classifier(DocumentModel(NaiveBayes()), texts, labels, folds=3)
+    assert (result.low, result.high) == pytest.approx(binomtest(6, 6).proportion_ci(method="wilson"))
+
+
+def test_labels_that_the_model_never_saw_get_a_warning():
+    model = DocumentModel(NaiveBayes()).fit(["red", "blue"], ["a", "b"])
+    with pytest.warns(StatNLPWarning, match="'A' are not among"):
+        assert evaluate_classifier(model, ["red", "blue"], ["A", "b"]).accuracy == 0.5

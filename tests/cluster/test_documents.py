@@ -7,7 +7,7 @@ import random
 import pytest
 
 from statnlp.cluster import read_documents
-from statnlp.errors import InputError, MissingFileError
+from statnlp.errors import InputError, MissingFileError, StatNLPWarning
 
 TEXTS = ['red; "fox", 1', "two\nlines", "", "café\tau lait"]
 LABELS = ["a", "b", "a", None]
@@ -126,3 +126,18 @@ def test_faults_are_named(tmp_path, name, content, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(MissingFileError, match="absent"):
         read_documents(tmp_path / "absent.csv")
+
+
+def test_records_read_as_plain_text_get_a_warning(tmp_path):
+    (tmp_path / "posts.txt").write_text('{"text": "red"}\n{"text": "blue"}\n')
+    with pytest.warns(StatNLPWarning, match="starts like JSON Lines"):
+        assert len(read_documents(tmp_path / "posts.txt")) == 2
+    with pytest.warns(StatNLPWarning, match="name the files"):
+        assert len(read_documents(tmp_path, field="text")) == 1
+
+
+@pytest.mark.parametrize("header", ["id,text,label", '"Text";"Label"', "label\ttext"])
+def test_a_table_read_as_plain_text_gets_a_warning(tmp_path, header):
+    (tmp_path / "posts.txt").write_text(f"{header}\n")
+    with pytest.warns(StatNLPWarning, match="starts like a table"):
+        read_documents(tmp_path / "posts.txt")

@@ -114,7 +114,7 @@ def test_a_seed_gives_the_same_bits_on_any_threads_and_vector_instructions():
 
 def test_held_out_likelihood_finds_the_number_of_topics():
     counts = sample_counts(600, 100, topics=5)[0]
-    choice = choose_n_clusters(counts, range(2, 9), MultinomialMixture(random_state=0))
+    choice = choose_n_clusters(counts, range(2, 9), mixture=MultinomialMixture(random_state=0))
     assert choice.n_clusters == 5
     assert choice.log_likelihoods[2] < choice.log_likelihoods[4] < choice.log_likelihoods[5] < 0
     with pytest.warns(StatNLPWarning, match="the most tried"):

@@ -22,7 +22,8 @@ def test_matches_scikit_learn(alpha):
 
 def test_semi_supervised_em_matches_the_reference():
     counts, labels = sample_counts(40, 20, topics=2, length=3)
-    model = NaiveBayes(max_iter=3, tol=0).fit(counts, [*labels[:6], *[None] * 34])
+    with pytest.warns(UserWarning, match="not converged after 3"):
+        model = NaiveBayes(max_iter=3, tol=0).fit(counts, [*labels[:6], *[None] * 34])
     rows, fixed = counts.toarray().tolist(), np.eye(2)[labels[:6]].tolist()
     priors, betas = reference.m_step(rows[:6], fixed, 1)
     for _ in range(3):
