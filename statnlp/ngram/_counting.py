@@ -58,13 +58,14 @@ def sample_positions(size: int, step: int) -> np.ndarray:
 
 def shard_rows(workspace: Workspace, total: int, packing: Records, order: int) -> int:
     """How many records make a shard: it holds them twice to sort, and then its slice of every order."""
-    return workspace.shuffle_rows(total, 24 * packing.limbs + 16 * order)
+    return workspace.shuffle_rows(total, 24 * packing.limbs + 16 * order, tasks=128)
 
 
 def count_tokens(workspace: Workspace, tokens: Tokens, order: int, consume: bool = False) -> Trie[CountLevel]:
     """The counts of all n-grams up to `order`. `consume` empties `tokens` as soon as their memory can go."""
     total = len(tokens.ids)
     packing = Records(order, len(tokens.vocabulary), False)
+    workspace.expect(8 * packing.limbs * total)
     rows = shard_rows(workspace, total, packing, order)
     sources: list[Source] = [
         _Text(tokens.ids[start : stop + order - 1], stop - start, order)

@@ -6,7 +6,8 @@ A column has a length and a dtype, is sliced without reading anything, and is re
 import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from contextlib import contextmanager
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,16 +31,11 @@ class FilePart(NamedTuple):
         """The items as stored. The mapping outlasts the file's name."""
         return np.asarray(np.memmap(os.fspath(self.path), self.dtype, "r", self.position, self.size))
 
-    def read_into(self, out: np.ndarray) -> None:
+    def read_into(self, out: np.ndarray, descriptor: int) -> None:
         stored = out if out.dtype == self.dtype else np.empty(self.size, self.dtype)
-        rest = stored.view(np.uint8)
-        try:
-            with open(self.path, "rb", buffering=0) as file:
-                file.seek(self.position)
-                while len(rest) and (count := file.readinto(rest.data)):
-                    rest = rest[count:]
-        except OSError as error:
-            raise _file_error(error, f"cannot read {os.fspath(self.path)}") from None
+        rest, position = stored.view(np.uint8).data, self.position
+        while len(rest) and (count := os.preadv(descriptor, [rest], position)):
+            rest, position = rest[count:], position + count
         if len(rest):
             raise FileError(f"{os.fspath(self.path)} was cut short while it was in use")
         if stored is not out:
@@ -56,9 +52,6 @@ class RangePart(NamedTuple):
 
     def cut(self, skip: int, size: int) -> "RangePart":
         return RangePart(self.bias + skip, size)
-
-    def read_into(self, out: np.ndarray) -> None:
-        out[:] = np.arange(self.bias, self.bias + self.size, dtype=out.dtype)
 
 
 Part = np.ndarray | FilePart | RangePart
@@ -99,11 +92,32 @@ class Parts:
         return out
 
     def read_into(self, out: np.ndarray) -> None:
-        for start, part in zip(self._starts, self.parts, strict=False):
-            if isinstance(part, np.ndarray):
-                out[start : start + part.size] = part
-            else:
-                part.read_into(out[start : start + part.size])
+        # A shuffle's column has thousands of small parts in one file, which is opened once for them all.
+        placed = zip(self._starts, self.parts, strict=False)
+        for path, run in groupby(placed, lambda pair: getattr(pair[1], "path", None)):
+            with _opened(path) as descriptor:
+                for start, part in run:
+                    place = out[start : start + part.size]
+                    if isinstance(part, FilePart):
+                        part.read_into(place, descriptor)
+                    elif isinstance(part, RangePart):
+                        place[:] = np.arange(part.bias, part.bias + part.size, dtype=out.dtype)
+                    else:
+                        place[:] = part
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str] | None) -> Iterator[int]:
+    if path is None:
+        yield -1
+        return
+    try:
+        with open(path, "rb", buffering=0) as file:
+            yield file.fileno()
+    except FileError:
+        raise
+    except OSError as error:
+        raise _file_error(error, f"cannot read {os.fspath(path)}") from None
 
 
 Column = np.ndarray | Parts

@@ -87,6 +87,11 @@ class Workspace:
     def _column_limit(self, spare: int) -> int:
         return max(spare // 64, spare - max(_LEAST_SHUFFLE_BYTES, spare // 4))
 
+    def expect(self, size: int) -> None:
+        """Columns of `size` bytes are coming. If they cannot stay, look-up tables get the memory."""
+        if size > self._allowance.limit:
+            self._allowance.limit = min(self._allowance.limit, self._spare // 64)
+
     def too_small(self, size: int, what: str) -> MemoryLimitError:
         """The error for a budget in which `size` bytes could not be reserved."""
         tasks = min(max(_LEAST_THREAD_BYTES, size // 3), thread_count(None) * self.most_thread_bytes)
@@ -100,10 +105,10 @@ class Workspace:
         """How many items a streaming task takes, if it uses `row_bytes` for each."""
         return max(1, min(self.most_rows, self._task_bytes // self._slots // row_bytes))
 
-    def shuffle_rows(self, total: int, row_bytes: int) -> int:
+    def shuffle_rows(self, total: int, row_bytes: int, tasks: int = 32) -> int:
         """How many of `total` items a task takes in a shuffle, where each task sends to all others."""
         room = self._task_bytes + self._spare - max(self._allowance.limit, self._allowance.held)
-        wanted = max(self.most_rows, min(total // 128, 16 * self.most_rows), total // 4096)
+        wanted = max(self.most_rows, min(total // tasks, 32 * self.most_rows), total // 4096)
         return max(1, min(wanted, room // self._slots // row_bytes, 2**30))
 
     @property

@@ -12,7 +12,7 @@ import numpy as np
 from statnlp._core.lines import count_line_ends
 from statnlp.errors import InputError, _file_error
 from statnlp.storage._cluster import stored
-from statnlp.storage._columns import Column, FilePart
+from statnlp.storage._columns import Column, FilePart, Parts
 from statnlp.storage._container import MAGIC
 from statnlp.storage._streams import is_compressed
 from statnlp.storage._workspace import Workspace
@@ -41,8 +41,8 @@ class _Stretch(Block):
     stop: int = 0
 
     def load(self) -> Block:
-        content = np.empty(self.stop - self.start, np.uint8)
-        FilePart(self.path, self.start, len(content), content.dtype).read_into(content)
+        part = FilePart(self.path, self.start, self.stop - self.start, np.dtype(np.uint8))
+        content = np.asarray(Parts([part], np.uint8))
         self.data = without_boms(content.tobytes()) if self.starts_line else content.tobytes()
         return self
 
