@@ -16,7 +16,7 @@ import numpy as np
 
 from statnlp._parallel import submit_in_order
 from statnlp._version import __version__
-from statnlp.errors import FileError, OptionError, StatNLPError
+from statnlp.errors import FileError, OptionError, StatNLPError, _warn
 from statnlp.storage._columns import Column, FilePart, Parts, concatenate, parts_of
 from statnlp.storage._scratch import ScratchFile, new_path, write_part
 from statnlp.storage._streams import PathLike
@@ -40,6 +40,8 @@ class ClusterWorkspace(Workspace):
             raise OptionError(
                 f"executor must be a Dask Client or a concurrent.futures.Executor, not {executor!r}"
             )
+        if self._client is not None and not self._client.nthreads():
+            _warn("the Dask scheduler has no workers yet; waiting for them")
         # Threads of this process share its budget. A worker has one of its own for each task.
         threads = self._width() if isinstance(executor, ThreadPoolExecutor) else 1
         super().__init__(threads, progress, budget, temp_dir)

@@ -98,7 +98,7 @@ class Workspace:
         needed = self._fixed + 1.1 * (size + tasks) + 2 * MIB
         return MemoryLimitError(
             f"a memory budget of {format_size(self._budget)} is too small for {what}; "
-            f"set -S/--memory (memory=) to at least {format_size(needed)}"
+            f"-S/--memory (memory=) {format_size(needed)} will do"
         )
 
     def rows(self, row_bytes: int = _ROW_BYTES) -> int:

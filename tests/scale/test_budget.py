@@ -71,7 +71,7 @@ def test_a_refusal_names_a_budget_that_works(cli, tmp_path):
     for small, cause in (("10M", "this process"), ("100M", "a vocabulary of about")):
         error = cli("train", text, "--out", "m", "-S", small, status=1).stderr
         assert cause in error
-    needed = int(re.search(r"at least (\d+)M", error)[1])
+    needed = int(re.search(r"(\d+)M will do", error)[1])
     assert (
         needed / 2 * MIB < peak_of("train", text, "--out", tmp_path / "m", "-S", f"{needed}M") <= needed * MIB
     )
