@@ -5,8 +5,8 @@
 
 namespace statnlp {
 
-// The last words of a text, as few as still decide every later score. Equal contexts may be merged in a search.
-struct Context {
+// The last words of a text, as few as still decide every later score. Equal ones may be merged in a search.
+struct Suffixes {
     int length;
     uint64_t nodes[MAX_ORDER - 1];  // nodes[k] is the n-gram of the last k + 1 words
 
@@ -20,7 +20,7 @@ struct Step {
 
 // `after` may be `before`. Sums are in float and from the shortest context up, which gives KenLM's bits.
 template <class Compare>
-Step step_with(const Trie& trie, const Context& before, uint32_t word, Context& after) {
+Step step_with(const Trie& trie, const Suffixes& before, uint32_t word, Suffixes& after) {
     const Level* const levels = trie.levels;
     Search searches[MAX_ORDER];
     int tiers[MAX_ORDER], length = 0, top_tier = 0;
@@ -68,7 +68,7 @@ Step step_with(const Trie& trie, const Context& before, uint32_t word, Context& 
 }
 
 // The word must be below the vocabulary's size.
-inline Step step(const Trie& trie, const Context& before, uint32_t word, Context& after) {
+inline Step step(const Trie& trie, const Suffixes& before, uint32_t word, Suffixes& after) {
     return with_best_compare([&](auto compare) { return step_with<decltype(compare)>(trie, before, word, after); });
 }
 

@@ -16,7 +16,7 @@ cdef extern from "<string.h>" nogil:
 
 
 cdef extern from "stepping.hpp" namespace "statnlp" nogil:
-    cdef cppclass Context:
+    cdef cppclass Suffixes:
         int length
         uint64_t nodes[MAX_ORDER - 1]
         uint64_t longest()
@@ -25,20 +25,20 @@ cdef extern from "stepping.hpp" namespace "statnlp" nogil:
         float logprob
         int order
 
-    Step step(const Trie& trie, const Context& before, uint32_t word, Context& after)
+    Step step(const Trie& trie, const Suffixes& before, uint32_t word, Suffixes& after)
     float sum_steps(const Trie& trie, const uint32_t* words, size_t first, size_t count)
 
 
 cdef class State:
     """The words that a model needs to score the next one. Equal states give equal scores from there on."""
 
-    cdef Context context
+    cdef Suffixes context
 
     def __richcmp__(self, other, int operator):
         if not isinstance(other, State):
             return NotImplemented
-        cdef Context* a = &self.context
-        cdef Context* b = &(<State>other).context
+        cdef Suffixes* a = &self.context
+        cdef Suffixes* b = &(<State>other).context
         cdef int sign = a.length - b.length or (a.longest() > b.longest()) - (a.longest() < b.longest())
         return (sign < 0, sign <= 0, sign == 0, sign != 0, sign > 0, sign >= 0)[operator]
 
@@ -134,7 +134,7 @@ cdef class Stepper:
         """For each word, and </s> if `eos`: (log10 probability, order matched, whether it is unknown)."""
         cdef Py_ssize_t size, start, stop = 0
         cdef const char* text = _utf8(sentence, &size)
-        cdef Context context
+        cdef Suffixes context
         cdef Step taken
         cdef uint32_t id
         self._start(context, bos)
@@ -154,7 +154,7 @@ cdef class Stepper:
             tokens += 1
         return 10.0 ** (-self.score(sentence) / tokens)
 
-    cdef inline Step _step(self, const Context& before, uint32_t id, Context& after) noexcept:
+    cdef inline Step _step(self, const Suffixes& before, uint32_t id, Suffixes& after) noexcept:
         cdef Step taken = step(self.model.trie, before, id, after)
         if self.keeps_unk and id == UNK:
             after.length = max(after.length, 1)
@@ -165,7 +165,7 @@ cdef class Stepper:
             raise TypeError("this model was never loaded; a subclass must call Model.__init__")
         return &self.model.trie
 
-    cdef inline int _start(self, Context& context, bint bos) except -1:
+    cdef inline int _start(self, Suffixes& context, bint bos) except -1:
         context.length = self._trie().order > 1 and bos
         context.nodes[0] = BOS
         return 0

@@ -30,8 +30,8 @@ def check_comparable(model: "Model", minus: "Model | None") -> None:
     ours, theirs = model._data.tokenizer, minus._data.tokenizer
     if ours != theirs:
         raise OptionError(
-            f"the model reads text with {ours.describe()} and the --minus model with {theirs.describe()}, "
-            "so their tokens differ; train both with the same options"
+            f"the model reads text with {ours.describe(in_full=True)} and the --minus model with "
+            f"{theirs.describe(in_full=True)}, so their tokens differ; train both with the same options"
         )
 
 

@@ -25,7 +25,8 @@ def shared_tokenizer(models: Sequence[Model]) -> Tokenizer:
     for number, model in enumerate(models, 1):
         if model._data.tokenizer != first:
             raise InputError(
-                f"the models' tokenizers differ: model 1 has {first.describe()} and model {number} has "
-                f"{model._data.tokenizer.describe()}; train them alike, or give an ARPA file those options"
+                f"the models' tokenizers differ: model 1 has {first.describe(in_full=True)} and "
+                f"model {number} has {model._data.tokenizer.describe(in_full=True)}; "
+                "train them alike, or give an ARPA file those options"
             )
     return first

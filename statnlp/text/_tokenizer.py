@@ -99,12 +99,12 @@ class Tokenizer:
         """Whether a long line may be tokenised in pieces."""
         return self.name in BUILT_IN
 
-    def describe(self) -> str:
-        """The command-line options that choose this tokenizer."""
+    def describe(self, in_full: bool = False) -> str:
+        """The command-line options that choose this tokenizer. `in_full` names even the default one."""
         name = self.name
         if self.content:
             name = self.path or f"<its {self.name} file, {self._digest[:8]}>"
-        options = [f"--tokenizer {name}"] if name != "whitespace" else []
+        options = [f"--tokenizer {name}"] if in_full or name != "whitespace" else []
         options += ["--lowercase"] if self.lowercase else []
         options += [f"--unk {self.unk}"] if self.unk != "<unk>" else []
         return " ".join(options) or "--tokenizer whitespace"
