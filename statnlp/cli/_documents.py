@@ -13,6 +13,7 @@ from statnlp.errors import InputError, OptionError, _warn
 from statnlp.storage._streams import display_name
 from statnlp.text._documents import FORMATS, Documents, read_documents
 
+_GAP_MARKS = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{5,}")  # Thai, Lao, kana and Han
 
 
@@ -123,6 +124,8 @@ def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
     if not distinct or found.labels is None:
         remedy = "put each label's files in a subfolder" if os.path.isdir(paths[0]) else "check --label-field"
         raise InputError(f"no document in {', '.join(map(display_name, paths))} has a label; {remedy}")
+    if gaps := [label for label in distinct if label in _GAP_MARKS]:
+        _warn(f"the label {gaps[0]!r} counts as a class; if it marks a missing label, leave that blank")
     spellings: dict[str, str] = {}
     for label in distinct:
         if (

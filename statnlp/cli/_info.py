@@ -53,6 +53,8 @@ def command(model_path: str, check: bool, quiet: bool, as_json: bool, **options:
         facts = counts_facts(Counts._of(*read_counts(container)))
     elif container.kind == "topic mixture":
         facts = {"kind": container.kind} | _topic_facts(model_path)
+    elif container.kind == "document model":
+        facts = {"kind": container.kind} | _document_model_facts(model_path)
     else:
         facts = {"kind": container.kind}
     if check:
@@ -78,6 +80,19 @@ def _topic_facts(path: str) -> dict[str, Any]:
     mixture = TopicMixture.load(path)
     shares = {"priors": mixture.priors.tolist(), "weights": mixture.weights.tolist()}
     return shares | {name: getattr(mixture.general, name) for name in ("order", "ngram_counts", "settings")}
+
+
+def _document_model_facts(path: str) -> dict[str, Any]:
+    from statnlp.cluster import DocumentModel
+
+    model = DocumentModel.load(path)
+    estimator, vectorizer = model.estimator, model.vectorizer
+    facts: dict[str, Any] = {"estimator": type(estimator).__name__}
+    if hasattr(estimator, "classes_"):
+        facts["classes"] = estimator.classes_.tolist()
+    else:
+        facts["n_clusters"] = estimator.n_clusters
+    return facts | {"words": len(vectorizer.words_), "settings": vectorizer._tokenizer.settings}
 
 
 def counts_facts(counts: Counts) -> dict[str, Any]:

@@ -88,7 +88,8 @@ def _batches(documents: Iterable[str]) -> Iterator[tuple[list[str], int]]:
     first, size = 1, 0
     for document in documents:
         if not isinstance(document, str):
-            raise InputError(f"document {first + len(batch)} is {document!r:.60}, not a str")
+            remedy = "; join its tokens with spaces" if isinstance(document, list | tuple) else ""
+            raise InputError(f"document {first + len(batch)} is {document!r:.60}, not a str{remedy}")
         batch.append(document)
         size += len(document) + 1
         if size >= _BATCH_CHARACTERS:

@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+from statnlp.errors import _warn
+
 _COLUMNS, _MOST_CLUSTERS, _MOST_WORDS, _LONGEST_WORD = 5, 40, 12, 18
 
 
@@ -24,11 +26,10 @@ def draw(
     rows = -(-len(shown) // columns)
     image = io.BytesIO()
     with (
-        rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}),
-        warnings.catch_warnings(),
+        rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9, "svg.fonttype": "none"}),
+        warnings.catch_warnings(record=True) as caught,
     ):
-        # Otherwise each character that the font lacks gets a warning.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("always", "Glyph .* missing from")
         figure = Figure(figsize=(13, 3 + 2.2 * rows), layout="constrained")
         above, below = cast(Any, figure.subfigures(2, height_ratios=[3, 2.2 * rows]))
         curves = above.subplots(1, 2 if held_out else 1, squeeze=False)[0]
@@ -44,6 +45,8 @@ def draw(
             title = f"Cluster {cluster} ({sizes[cluster]:,})"
             _draw_words(below.add_subplot(rows, columns, position), title, words[cluster][:_MOST_WORDS])
         figure.savefig(image, format=format, dpi=110)
+    if format != "svg" and any("missing from" in str(warning.message) for warning in caught):
+        _warn("the plot's font lacks some of the words' characters; an .svg plot leaves fonts to the viewer")
     return image.getvalue()
 
 

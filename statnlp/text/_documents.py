@@ -1,5 +1,6 @@
 """Reading collections of documents: one a line, JSON Lines, CSV or TSV, or a folder of files."""
 
+import errno
 import json
 import os
 import re
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from statnlp.errors import InputError, OptionError, _file_error, _warn
+from statnlp.errors import InputError, MissingFileError, OptionError, _file_error, _warn
 from statnlp.storage._streams import PathLike, display_name
 from statnlp.text._blocks import field_text, parse_record
 from statnlp.text._corpus import RECORD_START, Corpus
@@ -18,6 +19,7 @@ from statnlp.text._tables import table_rows
 
 FORMATS = ("lines", "jsonl", "csv", "tsv")
 _HEADER = re.compile(rb'(?=.*[,;\t])([\w" -]*[,;\t])*"?text"?([,;\t][\w" -]*)*', re.IGNORECASE)
+_WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0$")  # as pandas writes whole numbers beside gaps
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__")
 _SUFFIXES = {
     ".jsonl": "jsonl",
@@ -90,11 +92,14 @@ def read_documents(
 def as_texts(documents: Any) -> Iterable[str]:
     """A path, a list of `Path`s or a `Corpus` is read; any other iterable holds the documents themselves."""
     if isinstance(documents, Corpus):
-        if type(documents) is not Corpus:
+        if not documents._paths:
             raise OptionError("token ids hold no documents; give a path or an iterable of str")
         options = {"field": documents._field, "encoding": documents._encoding, "errors": documents._errors}
         return read_documents(*documents._paths, **options)  # type: ignore[arg-type]
     if isinstance(documents, str | os.PathLike):
+        if isinstance(documents, str) and " " in documents and not os.path.exists(documents):
+            remedy = "a str is a path, so put a single document in a list"
+            raise MissingFileError(errno.ENOENT, f"there is no file {documents[:60]!r}; {remedy}")
         return read_documents(documents)
     if isinstance(documents, list | tuple) and documents and isinstance(documents[0], os.PathLike):
         return read_documents(*documents)
@@ -209,9 +214,8 @@ class _Reader:
         }
         lines = [line.decode() for line in self._lines(path)]
         for number, (text, label, name) in table_rows(lines, display_name(path), columns, format == "tsv"):
-            yield _Document(
-                text, label.strip() or None, str(number) if self.id_field is None else name.strip()
-            )
+            label = _WHOLE_FLOAT.sub(r"\1", label.strip())
+            yield _Document(text, label or None, str(number) if self.id_field is None else name.strip())
 
     def _files(self, folder: str) -> Iterator[_Document]:
         def refuse(error: OSError) -> None:

@@ -25,6 +25,7 @@ _HELDOUT_SHARE = 10
 _DEFAULT_WEIGHT = 0.5
 _MOST_WEIGHT = 0.999  # A topic's own model lacks words, so the general one must keep a share.
 _ROUNDS = 3
+_PRIOR_TOKENS = 50  # The default weight counts as this many, so that one held-out sentence cannot decide.
 _POOLED_TOKENS = 200  # A topic with this many held-out tokens gets half its own weight, half that of all.
 
 
@@ -53,7 +54,7 @@ class Trainer:
         priors = np.bincount(labels) / len(labels)
         models = self._models(documents, labels)
         if heldout is None:
-            weights = self._fit_on_a_tenth(texts, documents, labels, priors)
+            weights = self._fit_on_a_tenth(documents, labels, priors)
         else:
             held = encode(self.general, heldout, threads)
             if not len(held.tokens):
@@ -61,11 +62,10 @@ class Trainer:
             weights = _fit_weights([self.general, *models], held, priors, threads)
         return Topics(models, priors, weights, words)
 
-    def _fit_on_a_tenth(
-        self, texts: list[str], documents: Encoded, labels: np.ndarray, priors: np.ndarray
-    ) -> np.ndarray:
-        # By content, so that a repeated document is never on both sides.
-        held = np.array([zlib.crc32(text.encode()) % _HELDOUT_SHARE == 0 for text in texts])
+    def _fit_on_a_tenth(self, documents: Encoded, labels: np.ndarray, priors: np.ndarray) -> np.ndarray:
+        # By their words, so that spacing changes nothing and a repeated document is never on both sides.
+        each = np.split(documents.tokens, documents.sizes.cumsum()[:-1])
+        held = np.array([zlib.crc32(tokens.data) % _HELDOUT_SHARE == 0 for tokens in each])
         held &= np.bincount(labels, ~held)[labels] > 0
         if not held.any():
             _warn(f"there are too few documents to fit the topics' weights; using {_DEFAULT_WEIGHT}")
@@ -119,7 +119,7 @@ def _fit_weights(models: Sequence[Model], held: Encoded, priors: np.ndarray, thr
         pairs = np.stack([rows[:, 0], rows[np.arange(len(rows)), topics + 1]], axis=1)
         fitted = np.array([fit_weights(pairs[topics == topic], threads)[1] for topic in range(len(priors))])
         tokens = np.bincount(topics, minlength=len(priors))
-        pooled = (fitted * tokens).sum() / tokens.sum()
+        pooled = ((fitted * tokens).sum() + _DEFAULT_WEIGHT * _PRIOR_TOKENS) / (tokens.sum() + _PRIOR_TOKENS)
         weights = (fitted * tokens + pooled * _POOLED_TOKENS) / (tokens + _POOLED_TOKENS)
         weights = np.minimum(weights, _MOST_WEIGHT)
     return weights

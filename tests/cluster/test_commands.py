@@ -183,6 +183,8 @@ def test_blank_lines_swell_no_cluster_and_figures_describe_none(statnlp, method)
     ("rows", "warning"),
     [
         ([("red", "Caf\u00e9"), ("blue", "Cafe\u0301")], "only one class"),
+        ([("red", "1"), ("blue", "1.0")], "only one class"),
+        ([("red", "1"), ("blue", "NA")], "'NA' counts as a class"),
         ([("red", "1"), ("blue", "2"), ("green", "3")], "as if the labels were ids"),
         ([("火箭进入了轨道", "a"), ("面包需要面粉和酵母", "b")], "--tokenizer chars"),
     ],
@@ -194,3 +196,18 @@ def test_training_that_cannot_work_gets_a_warning(statnlp, rows, warning):
 
 def test_a_topic_mixture_is_not_saved_as_arpa(statnlp, posts):
     assert "no ARPA form" in statnlp("topics train posts.csv --out topics.arpa.gz", status=2).err
+
+
+def test_info_describes_a_document_model(statnlp):
+    formats = Path(__file__).parents[1] / "formats" / "v1"
+    facts = json.loads(statnlp("info --json", formats / "naive-bayes.sdm").out)
+    assert (facts["estimator"], facts["classes"]) == ("NaiveBayes", ["land", "water"])
+    assert json.loads(statnlp("info --json", formats / "kmeans.sdm").out)["n_clusters"] == 2
+
+
+def test_words_that_the_plots_font_lacks(statnlp):
+    pytest.importorskip("matplotlib")
+    Path("notes.txt").write_text("火箭 轨道\n面包 面粉\n", encoding="utf-8")
+    assert statnlp("cluster notes.txt -k 2 --plot plot.png").err.count("font lacks") == 1
+    assert not statnlp("cluster notes.txt -k 2 --plot plot.svg").err
+    assert "火箭</text>" in Path("plot.svg").read_text(encoding="utf-8")

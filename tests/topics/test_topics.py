@@ -189,3 +189,9 @@ def test_it_beats_the_plain_model_on_newsgroups(data):
     adapted, plain = mixture.evaluate(test), mixture.general.evaluate(test)
     assert adapted.perplexity < 0.95 * plain.perplexity
     assert adapted.perplexity_excluding_oovs < 0.95 * plain.perplexity_excluding_oovs
+
+
+def test_spacing_changes_no_weight(sentences):
+    texts = sentences(80)
+    clean, spaced = (TopicMixture.train([text + end for text in texts], 2, order=2) for end in ("", "  "))
+    assert clean.weights.tolist() == spaced.weights.tolist() != [0.5, 0.5]
