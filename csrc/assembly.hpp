@@ -5,12 +5,11 @@
 #include <utility>
 #include <vector>
 
+#include "history_table.hpp"
 #include "record_sort.hpp"
-#include "trie.hpp"
+#include "word_table.hpp"
 
 namespace statnlp {
-
-constexpr uint32_t LOST = UINT32_MAX;
 
 // Takes each node, of `depth` words, on by the first `steps` words of its row, to another node or to LOST.
 // What a row shares with the one before is looked up once.
@@ -39,7 +38,28 @@ inline void descend(const Trie& trie, size_t depth, size_t steps, const uint32_t
 }
 
 // A dealt entry is `width` 32-bit values: these fields, the words after the anchor, and any back-off weight.
-enum EntryField { ANCHOR, LINE, LOGPROB, WORDS };
+enum EntryField { LINE, LOGPROB, ANCHOR, WORDS };
+
+// Sums of the hashes of some n-grams. Each hash is as good as random, given random factors.
+struct Fingerprints {
+    uint64_t inner;     // of those that do not start with <s>
+    uint64_t suffixes;  // of their suffixes, but for those that repeat the one before
+    uint64_t first_suffix, last_suffix;
+};
+
+inline Fingerprints fingerprints(const uint32_t* rows, size_t order, size_t count, const uint64_t* factors) {
+    Fingerprints sums{};
+    for (size_t i = 0; i < count; ++i, rows += order) {
+        uint64_t sum = 0;
+        for (size_t at = 1; at < order; ++at) sum += rows[order - at] * factors[at - 1];
+        const uint64_t whole = sum + rows[0] * factors[order - 1], suffix = mix(sum, sum);
+        sums.inner += mix(whole, whole) & -uint64_t(rows[0] != BOS);
+        sums.suffixes += suffix & -uint64_t(suffix != sums.last_suffix);
+        sums.last_suffix = suffix;
+        if (!i) sums.first_suffix = suffix;
+    }
+    return sums;
+}
 
 // One block. Bucket b is its entries from starts[b] to starts[b + 1].
 struct Hand {
@@ -64,6 +84,7 @@ struct Dealer {
     bool has_backoff;
     const uint16_t* bucket_of;  // for each anchor
     size_t bucket_count;
+    const uint64_t* factors;  // MAX_ORDER random numbers
     std::vector<Hand> hands;
 
     size_t word_count() const { return lower->order + 1 - depth; }
@@ -95,7 +116,10 @@ struct Dealer {
         std::unique_ptr<uint32_t[]> entries(new uint32_t[(count + 1) * stride]), histories(new uint32_t[count]);
         std::vector<uint32_t> hand_ends;
         size_t size = 0;
-        for (const Hand& hand : hands) {
+        for (size_t at = 0; at < hands.size(); ++at) {
+            const Hand &hand = hands[at], &soon = hands[std::min(at + 4, hands.size() - 1)];
+            prefetch(hands[std::min(at + 8, hands.size() - 1)].starts + bucket);
+            for (size_t line = 0; line < 4; ++line) prefetch(soon.entries + stride * soon.starts[bucket] + 16 * line);
             const size_t here = hand.starts[bucket + 1] - hand.starts[bucket];
             std::copy_n(hand.entries + stride * hand.starts[bucket], stride * here, &entries[stride * size]);
             hand_ends.push_back(size += here);
@@ -104,8 +128,7 @@ struct Dealer {
             const size_t hand = std::upper_bound(hand_ends.begin(), hand_ends.end(), position) - hand_ends.begin();
             return hands[hand].first_line + entries[stride * position + LINE];
         };
-        for (size_t i = 0; i < count; ++i) histories[i] = entries[stride * i + ANCHOR];
-        descend(*lower, depth, word_count() - 1, &entries[WORDS], stride, count, histories.get());
+        find_histories(&entries[ANCHOR], out, histories.get());
         for (size_t i = 0; i < count; ++i) {
             if (histories[i] != LOST) continue;
             out.orphans.insert(out.orphans.end(), &entries[stride * i], &entries[stride * (i + 1)]);
@@ -127,6 +150,26 @@ struct Dealer {
     }
 
   private:
+    void find_histories(const uint32_t* keys, const SortedBucket& out, uint32_t* histories) const {
+        const size_t count = out.count, stride = width();
+        if (word_count() == 1 || !out.history_count || count < out.history_count / 4) {  // No table would pay.
+            for (size_t i = 0; i < count; ++i) histories[i] = keys[stride * i];
+            return descend(*lower, depth, word_count() - 1, keys + 1, stride, count, histories);
+        }
+        switch (word_count()) {
+            case 2: return find_in_table<2>(keys, out, histories);
+            case 3: return find_in_table<3>(keys, out, histories);
+            case 4: return find_in_table<4>(keys, out, histories);
+            default: return find_in_table<0>(keys, out, histories);
+        }
+    }
+
+    template <size_t SIZE>
+    __attribute__((noinline)) void find_in_table(const uint32_t* keys, const SortedBucket& out, uint32_t* nodes) const {
+        HistoryTable<SIZE>(*lower, depth, out.first_history, out.history_count, factors)
+            .find(keys, width(), out.count, nodes);
+    }
+
     // Writes the offsets, and a key for each node: its word, then its entry's position. `keys` has room for twice that.
     static void order_entries(const uint32_t* histories, const uint32_t* words, size_t stride, Record<1>* keys,
                               const SortedBucket& out) {

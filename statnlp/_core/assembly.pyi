@@ -5,11 +5,17 @@ from statnlp._core.trie import TrieView
 class Buckets:
     sizes: np.ndarray
     def __init__(
-        self, lower: TrieView, depth: int, bucket_of: np.ndarray, count: int, has_backoff: bool
+        self,
+        lower: TrieView,
+        depth: int,
+        bucket_of: np.ndarray,
+        count: int,
+        has_backoff: bool,
+        factors: np.ndarray,
     ) -> None: ...
     def deal(
         self, rows: np.ndarray, logprob: np.ndarray, backoff: np.ndarray, lines: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[int, int, int, int]]: ...
     def add(self, entries: np.ndarray, starts: np.ndarray, first_line: int) -> None: ...
     def sort(
         self,

@@ -3,7 +3,7 @@
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
-from statnlp._core.trie cimport Trie, TrieView
+from statnlp._core.trie cimport MAX_ORDER, Trie, TrieView
 
 import numpy as np
 
@@ -14,6 +14,11 @@ cdef extern from "assembly.hpp" namespace "statnlp" nogil:
         LOGPROB
         WORDS
     const uint32_t LOST
+
+    cdef struct Fingerprints:
+        uint64_t inner, suffixes, first_suffix, last_suffix
+
+    Fingerprints fingerprints(const uint32_t* rows, size_t order, size_t count, const uint64_t* factors)
 
     cdef cppclass Hand:
         uint32_t* entries
@@ -36,6 +41,7 @@ cdef extern from "assembly.hpp" namespace "statnlp" nogil:
         size_t depth, bucket_count
         bint has_backoff
         const uint16_t* bucket_of
+        const uint64_t* factors
         vector[Hand] hands
         size_t word_count()
         size_t width()
@@ -47,7 +53,10 @@ cdef extern from "assembly.hpp" namespace "statnlp" nogil:
 
 
 cdef class Buckets:
-    """The n-grams of the order above `lower`. `bucket_of` has the bucket of each n-gram of `depth` words."""
+    """The n-grams of the order above `lower`. `bucket_of` has the bucket of each n-gram of `depth` words.
+
+    `factors` are random numbers for hashing.
+    """
 
     cdef Dealer dealer
     cdef readonly object sizes
@@ -55,9 +64,12 @@ cdef class Buckets:
 
     def __init__(
         self, TrieView lower not None, size_t depth, const uint16_t[::1] bucket_of, size_t count,
-        bint has_backoff,
+        bint has_backoff, const uint64_t[::1] factors,
     ):
-        self.kept_alive, self.sizes = [lower, bucket_of], np.zeros(count, np.int64)
+        if factors.shape[0] < MAX_ORDER:
+            raise ValueError("there are too few factors")
+        self.kept_alive, self.sizes = [lower, bucket_of, factors], np.zeros(count, np.int64)
+        self.dealer.factors = &factors[0]
         self.dealer.lower, self.dealer.depth, self.dealer.has_backoff = &lower.trie, depth, has_backoff
         self.dealer.bucket_of, self.dealer.bucket_count = &bucket_of[0], count
 
@@ -65,7 +77,10 @@ cdef class Buckets:
         self, const uint32_t[:, ::1] rows, const float[::1] logprob, const float[::1] backoff,
         const uint32_t[::1] lines,
     ):
-        """The entries and starts that `add` takes, and the rows that have no anchor. Any thread may deal."""
+        """The entries and starts that `add` takes, the rows that have no anchor, and the rows' fingerprints.
+
+        Any thread may deal.
+        """
         cdef size_t count = rows.shape[0], buckets = self.dealer.bucket_count
         cdef uint32_t[::1] anchors, entries, starts
         anchors, entries, starts = arrays = (
@@ -74,11 +89,13 @@ cdef class Buckets:
             np.zeros(buckets + 2, np.uint32),
         )
         cdef Hand hand
+        cdef Fingerprints sums
         hand.entries, hand.starts = &entries[0], &starts[0]
         with nogil:
             self.dealer.deal(&rows[0, 0], &logprob[0], &backoff[0], &lines[0], count, &anchors[0], hand)
+            sums = fingerprints(&rows[0, 0], rows.shape[1], count, self.dealer.factors)
         lost = np.flatnonzero(arrays[0] == LOST) if starts[buckets] < count else np.empty(0, np.intp)
-        return arrays[1], arrays[2], lost
+        return arrays[1], arrays[2], lost, (sums.inner, sums.suffixes, sums.first_suffix, sums.last_suffix)
 
     def add(self, uint32_t[::1] entries, uint32_t[::1] starts, uint64_t first_line):
         """Take the next block of the file."""

@@ -1,13 +1,16 @@
 """Building a model's trie, an order at a time, from n-grams that come in any order."""
 
+import os
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from statnlp._core.assembly import Buckets
+from statnlp._parallel import ranges
 from statnlp.ngram._gaps import NO_NODE, Ngrams, fill_gaps, spell
-from statnlp.ngram._trie import ModelLevel, Trie, level_view, model_view, search_tiers, unigram_shape
+from statnlp.ngram._trie import MAX_ORDER, ModelLevel, Trie, level_view, model_view, search_tiers, unigram_shape
 from statnlp.storage._workspace import Workspace
 from statnlp.text._vocabulary import Vocabulary
 
@@ -15,6 +18,7 @@ MAX_NGRAMS = NO_NODE - 1
 _BUCKET_SIZE = 1 << 15  # few enough n-grams to sort in cache
 _MOST_BUCKETS = 1 << 11
 _MOST_ANCHORS = 1 << 17  # few enough n-grams to search in cache
+_SLAB_SIZE = 1 << 23
 
 
 class Repeats(NamedTuple):
@@ -31,6 +35,49 @@ class Repeats(NamedTuple):
         return Repeats(self.number + other.number, min(self.first_line, other.first_line))
 
 
+class Fingerprints(NamedTuple):
+    """Sums of the random 64-bit hashes of consecutive n-grams.
+
+    lmplz lists together the n-grams that share a suffix, and unless it prunes, their suffixes are just the
+    lower order's n-grams that do not start with <s>. Equal sums show this, so that none need be looked up.
+    """
+
+    inner: int = 0  # of those that do not start with <s>
+    suffixes: int = 0  # of their suffixes, but for those that repeat the one before
+    first_suffix: int = 0
+    last_suffix: int = 0
+
+    def joined(self, later: "Fingerprints") -> "Fingerprints":
+        twice = later.first_suffix if later.first_suffix == self.last_suffix else 0
+        return Fingerprints(
+            (self.inner + later.inner) % 2**64,
+            (self.suffixes + later.suffixes - twice) % 2**64,
+            self.first_suffix or later.first_suffix,
+            later.last_suffix or self.last_suffix,
+        )
+
+
+class Slabs:
+    """Room for one order's dealt entries. Each order reuses that of the last, since fresh memory is slow."""
+
+    def __init__(self) -> None:
+        self._free: list[np.ndarray] = []
+        self._used: list[np.ndarray] = []
+        self._rest = np.empty(0, np.uint32)
+
+    def copy(self, values: np.ndarray) -> np.ndarray:
+        while len(self._rest) < len(values):
+            self._rest = self._free.pop() if self._free else np.empty(max(_SLAB_SIZE, len(values)), np.uint32)
+            self._used.append(self._rest)
+        copy, self._rest = self._rest[: len(values)], self._rest[len(values) :]
+        copy[:] = values
+        return copy
+
+    def reuse(self) -> None:
+        self._free += reversed(self._used)
+        self._used, self._rest = [], np.empty(0, np.uint32)
+
+
 class Hand(NamedTuple):
     """One block of n-grams, dealt into buckets."""
 
@@ -39,6 +86,7 @@ class Hand(NamedTuple):
     first_line: int
     orphans: Ngrams  # some of those whose history is not in the trie
     orphan_lines: np.ndarray
+    fingerprints: Fingerprints
 
 
 class Assembly:
@@ -55,17 +103,26 @@ class Assembly:
         self._order, self._workspace = order, workspace
         unigrams = ModelLevel(*unigram_shape(len(vocabulary)), logprob, backoff if order > 1 else backoff[:0])
         self._trie = Trie(vocabulary, [unigrams])
-        self._suffixes = np.empty(0, np.uint32)  # of the last level's n-grams, as nodes of the level below
+        self._suffixes: np.ndarray | None = None  # of the last level's n-grams, as nodes of the level below
+        self._fingerprints = Fingerprints()  # of the last level
+        self._factors = np.frombuffer(os.urandom(8 * MAX_ORDER), np.uint64)  # No result depends on them.
+        self._slabs = Slabs()
         self._lacking: list[np.ndarray] = []
         self._orphans: dict[int, Ngrams] = {}
 
     def next_level(self, expected: int) -> "UnsortedLevel":
         """`expected`, the number of n-grams, only guides the size of the buckets."""
-        return UnsortedLevel(self._trie, expected, self._trie.order + 1 == self._order)
+        self._slabs.reuse()
+        is_top = self._trie.order + 1 == self._order
+        return UnsortedLevel(self._trie, expected, is_top, self._factors, self._slabs)
 
     def append(self, unsorted: "UnsortedLevel", advance: Callable[[float], None]) -> Repeats:
         levels = self._trie.levels
-        level, suffixes, lacking, dropped = unsorted.sort(self._suffixes, self._workspace, advance)
+        has_suffixes = len(levels) == 1 or (
+            unsorted.fingerprints.suffixes == self._fingerprints.inner and not self._orphans
+        )
+        lower_suffixes = None if has_suffixes else self._last_suffixes()
+        level, suffixes, lacking, dropped = unsorted.sort(lower_suffixes, self._workspace, advance)
         levels.append(level)
         if len(lacking):
             self._lacking.append(spell(levels, lacking)[:, 1:])
@@ -77,25 +134,49 @@ class Assembly:
                 for column in (level.words, level.logprob, level.backoff, suffixes)
             )
         level.tiers = search_tiers(level.words, len(levels[0]), self._workspace)
-        self._suffixes = suffixes if len(levels) > 2 else np.asarray(level.words)
+        self._suffixes = None if has_suffixes else suffixes
+        self._fingerprints = unsorted.fingerprints
         if orphans := unsorted.distinct_orphans():
             self._orphans[len(levels)] = orphans
         return unsorted.repeats
 
+    def _last_suffixes(self) -> np.ndarray:
+        if self._suffixes is not None:
+            return self._suffixes
+        levels = self._trie.levels
+        suffixes = np.asarray(levels[1].words)
+        for lower, level in pairwise(levels[1:]):
+            jobs = [(lower, level, suffixes, *run) for run in ranges(len(lower), _BUCKET_SIZE)]
+            suffixes = np.concatenate([suffixes[:0], *self._workspace.map(_find_suffixes, jobs)])
+        return suffixes
+
     def finish(self) -> Trie[ModelLevel]:
         """Raises OverflowError if filling the gaps takes an order past MAX_NGRAMS."""
         levels = self._trie.levels
+        del self._slabs
         fill_gaps(levels, self._lacking, self._orphans, self._workspace.threads)
         for level in levels[1:]:
             level.tiers = level.tiers or search_tiers(level.words, len(levels[0]), self._workspace)
         return self._trie
 
 
+def _find_suffixes(
+    lower: ModelLevel, level: ModelLevel, lower_suffixes: np.ndarray, start: int, stop: int
+) -> np.ndarray:
+    """The suffixes of the n-grams that follow a run of histories."""
+    offsets = np.asarray(level.offsets)[start : stop + 1]
+    histories = lower_suffixes[start:stop].repeat(np.diff(offsets))
+    words = np.asarray(level.words)[offsets[0] : offsets[-1]]
+    return level_view(lower.offsets, lower.words, lower.tiers).find(histories, words, np.uint32)
+
+
 class UnsortedLevel:
     """The n-grams of the order above `lower`, in buckets that each have a run of histories."""
 
-    def __init__(self, lower: Trie[ModelLevel], expected: int, is_top: bool) -> None:
-        self._lower, self._is_top = list(lower.levels), is_top
+    def __init__(
+        self, lower: Trie[ModelLevel], expected: int, is_top: bool, factors: np.ndarray, slabs: Slabs
+    ) -> None:
+        self._lower, self._is_top, self._slabs = list(lower.levels), is_top, slabs
         self._depth = 1  # An n-gram's anchor is the node of this many of its words.
         while self._depth < lower.order and lower.sizes[self._depth] <= _MOST_ANCHORS:
             self._depth += 1
@@ -105,33 +186,38 @@ class UnsortedLevel:
         count = min(expected // _BUCKET_SIZE + 1, _MOST_BUCKETS)
         bucket_of = (firsts[:-1] // np.uint32(lower.sizes[-1] // count + 1)).astype(np.uint16)
         self._first_histories = firsts[bucket_of.searchsorted(np.arange(count + 1, dtype=np.uint16))].tolist()
-        self._buckets = Buckets(model_view(lower), self._depth, bucket_of, count, not is_top)
+        self._buckets = Buckets(model_view(lower), self._depth, bucket_of, count, not is_top, factors)
         self._orphans: list[tuple[np.ndarray, ...]] = []  # the columns of Ngrams, and the lines
-        self.repeats = Repeats()
+        self.repeats, self.fingerprints = Repeats(), Fingerprints()
 
     def deal(self, ngrams: Ngrams, lines: np.ndarray, first_line: int) -> Hand:
         """Any thread may deal. `lines` counts from `first_line`."""
-        entries, starts, lost = self._buckets.deal(*ngrams, lines)
+        entries, starts, lost, sums = self._buckets.deal(*ngrams, lines)
         orphans = Ngrams(*(column[lost] for column in ngrams))
-        return Hand(entries, starts, first_line, orphans, lines[lost].astype(np.int64) + first_line)
+        orphan_lines = lines[lost].astype(np.int64) + first_line
+        return Hand(entries, starts, first_line, orphans, orphan_lines, Fingerprints(*sums))
 
     def add(self, hand: Hand) -> None:
         """Take the next block of the file."""
-        self._buckets.add(hand.entries, hand.starts, hand.first_line)
+        self._buckets.add(self._slabs.copy(hand.entries), hand.starts, hand.first_line)
+        self.fingerprints = self.fingerprints.joined(hand.fingerprints)
         if len(hand.orphan_lines):
             self._orphans.append((*hand.orphans, hand.orphan_lines))
 
     def sort(
-        self, lower_suffixes: np.ndarray, workspace: Workspace, advance: Callable[[float], None]
+        self, lower_suffixes: np.ndarray | None, workspace: Workspace, advance: Callable[[float], None]
     ) -> tuple[ModelLevel, np.ndarray, np.ndarray, np.ndarray]:
-        """The level; the suffixes that the next level needs; the nodes that lack one; and those to drop."""
+        """The level; the suffixes that the next level needs; the nodes that lack one; and those to drop.
+
+        Without `lower_suffixes`, every suffix is known to be there, and none is returned.
+        """
         lower, starts = self._lower[-1], [0, *self._buckets.sizes.cumsum().tolist()]
-        size, is_bigram = starts[-1], len(self._lower) == 1
+        size, skips_suffixes = starts[-1], lower_suffixes is None
         offsets, words = np.empty(len(lower) + 1, np.uint32), np.empty(size, np.uint32)
         offsets[-1] = size
         logprob, backoff = np.empty(size, np.float32), np.empty(0 if self._is_top else size, np.float32)
-        suffixes = np.empty(0 if is_bigram or self._is_top else size, np.uint32)
-        view = None if is_bigram else level_view(lower.offsets, lower.words, lower.tiers)
+        suffixes = np.empty(0 if skips_suffixes or self._is_top else size, np.uint32)
+        view = None if skips_suffixes else level_view(lower.offsets, lower.words, lower.tiers)
 
         def sort_bucket(bucket: int) -> tuple[np.ndarray, np.ndarray, Repeats, tuple[np.ndarray, ...]]:
             nodes, (first, last) = (
@@ -142,7 +228,9 @@ class UnsortedLevel:
                 bucket, first, nodes.start, offsets[first:last], words[nodes], logprob[nodes], backoff[nodes]
             )
             kept = slice(nodes.start, nodes.start + len(histories))
-            found = view.find(lower_suffixes.take(histories), words[kept], np.uint32) if view else words[kept]
+            found = histories[:0]
+            if view and lower_suffixes is not None:
+                found = view.find(lower_suffixes.take(histories), words[kept], np.uint32)
             if len(suffixes):
                 suffixes[kept] = found
             dropped = np.concatenate([repeated, np.arange(kept.stop, nodes.stop, dtype=np.uint32)])
@@ -162,7 +250,7 @@ class UnsortedLevel:
             if len(anchors):
                 self._orphans.append((np.hstack([spell(self._lower[: self._depth], anchors), rest]), *values))
             advance(1 / len(jobs))
-        del self._buckets
+        del self._buckets, self._slabs
         level = ModelLevel(offsets, words, logprob, backoff)
         return level, suffixes, np.concatenate(all_lacking), np.concatenate(all_dropped)
 
