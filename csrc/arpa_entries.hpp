@@ -49,6 +49,7 @@ class EntryParser {
         size_t edge_count = 0, line_count = 0;
         uint64_t in_field = 0;
         for (size_t base = 0; base <= size_; base += 64) {
+            prefetch(text_ + std::min(base + TEXT_AHEAD, size_));
             const bool is_last = size_ - base < 64;
             uint8_t padded[64];
             if (is_last) {
@@ -72,12 +73,12 @@ class EntryParser {
             } while (ends);
             uint32_t* edge = edges_ + edge_count;
             edge_count += __builtin_popcountll(changes);
-            auto write_edges = [&](int count) {
-                for (int i = 0; i < count; ++i, changes &= changes - 1)
+            auto write_eight_edges = [&] {
+                for (int i = 0; i < 8; ++i, changes &= changes - 1)
                     *edge++ = base + __builtin_ctzll(changes | 1ull << 63);
             };
-            write_edges(24);
-            while (changes) write_edges(8);
+            write_eight_edges(), write_eight_edges(), write_eight_edges();
+            while (changes) write_eight_edges();
             if (edge_count < 2 * BATCH && line_count < BATCH && !is_last) continue;
 
             if (!read_lines(line_count)) return;
@@ -95,7 +96,7 @@ class EntryParser {
         const WordSlot* home;
     };
 
-    static constexpr size_t BATCH = 512, ROOM = BATCH + 72;
+    static constexpr size_t BATCH = 512, ROOM = BATCH + 72, TEXT_AHEAD = 2048;
     const uint8_t* const text_;
     const size_t size_, order_;
     const WordTable* const table_;

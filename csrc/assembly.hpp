@@ -96,18 +96,25 @@ struct Dealer {
         const size_t order = lower->order + 1, words = word_count(), stride = width();
         for (size_t i = 0; i < count; ++i) anchors[i] = rows[i * order];
         descend(*lower, 1, depth - 1, rows + 1, order, count, anchors);
-        std::unique_ptr<uint16_t[]> buckets(new uint16_t[count]);
-        for (size_t i = 0; i < count; ++i) buckets[i] = anchors[i] == LOST ? bucket_count : bucket_of[anchors[i]];
-        uint32_t* ends = hand.starts + 1;
-        for (size_t i = 0; i < count; ++i) ++ends[buckets[i]];
-        for (uint32_t bucket = 0, total = 0; bucket <= bucket_count; ++bucket) total += std::exchange(ends[bucket], total);
+        std::vector<uint32_t> places(count + AHEAD);  // first each entry's bucket, then its position
         for (size_t i = 0; i < count; ++i) {
-            uint32_t* entry = hand.entries + stride * ends[buckets[i]]++;
+            if (i + AHEAD < count && anchors[i + AHEAD] != LOST) prefetch(bucket_of + anchors[i + AHEAD]);
+            places[i] = anchors[i] == LOST ? bucket_count : bucket_of[anchors[i]];
+        }
+        uint32_t* ends = hand.starts + 1;
+        for (size_t i = 0; i < count; ++i) ++ends[places[i]];
+        for (uint32_t bucket = 0, total = 0; bucket <= bucket_count; ++bucket) total += std::exchange(ends[bucket], total);
+        for (size_t i = 0; i < count; ++i) places[i] = ends[places[i]]++;
+        for (size_t i = 0; i < count; ++i) {
+            prefetch_entry(hand.entries, places[i + AHEAD], stride);
+            uint32_t* entry = hand.entries + stride * places[i];
             const uint32_t* row = rows + i * order + depth;
             entry[ANCHOR] = anchors[i], entry[LINE] = lines[i];
             std::memcpy(entry + LOGPROB, logprob + i, 4);
             std::memcpy(entry + stride - 1, backoff + i, 4);  // Without a back-off, the last word overwrites it.
-            for (size_t at = 0; at < words; ++at) entry[WORDS + at] = row[at];
+            entry[WORDS] = row[0];
+            for (size_t at = 0; at + 2 < words; at += 2) std::memcpy(entry + WORDS + at, row + at, 8);
+            if (words > 1) std::memcpy(entry + WORDS + words - 2, row + words - 2, 8);
         }
     }
 
@@ -138,6 +145,8 @@ struct Dealer {
         order_entries(histories.get(), &entries[last_word], stride, keys.get(), out);
         uint64_t previous = UINT64_MAX;
         for (size_t i = 0, kept = count - out.orphan_lines.size(); i < kept; ++i) {
+            const uint32_t soon = uint32_t(keys[std::min(i + AHEAD, kept - 1)].limb[0]);
+            prefetch_entry(entries.get(), soon, stride), prefetch(&histories[soon]);
             const uint32_t position = uint32_t(keys[i].limb[0]), *entry = &entries[stride * position];
             out.histories[i] = histories[position], out.words[i] = entry[last_word];
             std::memcpy(out.logprob + i, entry + LOGPROB, 4);
@@ -150,6 +159,12 @@ struct Dealer {
     }
 
   private:
+    static constexpr size_t AHEAD = 24;
+
+    static void prefetch_entry(const uint32_t* entries, size_t position, size_t stride) {
+        prefetch(entries + stride * position), prefetch(entries + stride * (position + 1) - 1);
+    }
+
     void find_histories(const uint32_t* keys, const SortedBucket& out, uint32_t* histories) const {
         const size_t count = out.count, stride = width();
         if (word_count() == 1 || !out.history_count || count < out.history_count / 4) {  // No table would pay.

@@ -10,12 +10,20 @@ import numpy as np
 from statnlp._core.assembly import Buckets
 from statnlp._parallel import ranges
 from statnlp.ngram._gaps import NO_NODE, Ngrams, fill_gaps, spell
-from statnlp.ngram._trie import MAX_ORDER, ModelLevel, Trie, level_view, model_view, search_tiers, unigram_shape
+from statnlp.ngram._trie import (
+    MAX_ORDER,
+    ModelLevel,
+    Trie,
+    level_view,
+    model_view,
+    search_tiers,
+    unigram_shape,
+)
 from statnlp.storage._workspace import Workspace
 from statnlp.text._vocabulary import Vocabulary
 
 MAX_NGRAMS = NO_NODE - 1
-_BUCKET_SIZE = 1 << 15  # few enough n-grams to sort in cache
+_BUCKET_SIZE = 1 << 14  # few enough n-grams to sort in cache
 _MOST_BUCKETS = 1 << 11
 _MOST_ANCHORS = 1 << 17  # few enough n-grams to search in cache
 _SLAB_SIZE = 1 << 23

@@ -70,6 +70,26 @@ def test_gaps_are_filled_and_no_score_changes(load_text, binary, seed, blocks):
         assert model.logprob(ngram[-1], ngram[:-1]) == arpa_files.logprob(entries, ngram)
 
 
+@pytest.mark.parametrize("gap", [None, 2, 3, 4])
+def test_suffixes_in_lmplz_order_are_looked_up_only_if_one_is_absent(
+    tmp_path, sentences, load_text, binary, monkeypatch, gap, blocks
+):
+    entries = trained_entries(tmp_path, sentences(60), 5)
+    size = len(entries)
+    if gap:
+        del entries[
+            next(
+                ngram for ngram in entries if len(ngram) == gap and ngram[-1] == "</s>" and ngram[0] != "<s>"
+            )
+        ]
+    expected = binary(load_text(arpa_files.lines_of(entries, 5, seed=0)))
+    if not gap:
+        monkeypatch.delattr("statnlp.ngram._assembly.Assembly._last_suffixes")
+    model = load_text(arpa_files.lines_of(dict(sorted(entries.items(), key=lambda item: item[0][::-1])), 5))
+    assert sum(model.ngram_counts) == size
+    assert binary(model) == expected
+
+
 def test_a_model_without_some_suffixes_scores_as_in_kenlm(tmp_path, sentences, load_text):
     kenlm = pytest.importorskip("kenlm")
     entries, generator = trained_entries(tmp_path, sentences(), 4), random.Random(0)
