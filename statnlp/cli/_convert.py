@@ -23,14 +23,7 @@ from statnlp.storage._workspace import Workspace
 )
 @click.option("--normalise", is_flag=True, help="Make every history sum to 1, even if nothing is dropped.")
 @_options.tokenizing
-@click.option(
-    "--encoding",
-    "--model-encoding",
-    default="utf-8",
-    show_default=True,
-    metavar="CODEC",
-    help="The encoding of an ARPA MODEL.",
-)
+@_options.only_model_encoding
 @_options.threads
 @_options.quiet
 def command(model_path: str, out: str, format: str | None, quiet: bool, **options: Any) -> None:

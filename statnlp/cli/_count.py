@@ -65,7 +65,7 @@ def command(
         print_json(counts_facts(counts) | {name: getattr(found, name) for name in ("r", "n_r", "r_star")})
     elif found:
         _print_table(found)
-    elif as_json or (out is None and plot is None) or (out not in ("-", "/dev/stdout") and not quiet):
+    elif as_json or (out is None and plot is None) or (out not in _options.STANDARD_OUTPUT and not quiet):
         print_facts(counts_facts(counts), as_json)
 
 
@@ -73,7 +73,7 @@ def _check_usage(
     texts: tuple[str, ...], table: bool, plot: str | None, as_json: bool, options: dict[str, Any]
 ) -> None:
     out, others = options["out"], [options["vocab"], options["heldout"]]
-    if out == "-" and (as_json or table):
+    if out in _options.STANDARD_OUTPUT and (as_json or table):
         flag = "--json" if as_json else "--table"
         raise click.UsageError(f"{flag} and --out - would both write to standard output; leave one out")
     if not table and (options["rows"] or options["heldout"]):
@@ -82,7 +82,7 @@ def _check_usage(
         raise click.UsageError("--out and --plot need different files")
     # Counts may be merged into their own file, since nothing is lost by that.
     _options.refuse_overwriting(out, [*(text for text in texts if not is_container(text)), *others])
-    _options.refuse_overwriting(plot, [*texts, *others])
+    _options.refuse_overwriting(plot, [*texts, *others], "--plot")
 
 
 def _print_table(table: "CountTable") -> None:

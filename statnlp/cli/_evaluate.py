@@ -17,6 +17,8 @@ from statnlp.lm._scoring import Evaluation
 @_options.tokenizing
 @_options.reading
 @_options.model_encoding
+@_options.temp_dir
+@_options.scheduler
 @_options.threads
 @_options.quiet
 @_options.as_json
@@ -31,8 +33,13 @@ def command(
     """
     corpus, progress = _options.take_corpus(texts, options), shows_progress(quiet)
     corpus._size()  # Refuses a missing text before a large model is read.
+    temp_dir, scheduler = options.pop("temp_dir"), options.pop("scheduler")
     model = load(model_path, encoding=model_encoding, progress=progress, **options)
-    print_evaluation(model.evaluate(corpus, threads=options["threads"], progress=progress), as_json)
+    with _options.connected(scheduler) as executor:
+        result = model.evaluate(
+            corpus, threads=options["threads"], executor=executor, temp_dir=temp_dir, progress=progress
+        )
+    print_evaluation(result, as_json)
 
 
 def print_evaluation(result: Evaluation, as_json: bool) -> None:

@@ -8,12 +8,13 @@ import click
 
 from statnlp.cli import _options
 from statnlp.cli._printing import print_fields, print_json, shows_progress
-from statnlp.formats._binary import COUNTS, MODEL, read_counts
+from statnlp.formats._binary import COUNTS, MODEL, read_counts, read_model
 from statnlp.lm._counts import Counts
 from statnlp.lm._loading import load
 from statnlp.lm._model import Model
 from statnlp.lm._sum_errors import sum_errors
 from statnlp.storage._container import Container, is_container
+from statnlp.storage._streams import OpenPipe, peekable
 from statnlp.storage._workspace import Workspace
 
 
@@ -24,14 +25,7 @@ from statnlp.storage._workspace import Workspace
     is_flag=True,
     help="Fail if the file is damaged, and report how far a model's histories are from summing to 1.",
 )
-@click.option(
-    "--encoding",
-    "--model-encoding",
-    default="utf-8",
-    show_default=True,
-    metavar="CODEC",
-    help="The encoding of an ARPA MODEL.",
-)
+@_options.only_model_encoding
 @_options.threads
 @_options.quiet
 @_options.as_json
@@ -42,16 +36,20 @@ def command(model_path: str, check: bool, quiet: bool, as_json: bool, **options:
     Example:
       statnlp info model.slm --check
     """
-    container = Container.open(model_path) if is_container(model_path) else None
+    path = peekable(model_path)
+    container = Container.open(path) if is_container(path) else None
     if container is None or container.kind == MODEL:
-        model = load(model_path, verify=check, progress=shows_progress(quiet), **options)
+        if container is None:
+            model = load(path, progress=shows_progress(quiet), **options)
+        else:
+            model = Model._of(read_model(container), container)
         facts = model_facts(model)
         if check:
             with Workspace(options["threads"], shows_progress(quiet)) as workspace:
                 facts |= asdict(sum_errors(model._checked_trie(), workspace))
     elif container.kind == COUNTS:
         facts = counts_facts(Counts._of(*read_counts(container)))
-    elif container.kind == "topic mixture":
+    elif container.kind == "topic mixture" and not isinstance(path, OpenPipe):
         facts = {"kind": container.kind} | _topic_facts(model_path)
     elif container.kind == "document model":
         facts = {"kind": container.kind} | _document_model_facts(model_path)

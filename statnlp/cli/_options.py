@@ -12,6 +12,8 @@ from statnlp.text._corpus import Corpus
 
 Decorator = Callable[[Any], Any]
 
+STANDARD_OUTPUT = ("-", "/dev/stdout")
+
 
 def together(*decorators: Decorator) -> Decorator:
     """Several options as one decorator, listed in --help in this order."""
@@ -106,6 +108,15 @@ tokenizing = together(
 model_encoding = click.option(
     "--model-encoding", default="utf-8", show_default=True, metavar="CODEC", help="An ARPA model's encoding."
 )
+# For commands that read no text, where --encoding can mean nothing else.
+only_model_encoding = click.option(
+    "--encoding",
+    "--model-encoding",
+    default="utf-8",
+    show_default=True,
+    metavar="CODEC",
+    help="The encoding of an ARPA MODEL.",
+)
 
 heldout = click.option(
     "--heldout", metavar="TEXT", help="Fit parameters on this text, in place of a tenth of the sentences."
@@ -164,7 +175,7 @@ def refuse_overwriting(out: str | None, inputs: Sequence[str | None], option: st
 
 
 def refuse_sharing_stdout(out: str | None, as_json: bool) -> None:
-    if as_json and out == "-":
+    if as_json and out in STANDARD_OUTPUT:
         raise click.UsageError("--json and --out - would both write to standard output; leave one out")
 
 

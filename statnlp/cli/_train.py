@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from statnlp.cli import _options
-from statnlp.cli._printing import describe_sizes, print_json, shows_progress, tell
+from statnlp.cli._printing import report_model, shows_progress
 from statnlp.lm._training import train
 from statnlp.smoothing._registry import ESTIMATORS
 
@@ -54,14 +54,10 @@ def command(
     if options["prune"] and strays:
         joined = ",".join([*map(str, options["prune"]), *strays])
         raise click.UsageError(f"--prune takes commas between its values: write --prune {joined}")
-    if as_json and out == "-":
-        raise click.UsageError("--json and --out - would both write to standard output; leave one out")
+    _options.refuse_sharing_stdout(out, as_json)
     _options.refuse_overwriting(out, [*texts, options["vocab"], options["heldout"]])
     _options.open_heldout(texts, options)
     corpus = _options.take_corpus(texts, options)
     with _options.connected(scheduler) as executor:
         model = train(corpus, out=out, executor=executor, progress=shows_progress(quiet), **options)
-    if as_json:
-        print_json({"order": model.order, "ngram_counts": model.ngram_counts, "settings": model.settings})
-    elif shows_progress(quiet):
-        tell(f"Wrote {describe_sizes(model.ngram_counts)} to {out}")
+    report_model(model, out, as_json, shows_progress(quiet))

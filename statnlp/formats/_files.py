@@ -1,4 +1,4 @@
-"""Choosing a model's format: by its name when writing, by its content when reading."""
+"""Writing a model in the format that its file's name implies."""
 
 from statnlp.errors import OptionError, _warn
 from statnlp.formats._arpa_writer import write_arpa

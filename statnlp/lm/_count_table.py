@@ -17,6 +17,7 @@ from statnlp.smoothing._estimator import Estimator
 from statnlp.smoothing._reestimating import Reestimating, unseen_ngrams
 from statnlp.smoothing._registry import ESTIMATORS, as_estimator
 from statnlp.storage._output import Output
+from statnlp.storage._scratch import Scratch
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
 from statnlp.text._corpus import Text
@@ -63,7 +64,8 @@ def count_table(
     rows = whole_number("rows", rows, 1)
     with ExitStack() as stack:
         output = None if out is None else stack.enter_context(Output(out))
-        source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size)
+        scratch = stack.enter_context(Scratch(temp_dir))
+        source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size, scratch)
         workspace = stack.enter_context(open_workspace(threads, progress, memory, temp_dir, executor))
         fitter, order = open_fitter(workspace, source, heldout, once=False), source.order
         methods = [kind() for kind in _METHODS.values()]
@@ -88,7 +90,7 @@ def estimate_jointly(
         raise OptionError(f"{estimator.name} gives no joint probabilities; choose from {', '.join(_METHODS)}")
     if estimator._uses_halves:
         raise OptionError(f"{estimator.name} must split the text; use count_table(text).estimates instead")
-    source = TrainingText(counts, order, None, None, None, None, None, None)
+    source = TrainingText(counts, order)
     with Workspace() as workspace:
         fitter = open_fitter(workspace, source, used_heldout(estimator, source, heldout), once=False)
         parameters = fitter.parameters(estimator, order)

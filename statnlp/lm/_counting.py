@@ -7,17 +7,18 @@ from numbers import Integral
 from typing import Any
 
 from statnlp.errors import OptionError
-from statnlp.formats._binary import write_counts
+from statnlp.formats._binary import read_counts, write_counts
 from statnlp.lm._counts import Counts
 from statnlp.ngram._counting import count_tokens
 from statnlp.ngram._limits import WordLimits, WordList
 from statnlp.ngram._merging import merge_counts
 from statnlp.ngram._tokens import Tokens, read_tokens
 from statnlp.ngram._trie import MAX_ORDER, CountLevel, Trie
-from statnlp.storage._container import is_container
+from statnlp.storage._container import Container, is_container, open_unpacked
 from statnlp.storage._memory import parse_budget
 from statnlp.storage._output import Output
-from statnlp.storage._streams import PathLike
+from statnlp.storage._scratch import Scratch
+from statnlp.storage._streams import OpenPipe, PathLike, peekable
 from statnlp.storage._workspace import Workspace
 from statnlp.text._corpus import Corpus, Text, as_corpus
 from statnlp.text._tokenizer import Tokenizer
@@ -50,7 +51,8 @@ def count(
     """
     with ExitStack() as stack:
         output = None if out is None else stack.enter_context(Output(out))
-        source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size)
+        scratch = stack.enter_context(Scratch(temp_dir))
+        source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size, scratch)
         workspace = stack.enter_context(open_workspace(threads, progress, memory, temp_dir, executor))
         trie = source.count(workspace)
         if output is not None:
@@ -76,27 +78,33 @@ def check_order(order: Any) -> int:
 
 
 class TrainingText:
-    """What `train` or `count` was given, with its options checked."""
+    """What `train` or `count` was given, with its options checked.
+
+    Piped or compressed counts are unpacked into `scratch`, or else into memory.
+    """
 
     def __init__(
         self,
         text: TextOrCounts,
         order: int | None,
-        tokenizer: PathLike | None,
-        lowercase: bool | None,
-        unk: str | None,
-        vocab: WordList | None,
-        min_count: int | None,
-        vocab_size: int | None,
+        tokenizer: PathLike | None = None,
+        lowercase: bool | None = None,
+        unk: str | None = None,
+        vocab: WordList | None = None,
+        min_count: int | None = None,
+        vocab_size: int | None = None,
+        scratch: Scratch | None = None,
     ) -> None:
-        self.corpus, self.counts = _text_and_counts(text)
+        # The options come first, since a pipe may keep us waiting.
+        order = None if order is None else check_order(order)
+        self.tokenizer = Tokenizer.from_options(tokenizer, bool(lowercase), unk)
+        self.corpus, self.counts = _text_and_counts(text, scratch)
         counted_order = min((counts.order for counts in self.counts), default=None)
-        self.order = check_order((counted_order or DEFAULT_ORDER) if order is None else order)
+        self.order = order or counted_order or DEFAULT_ORDER
         if counted_order and self.order > counted_order:
             raise OptionError(
                 f"the counts go up to order {counted_order}, not {self.order}; count the text again"
             )
-        self.tokenizer = Tokenizer.from_options(tokenizer, bool(lowercase), unk)
         if self.counts:
             self.tokenizer = self.counts[0]._tokenizer.confirmed("the counts", tokenizer, lowercase, unk)
         for counts in self.counts:
@@ -123,7 +131,7 @@ class TrainingText:
         return merge_counts(workspace, tries, self.order, self.limits)
 
 
-def _text_and_counts(text: TextOrCounts) -> tuple[Corpus | None, list[Counts]]:
+def _text_and_counts(text: TextOrCounts, scratch: Scratch | None) -> tuple[Corpus | None, list[Counts]]:
     items: Any = [text] if isinstance(text, Counts) else text
     counts = []
     if isinstance(items, list | tuple) and items and isinstance(items[0], Counts | os.PathLike):
@@ -133,9 +141,18 @@ def _text_and_counts(text: TextOrCounts) -> tuple[Corpus | None, list[Counts]]:
             return None, counts
         items = items[0] if len(items) == 1 and isinstance(items[0], Corpus) else Corpus(*items)
     corpus = as_corpus(items, training=True)
-    counted = [path for path in corpus._paths if is_container(path)]
-    if counted:
-        counts += map(Counts.load, counted)
-        rest = [path for path in corpus._paths if path not in counted]
-        return corpus._with_paths(rest) if rest else None, counts
-    return corpus, counts
+    if not corpus._paths:
+        return corpus, counts
+    corpus._size()  # Refuses a missing file before any wait on a pipe.
+    texts: list[PathLike] = []
+    holds_pipe = False
+    for path in corpus._paths:
+        # One program may fill several pipes in turn, so none is opened while another is unread.
+        path = path if holds_pipe else peekable(path)
+        if is_container(path):
+            container = Container.open(path) if scratch is None else open_unpacked(path, scratch)
+            counts.append(Counts._of(*read_counts(container)))
+        else:
+            texts.append(path)
+            holds_pipe |= isinstance(path, OpenPipe)
+    return corpus._with_paths(texts) if texts else None, counts

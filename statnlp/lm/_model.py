@@ -82,8 +82,8 @@ class Model:
     def score_batch(
         self,
         sentences: Text,
-        threads: int | None = None,
         *,
+        threads: int | None = None,
         executor: Any = None,
         temp_dir: PathLike | None = None,
         progress: bool = False,
@@ -140,7 +140,7 @@ class Model:
         """The `distribution` after each context, one a row."""
         return self._next_words.distribution_batch(contexts, threads)
 
-    def predict(self, context: Sentence = "", top: int = 10) -> list[Prediction]:
+    def predict(self, context: Sentence = "", *, top: int = 10) -> list[Prediction]:
         """The `top` likeliest next words with their probabilities, the likeliest first."""
         return self._next_words.predict(context, top)
 

@@ -18,6 +18,7 @@ from statnlp.smoothing._pruning import Pruning
 from statnlp.smoothing._registry import as_estimator
 from statnlp.storage._container import Container
 from statnlp.storage._output import Output
+from statnlp.storage._scratch import Scratch
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
 from statnlp.text._corpus import Text, as_corpus
@@ -58,16 +59,14 @@ def train(
     executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the input.
     """
     estimator = as_estimator(smoothing)
-    source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size)
-    pruning = Pruning.from_option(prune, source.order)
-    heldout = used_heldout(estimator, source, heldout)
-    with (
-        Destination(out, format) as destination,
-        open_workspace(threads, progress, memory, temp_dir, executor) as workspace,
-    ):
-        fitter = open_fitter(workspace, source, heldout, once=True)
-        trie, training = fitter.model(estimator, source.order, pruning)
-        return destination.deliver(ModelData(trie, source.tokenizer, training), workspace)
+    with Destination(out, format) as destination, Scratch(temp_dir) as scratch:
+        source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size, scratch)
+        pruning = Pruning.from_option(prune, source.order)
+        heldout = used_heldout(estimator, source, heldout)
+        with open_workspace(threads, progress, memory, temp_dir, executor) as workspace:
+            fitter = open_fitter(workspace, source, heldout, once=True)
+            trie, training = fitter.model(estimator, source.order, pruning)
+            return destination.deliver(ModelData(trie, source.tokenizer, training), workspace)
 
 
 def used_heldout(estimator: Estimator, source: TrainingText, heldout: Text | None) -> Text | None:

@@ -3,6 +3,7 @@
 A column has a length and a dtype, is sliced without reading anything, and is read with `np.asarray`.
 """
 
+import mmap
 import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp.errors import FileError, _file_error
+
+
+class MappedPath(os.PathLike):
+    """The path of a user's file, with a mapping to fall back on once the file is replaced or removed."""
+
+    def __init__(self, path: str, mapping: mmap.mmap, status: os.stat_result) -> None:
+        self._path, self.mapping, self.status = path, mapping, status
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self._path,)
 
 
 class FilePart(NamedTuple):
@@ -29,15 +43,20 @@ class FilePart(NamedTuple):
 
     def mapped(self) -> np.ndarray:
         """The items as stored. The mapping outlasts the file's name."""
+        if isinstance(self.path, MappedPath):
+            return np.frombuffer(self.path.mapping, self.dtype, self.size, self.position)
         return np.asarray(np.memmap(os.fspath(self.path), self.dtype, "r", self.position, self.size))
 
-    def read_into(self, out: np.ndarray, descriptor: int) -> None:
+    def read_into(self, out: np.ndarray, descriptor: int | None) -> None:
         stored = out if out.dtype == self.dtype else np.empty(self.size, self.dtype)
-        rest, position = stored.view(np.uint8).data, self.position
-        while len(rest) and (count := os.preadv(descriptor, [rest], position)):
-            rest, position = rest[count:], position + count
-        if len(rest):
-            raise FileError(f"{os.fspath(self.path)} was cut short while it was in use")
+        if descriptor is None:
+            stored[:] = self.mapped()
+        else:
+            rest, position = stored.view(np.uint8).data, self.position
+            while len(rest) and (count := os.preadv(descriptor, [rest], position)):
+                rest, position = rest[count:], position + count
+            if len(rest):
+                raise FileError(f"{os.fspath(self.path)} was cut short while it was in use")
         if stored is not out:
             out[:] = stored
         if self.bias:
@@ -107,13 +126,17 @@ class Parts:
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str] | None) -> Iterator[int]:
-    if path is None:
-        yield -1
+def _opened(path: str | os.PathLike[str] | None) -> Iterator[int | None]:
+    """A descriptor; None where there is no file, or only its mapping is left."""
+    if path is None or (isinstance(path, MappedPath) and not os.path.exists(path)):
+        yield None
         return
     try:
         with open(path, "rb", buffering=0) as file:
-            yield file.fileno()
+            is_same = not isinstance(path, MappedPath) or os.path.samestat(
+                os.fstat(file.fileno()), path.status
+            )
+            yield file.fileno() if is_same else None
     except FileError:
         raise
     except OSError as error:

@@ -12,9 +12,10 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from statnlp.errors import FormatError, _file_error
-from statnlp.storage._columns import Column, FilePart, Parts, chunks
+from statnlp.storage._columns import Column, FilePart, MappedPath, Parts, chunks
 from statnlp.storage._output import Output
-from statnlp.storage._streams import PathLike, display_name, open_input
+from statnlp.storage._scratch import Scratch, new_path, write_part
+from statnlp.storage._streams import OpenPipe, PathLike, display_name, open_input
 
 MAGIC = b"\x89statnlp\r\n\x1a\n"
 FORMAT_VERSION = 1
@@ -78,9 +79,10 @@ def _header(
 class Container:
     """An opened container. Its header and size are checked; `verify` checks the arrays too."""
 
-    def __init__(self, data: bytes | mmap.mmap, name: str, path: str | None = None) -> None:
+    def __init__(self, data: bytes | mmap.mmap, name: str, file: MappedPath | None = None) -> None:
         self.name = name
-        self.path = path  # absolute, where the data is a mapped file
+        self.path = None if file is None else os.fspath(file)  # absolute, where the data is a mapped file
+        self._file = file
         self._data = data
         self._is_verified = False  # so that several models in one file share the check
         start = data[: _PREAMBLE.size]
@@ -134,18 +136,22 @@ class Container:
     def from_stream(cls, stream: Any, path: PathLike) -> "Container":
         """As `open`, where `open_input(path)` has been called already and nothing has been consumed."""
         name = display_name(path)
-        if path != "-" and os.path.isfile(path):
-            try:
-                with open(path, "rb") as file:
-                    if file.read(len(MAGIC)) == MAGIC:
-                        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                        with suppress(AttributeError, OSError):
-                            mapping.madvise(mmap.MADV_HUGEPAGE)
-                        return cls(mapping, name, os.path.abspath(path))
-            except OSError as error:
-                raise _file_error(error, f"cannot map {name}") from None
+        if _is_plain_container(path):
+            return cls.mapped(path, name)
         start = stream.read(len(MAGIC))
         return cls(start + stream.read() if start == MAGIC else start, name)
+
+    @classmethod
+    def mapped(cls, path: PathLike, name: str) -> "Container":
+        try:
+            with open(path, "rb") as file:
+                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                status = os.fstat(file.fileno())
+        except OSError as error:
+            raise _file_error(error, f"cannot map {name}") from None
+        with suppress(AttributeError, OSError):
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+        return cls(mapping, name, MappedPath(os.path.abspath(path), mapping, status))
 
     def is_in_place(self) -> bool:
         """Whether `path` still names a file with this header."""
@@ -170,10 +176,10 @@ class Container:
     def column(self, name: str, *dtypes: Any, length: int | None = None) -> Column:
         """As `array`, but read from the file on demand, so that it never counts as resident memory."""
         array = self.array(name, *dtypes, length=length)
-        if self.path is None:
+        if self._file is None:
             return array
         return Parts(
-            [FilePart(self.path, self.sections[name].position, len(array), array.dtype)], array.dtype
+            [FilePart(self._file, self.sections[name].position, len(array), array.dtype)], array.dtype
         )
 
     def verify(self, mapped: bool = True) -> None:
@@ -193,9 +199,30 @@ class Container:
         return FormatError(f"{self.name} is damaged: {problem}; copy or build it again")
 
 
+def open_unpacked(path: PathLike, scratch: Scratch) -> Container:
+    """As `Container.open`, but a pipe or a compressed file goes into `scratch`, not into memory."""
+    if _is_plain_container(path):
+        return Container.open(path)
+    with open_input(path) as stream:
+        copy, size = new_path(scratch.folder), 0
+        while piece := stream.read(1 << 20):
+            size += write_part(copy, size, np.frombuffer(piece, np.uint8)).size
+    return Container.mapped(copy, display_name(path))
+
+
 def is_container(path: PathLike) -> bool:
-    """Whether a path names a regular file that is a container, compressed or not. A pipe is left unread."""
+    """Whether a path names a container, compressed or not. A pipe that is not `peekable` is left unread."""
+    if isinstance(path, OpenPipe):
+        return path.stream.peek(len(MAGIC)).startswith(MAGIC)
     if path == "-" or not os.path.isfile(path):
         return False
     with open_input(path) as stream:
         return stream.read(len(MAGIC)) == MAGIC
+
+
+def _is_plain_container(path: PathLike) -> bool:
+    if path == "-" or not os.path.isfile(path):
+        return False
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+    return False

@@ -38,6 +38,12 @@ class Scratch:
         self._parent = None if parent is None else os.path.abspath(parent)
         self._folder: str | None = None
 
+    def __enter__(self) -> "Scratch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
     @property
     def folder(self) -> str:
         if self._folder is None:

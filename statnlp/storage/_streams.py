@@ -30,13 +30,14 @@ class _Reader(io.RawIOBase):
 
     def __init__(self, stream: Any, name: str) -> None:
         self._stream, self._name = stream, name
+        self._read = stream.readinto  # The first read is a full one, for those who peek.
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return self._stream.readinto(buffer)
+            count = self._read(buffer)
         except (StatNLPError, MemoryError):
             raise
         except Exception as error:  # Each decompressor has an error class of its own.
@@ -45,11 +46,33 @@ class _Reader(io.RawIOBase):
             raise InputError(
                 f"{self._name}: the compressed data is cut short or damaged ({error}); copy the file again"
             ) from None
+        if isinstance(self._stream, io.BufferedReader):
+            # readinto misses a signal that comes between two of its system calls, and waits on an idle pipe.
+            self._read = self._stream.readinto1
+        return count
+
+
+class OpenPipe(str):
+    """The name of a pipe that is open already, so that one can peek at it. `open_input` takes it over."""
+
+    def __init__(self, path: str) -> None:
+        self._opened = ExitStack()
+        self.stream = self._opened.enter_context(open_input(path))
+
+
+def peekable(path: PathLike) -> PathLike:
+    """The path, in a form whose start `is_container` can look at without losing it."""
+    is_pipe = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+    return OpenPipe(os.fspath(path)) if is_pipe and not isinstance(path, OpenPipe) else path
 
 
 @contextmanager
 def open_input(path: PathLike) -> Iterator[io.BufferedReader]:
     """Open a file, a pipe or "-" as a stream of decompressed bytes."""
+    if isinstance(path, OpenPipe) and not path.stream.closed:
+        with path._opened, path.stream:
+            yield path.stream
+        return
     name = display_name(path)
     with ExitStack() as stack:
         try:

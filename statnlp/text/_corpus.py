@@ -151,6 +151,8 @@ def as_corpus(text: Text, training: bool = False) -> Corpus:
         raise OptionError(
             f"text must be a path, a Corpus or an iterable of sentences, not {type(text).__name__}"
         )
+    if hasattr(text, "columns"):  # Iterating over a data frame gives the names of its columns.
+        raise OptionError(f"text is a {type(text).__name__}; give one of its columns, as in table['text']")
     if isinstance(text, np.ndarray):
         text = text.tolist()
     if isinstance(text, list | tuple) and text:

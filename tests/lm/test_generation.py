@@ -116,7 +116,7 @@ def test_predict_ranks_the_possible_words(tmp_path, top):
     for context in model.vocabulary:
         pairs = zip(model.vocabulary, model.distribution(context), strict=True)
         assert (
-            model.predict(context, top)
+            model.predict(context, top=top)
             == sorted((pair for pair in pairs if pair[1]), key=lambda p: -p[1])[:top]
         )
 
@@ -212,7 +212,7 @@ def test_a_character_model_writes_words():
     model = statnlp.train(["Ab cd"] * 9, 4, tokenizer="chars", lowercase=True)
     for prompt in ["", "A", "ab ", "<s> "]:
         assert model.generate(1, prompt=prompt, temperature=0) == ["ab cd"]
-    assert [model.predict(context, 1)[0].word for context in ("ab", "ab ")] == ["\u2581", "c"]
+    assert [model.predict(context, top=1)[0].word for context in ("ab", "ab ")] == ["\u2581", "c"]
 
 
 @pytest.mark.parametrize(
@@ -262,7 +262,7 @@ def test_commands(cli, small, tmp_path):
     assert json.loads(cli("generate", "model.slm", "--seed", 0, "--json").stdout) == small.generate(seed=0)
     assert "top_p" in cli("generate", "model.slm", "--top-p", 90, status=2).stderr
     assert "does not know 'The'" in cli("predict", "model.slm", "The").stderr
-    best = small.predict("<s> the", 2)
+    best = small.predict("<s> the", top=2)
     assert json.loads(cli("predict", "model.slm", "<s> the", "--top", 2, "--json").stdout) == [
         {"word": word, "probability": probability} for word, probability in best
     ]
