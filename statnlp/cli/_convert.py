@@ -35,7 +35,7 @@ def command(model_path: str, out: str, format: str | None, quiet: bool, **option
     \b
     Example:
       statnlp convert model.arpa.gz --out model.slm
-      statnlp convert model.slm --order 2 --vocab lexicon.txt --out small.arpa
+      statnlp convert model.slm --order 2 --vocab words.txt --out small.arpa
     """
     progress = shows_progress(quiet)
     changes = {name: options.pop(name) for name in ("order", "vocab", "vocab_size", "normalise")}

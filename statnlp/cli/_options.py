@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from statnlp.errors import FileError, OptionError
+from statnlp.errors import FileError, OptionError, _warn
 from statnlp.text._corpus import Corpus
 
 Decorator = Callable[[Any], Any]
@@ -149,7 +149,7 @@ resources = together(
 
 
 def take_corpus(paths: Sequence[str], options: dict[str, Any]) -> Corpus:
-    """The files as a `Corpus`. Removes the `reading` options from `options`, and applies them to --vocab too."""
+    """The files as a `Corpus`. Takes the `reading` options out of `options`; they apply to --vocab too."""
     how = {name: options.pop(name) for name in ("encoding", "errors", "field")}
     if options.get("vocab") is not None:
         options["vocab"] = Corpus(options["vocab"], encoding=how["encoding"], errors=how["errors"])
@@ -198,4 +198,6 @@ def connected(scheduler: str | None) -> Iterator[Any]:
             f"cannot reach a Dask scheduler at {scheduler} ({error}); start one with 'dask scheduler'"
         ) from None
     with client:
+        if not client.nthreads():
+            _warn(f"the scheduler at {scheduler} has no workers yet; waiting for 'dask worker {scheduler}'")
         yield client

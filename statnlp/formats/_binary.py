@@ -8,6 +8,7 @@ import numpy as np
 
 from statnlp._core.trie import is_well_formed
 from statnlp._core.words import Words
+from statnlp.errors import FormatError
 from statnlp.ngram._trie import (
     MAX_ORDER,
     TIER_STEP,
@@ -72,6 +73,10 @@ def _shared_contents(trie: Trie[Any], tokenizer: Tokenizer) -> tuple[dict[str, A
 def read_model(container: Container, settings: Any = None, prefix: str = "") -> ModelData:
     """A model whose arrays are mapped. Nothing here takes longer for a larger model."""
     if settings is None:
+        if container.kind == COUNTS:
+            raise FormatError(
+                f"{container.name} holds n-gram counts, not a model; train a model from it first"
+            )
         container.expect(MODEL)
     reader = _Reader(container, container.settings if settings is None else settings, prefix)
     slots = reader.array("vocabulary.slots", np.uint64)
@@ -94,6 +99,10 @@ def read_model(container: Container, settings: Any = None, prefix: str = "") -> 
 
 def read_counts(container: Container) -> tuple[Trie[CountLevel], Tokenizer]:
     """Checked counts, whose columns stay in their file."""
+    if container.kind == MODEL:
+        raise FormatError(
+            f"{container.name} is an n-gram model; give the text or the counts that it came from"
+        )
     container.expect(COUNTS)
     container.verify(mapped=False)
     reader = _Reader(container, container.settings, "")

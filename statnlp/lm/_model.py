@@ -76,7 +76,7 @@ class Model:
         return total
 
     def score_tokens(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> list[TokenScore]:
-        """For each token: the word, its log probability, the order that matched, and whether it is unknown."""
+        """For each token: the word, its log probability, the order that matched, and if it is unknown."""
         return self._scorer.score_tokens(sentence, bos, eos)
 
     def score_batch(
@@ -133,7 +133,7 @@ class Model:
         return evaluate(self._scored_blocks(corpus, threads, executor, temp_dir, progress), corpus._name)
 
     def distribution(self, context: Sentence = "") -> np.ndarray:
-        """P(word | context) for every word, aligned with `vocabulary`. The context is literal, as in `logprob`."""
+        """P(word | context) for each word of `vocabulary`. The context is literal, as in `logprob`."""
         return self._next_words.distribution(context)
 
     def distribution_batch(self, contexts: Iterable[Sentence], *, threads: int | None = None) -> np.ndarray:
@@ -170,9 +170,9 @@ class Model:
     def save(
         self, path: PathLike, *, format: str | None = None, threads: int | None = None, progress: bool = False
     ) -> None:
-        """Write ARPA if the path is "-" or ends in .arpa, .arpa.gz and so on, and otherwise the binary format.
+        """Write ARPA if the path is "-" or ends in .arpa, .arpa.gz and so on, and otherwise binary.
 
-        `format`, "arpa" or "binary", overrides that. An existing file stays whole until the new one is complete.
+        `format`, "arpa" or "binary", overrides that. An existing file stays until the new one is complete.
         """
         format = output_format(os.fspath(path), format)
         with Output(path) as output, Workspace(threads, progress) as workspace:

@@ -1,6 +1,7 @@
 """Fixed and limited vocabularies."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
@@ -8,14 +9,16 @@ from numbers import Integral
 import numpy as np
 
 from statnlp._core.words import Words, WordSet, WordTooLong
-from statnlp.errors import InputError, OptionError
+from statnlp.errors import InputError, OptionError, _warn
 from statnlp.storage._streams import PathLike
 from statnlp.text._corpus import Corpus, as_corpus
-from statnlp.text._files import Cutting
+from statnlp.text._files import Cutting, content_suffix
 from statnlp.text._tokenizer import Tokenizer
 from statnlp.text._vocabulary import EOS, MARKERS, Vocabulary, sorted_vocabulary
 
 WordList = PathLike | Corpus | Iterable[str]
+
+_NUMBER = re.compile(rb"-?[\d.]+(e[-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class WordLimits:
 
     def apply(self, words: WordSet, occurrences: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
         """The vocabulary, and the id in it of each of `words`, which start with the markers."""
-        kept = None
+        kept, in_text = None, len(words)
         if self.listed is not None:
             listed_ids = words.add(self.listed)
             kept = np.zeros(len(words), bool)
@@ -56,20 +59,42 @@ class WordLimits:
             collected.sort(ids)  # Ties go by spelling, not by the order of the lines.
             kept = np.zeros(len(collected), bool)
             kept[ids[np.argsort(-occurrences[ids], kind="stable")[: self.vocab_size]]] = True
+        if kept is not None and in_text > len(MARKERS) and not kept[len(MARKERS) : in_text].any():
+            remedy = "lower min_count" if self.listed is None else "check the list's spelling and letter case"
+            _warn(f"no word of the text is in the vocabulary, so every one becomes <unk>; {remedy}")
         return sorted_vocabulary(collected, kept)
 
 
 def read_word_list(vocab: WordList, tokenizer: Tokenizer) -> Words:
     """The markers and the distinct words of a file or an iterable, separated by any white space."""
     corpus = as_corpus(vocab if isinstance(vocab, str | os.PathLike | Corpus) else iter(vocab))
+    if corpus._paths and corpus._field is None and content_suffix(corpus._paths[0]) == ".json":
+        raise InputError(
+            f"the vocabulary in {corpus._name} is JSON; list one word a line, as jq -r 'keys[]' does"
+        )
     spelling = Tokenizer(lowercase=tokenizer.lowercase, unk=tokenizer.unk)
     words = WordSet()
     words.add(MARKERS)
-    for block in corpus._blocks(Cutting(plain_words=True)):
+    name = corpus._name if corpus._paths else "the list"
+    for number, block in enumerate(corpus._blocks(Cutting(plain_words=True))):
+        if number == 0 and block.field is None and _has_columns(block.data):
+            _warn(
+                f"the vocabulary in {name} has several columns, and all of them are taken for words; "
+                "keep only the first, as awk '{print $1}' does"
+            )
         try:
             words.scan(block.lines(spelling).text)
         except WordTooLong:
             raise block.long_word_fault() from None
     if len(words) == len(MARKERS):
-        raise InputError(f"the vocabulary in {corpus._name} holds no words; list one word a line")
+        raise InputError(f"the vocabulary in {name} holds no words; list one word a line")
     return words.release()
+
+
+def _has_columns(text: bytes) -> bool:
+    """Whether these lines are words with ids, counts or pronunciations. Running text is a valid list too."""
+    rows = [row for line in text.splitlines() if (row := line.split())]
+    if len(rows) < 2 or min(map(len, rows)) < 2:
+        return False
+    rest = {field for row in rows for field in row[1:]}
+    return len(rest) < len({row[0] for row in rows}) or all(map(_NUMBER.fullmatch, rest))

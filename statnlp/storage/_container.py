@@ -161,7 +161,9 @@ class Container:
 
     def expect(self, *kinds: str) -> None:
         if self.kind not in kinds:
-            raise FormatError(f"{self.name} is a {self.kind!r} file, where a {kinds[0]!r} file is needed")
+            raise FormatError(
+                f"{self.name} is a file of the kind {self.kind!r}, where {kinds[0]!r} is needed"
+            )
 
     def array(self, name: str, *dtypes: Any, length: int | None = None) -> np.ndarray:
         """A section as a read-only array, which must have one of `dtypes`, and `length` if that is given."""

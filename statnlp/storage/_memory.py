@@ -6,7 +6,7 @@ import re
 import resource
 import sys
 from contextlib import suppress
-from numbers import Integral
+from numbers import Real
 from pathlib import Path
 
 from statnlp.errors import OptionError
@@ -15,11 +15,11 @@ MIB = 1 << 20
 _DEFAULT_SHARE = 0.8
 
 
-def parse_budget(memory: int | str | None) -> int:
+def parse_budget(memory: float | str | None) -> int:
     """Bytes for the whole process: a number of bytes, a size such as "500M", or a share such as "50%"."""
     if memory is None:
         return resident_bytes() + int(_DEFAULT_SHARE * available_bytes())
-    if isinstance(memory, Integral) and memory > 0:
+    if isinstance(memory, Real) and 1 <= float(memory) < 2**63:
         return int(memory)
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:(%)|([kmgt])(?:i?b)?|b)\s*", str(memory).lower())
     if not match or not float(match[1]) or (match[2] and float(match[1]) > 100):

@@ -4,7 +4,7 @@ import copy
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ from statnlp.text._tokenizer import Tokenizer
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 RECORD_START = re.compile(rb'\s*\{\s*"[^"\n]*"\s*:')
+_ARPA_START = re.compile(rb"\s*\\data\\\s+ngram ")
+_SENTENCE = re.compile(r"[^/. ]+ [^/.]+\.?")  # several words, with no folder or suffix
+_SENTENCE_REMEDY = "a path is needed here, and in Python sentences go in a list"
 
 
 class Corpus:
@@ -65,7 +68,8 @@ class Corpus:
             try:
                 status = None if path == "-" else os.stat(path)
             except OSError as error:
-                raise _file_error(error, f"cannot read {os.fspath(path)[:200]}") from None
+                remedy = _SENTENCE_REMEDY if type(path) is str and _SENTENCE.fullmatch(path) else ""
+                raise _file_error(error, f"cannot read {os.fspath(path)[:200]}", remedy) from None
             is_plain = status and stat.S_ISREG(status.st_mode) and not str(path).endswith(COMPRESSED_SUFFIXES)
             sizes.append(status.st_size if status and is_plain and not is_parquet(path) else None)
         return None if None in sizes else sum(filter(None, sizes))
@@ -88,10 +92,8 @@ class Corpus:
                 continue
             blocks = file_blocks(path, cutting, self._encoding, self._errors, self._field_of(path))
             for number, block in enumerate(blocks):
-                if number == 0 and block.field is None and RECORD_START.match(block.data):
-                    _warn(
-                        f"{block.source} starts like JSON Lines but is read as plain text; give --field text"
-                    )
+                if number == 0 and block.field is None:
+                    _warn_unless_plain(block)
                 yield block
 
     def _rows(self, path: PathLike, size: int, all_columns: bool) -> Iterator[Rows]:
@@ -147,12 +149,12 @@ def as_corpus(text: Text, training: bool = False) -> Corpus:
         return text
     if isinstance(text, str | os.PathLike):
         return Corpus(text)
+    if isinstance(text, Mapping) or hasattr(text, "columns"):  # These iterate over their columns' names.
+        raise OptionError(f"text is a {type(text).__name__}; give one of its columns, as in table['text']")
     if isinstance(text, bytes) or not isinstance(text, Iterable):
         raise OptionError(
             f"text must be a path, a Corpus or an iterable of sentences, not {type(text).__name__}"
         )
-    if hasattr(text, "columns"):  # Iterating over a data frame gives the names of its columns.
-        raise OptionError(f"text is a {type(text).__name__}; give one of its columns, as in table['text']")
     if isinstance(text, np.ndarray):
         text = text.tolist()
     if isinstance(text, list | tuple) and text:
@@ -163,7 +165,16 @@ def as_corpus(text: Text, training: bool = False) -> Corpus:
                 "these strings all name files, but a list of str holds sentences; "
                 "pass statnlp.Corpus(*paths) or a list of pathlib.Path"
             )
+        if training and isinstance(text[0], str) and "." in text[0] and os.path.isfile(text[0]):
+            _warn(f"{text[0]!r} names a file, but a list of str holds sentences; pass statnlp.Corpus(*paths)")
     return _Sentences(text)
+
+
+def _warn_unless_plain(first: Block) -> None:
+    if RECORD_START.match(first.data):
+        _warn(f"{first.source} starts like JSON Lines but is read as plain text; give --field text")
+    elif _ARPA_START.match(first.data):
+        _warn(f"{first.source} is an ARPA model but is read as text; 'statnlp convert' changes its format")
 
 
 def check_encoding(encoding: str) -> None:

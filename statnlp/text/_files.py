@@ -20,6 +20,7 @@ _INNER_GAP = re.compile(
     rb"(?s)(?<=.[^\s\0])(?<![sS]>)[ \t]+(?=[^\s\0<]|<[^\s/sS])(?=...)(?!%b)" % _OTHER_SPACE
 )
 PARQUET_START = b"PAR1\x15"  # The magic number, and the first byte of a page or of the footer.
+_ZIP_START = b"PK\x03\x04"
 _BOM = codecs.BOM_UTF8
 
 
@@ -53,6 +54,10 @@ def file_blocks(
             raise InputError(f"{name} is a statnlp binary file, where text is needed")
         if stream.peek(len(PARQUET_START)).startswith(PARQUET_START):
             raise InputError(f"{name} is Parquet, which is read only from an uncompressed file, not a stream")
+        if stream.peek(len(_ZIP_START)).startswith(_ZIP_START):
+            raise InputError(
+                f"{name} is a zip archive; unpack it, or compress the text as gz, bz2, xz or zst"
+            )
         for data in _utf8_reads(stream, name, cutting.size, encoding, errors):
             cut, ends_line = cut_point(data, cutting.within_lines and field is None)
             if cut:

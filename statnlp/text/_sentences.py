@@ -69,7 +69,8 @@ def join_tokens(tokens: Any, training: bool = False) -> str:
     try:
         line = " ".join(tokens if isinstance(tokens, list) else None)  # type: ignore[arg-type]
     except TypeError:
-        raise InputError(f"a sentence is a str or a sequence of str, not {tokens!r:.60}") from None
+        remedy = "; Corpus.from_ids takes token ids" if isinstance(tokens, list) else ""
+        raise InputError(f"a sentence is a str or a sequence of str, not {tokens!r:.60}{remedy}") from None
     if not tokens or (
         line.count(" ") == len(tokens) - 1 and all(tokens) and not _OTHER_SEPARATOR.search(line)
     ):

@@ -115,9 +115,10 @@ class Tokenizer:
         """This stored tokenizer, provided that no option that was given contradicts it."""
         asked = Tokenizer.from_options(tokenizer, self.lowercase, self.unk) if tokenizer is not None else self
         if asked != self or lowercase not in (None, self.lowercase) or unk not in (None, self.unk):
-            raise OptionError(
-                f"the tokenizer stored in {owner} is {self.describe()}; leave out options that differ"
+            differing = (
+                "--tokenizer" if asked != self else "--unk" if unk not in (None, self.unk) else "--lowercase"
             )
+            raise OptionError(f"the tokenizer stored in {owner} is {self.describe()}; leave out {differing}")
         return self
 
     def respell_unk(self, text: bytes) -> bytes:

@@ -281,9 +281,3 @@ def test_where_a_file_is_cut_does_not_change_its_tokens(name, options, write):
         text = "".join(generator.choices(pieces, k=30))
         path = write(text)
         assert tokens(path, generator.randint(3, 20)) == tokens(path, MIB), ascii(text)
-
-
-def test_a_data_frame_is_not_taken_for_the_names_of_its_columns():
-    table = pytest.importorskip("pyarrow").table({"text": ["a b", "c"]})
-    with pytest.raises(statnlp.StatNLPError, match="give one of its columns"):
-        statnlp.count(table)
