@@ -8,7 +8,7 @@ from itertools import chain, islice
 from numbers import Integral
 from typing import Any, TypeVar
 
-from statnlp.errors import OptionError
+from statnlp.errors import MemoryLimitError, OptionError
 
 T = TypeVar("T")
 
@@ -27,6 +27,16 @@ def ranges(size: int, step: int) -> list[tuple[int, int]]:
     return [(start, min(start + step, size)) for start in range(0, size, step)]
 
 
+def submit(executor: Executor, function: Callable[..., T], *arguments: Any) -> Future[T]:
+    """As `executor.submit`, with a clear error where there is no room for a thread's stack."""
+    try:
+        return executor.submit(function, *arguments)
+    except RuntimeError as error:
+        if "start new thread" not in str(error):
+            raise
+        raise MemoryLimitError("out of memory for another thread; free some, or lower --threads") from None
+
+
 def submit_in_order(
     executor: Executor, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]], ahead: int
 ) -> Generator[T, None, None]:
@@ -34,7 +44,7 @@ def submit_in_order(
     pending: deque[Future[T]] = deque()
     try:
         for job in jobs:
-            pending.append(executor.submit(function, *job))
+            pending.append(submit(executor, function, *job))
             del job
             if len(pending) >= ahead:
                 pending[0].exception()

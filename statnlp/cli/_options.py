@@ -80,7 +80,11 @@ model_out = together(
 )
 
 encoding = click.option(
-    "--encoding", default="utf-8", show_default=True, metavar="CODEC", help="The text's encoding."
+    "--encoding",
+    default="utf-8",
+    show_default=True,
+    metavar="CODEC",
+    help="That of the text, and of any held-out text or word list.",
 )
 errors = click.option(
     "--errors",
@@ -190,7 +194,7 @@ def connected(scheduler: str | None) -> Iterator[Any]:
     except ImportError:
         raise OptionError("--scheduler needs Dask; run: pip install 'dask[distributed]'") from None
     try:
-        client = Client(scheduler, set_as_default=False)
+        client = Client(scheduler, timeout=10, set_as_default=False)
     except ValueError as error:
         raise OptionError(f"--scheduler takes an address such as tcp://HOST:8786 ({error})") from None
     except OSError as error:

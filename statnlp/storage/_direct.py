@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from statnlp._parallel import submit
+
 _BUFFER_BYTES = 1 << 22
 _BUFFERS = 3
 # Smaller files are cheap to cache, and are likely to be read again at once.
@@ -51,7 +53,7 @@ class DirectWriter(io.RawIOBase):
             self._filled += len(part)
             rest = rest[len(part) :]
             if self._filled == _BUFFER_BYTES:
-                self._writes.append(self._thread.submit(self._write_full, self._buffer, self._sent))
+                self._writes.append(submit(self._thread, self._write_full, self._buffer, self._sent))
                 self._sent, self._filled = self._sent + _BUFFER_BYTES, 0
                 all_in_use = len(self._writes) == _BUFFERS
                 self._buffer = self._writes.popleft().result() if all_in_use else _aligned_buffer()

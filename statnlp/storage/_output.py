@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from statnlp.errors import _file_error
+from statnlp.errors import MemoryLimitError, _file_error
 from statnlp.storage._direct import DirectWriter
 from statnlp.storage._streams import COMPRESSED_SUFFIXES, PathLike
 
@@ -87,8 +87,8 @@ class Output:
         with suppress(FileNotFoundError):
             os.lstat(self._target)  # Refuses a name that is too long.
         draft = os.path.join(os.path.dirname(self._target), f".statnlp-{os.urandom(6).hex()}.tmp")
+        self._draft = draft  # Set first, so that whatever fails from here on removes the file.
         self._file = DirectWriter(os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
-        self._draft = draft
         if mode is not None:
             os.chmod(draft, stat.S_IMODE(mode))
 
@@ -128,4 +128,6 @@ class Output:
             remedy = "create its folder first" if error.errno == errno.ENOENT else "choose another path"
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 remedy = "free some space or choose another disk"
+            if error.errno == errno.ENOMEM:
+                raise MemoryLimitError(f"out of memory while writing {self.name}; free some") from None
             raise _file_error(error, f"cannot write {self.name}", remedy) from None

@@ -17,6 +17,7 @@ from statnlp.text._vocabulary import MARKERS
 
 MAX_WORD_BYTES = 1 << 20
 ENCODING_REMEDY = "name the file's encoding with --encoding (encoding=), or go on with --errors replace"
+_FIELD_REMEDY = "remove such records, or choose another with --field"
 
 
 class Lines(NamedTuple):
@@ -175,12 +176,10 @@ def parse_record(line: bytes) -> dict[str, Any]:
 def field_text(record: dict[str, Any], field: str, errors: str, has_escapes: bool) -> str:
     if field not in record:
         fields = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
-        raise InputError(f"the record has no field {field!r} (it has {fields}); choose one with --field")
+        raise InputError(f"the record has no field {field!r} (it has {fields}); {_FIELD_REMEDY}")
     text = record[field]
     if not isinstance(text, str):
-        raise InputError(
-            f"the field {field!r} is {json.dumps(text)[:40]}, not text; choose another with --field"
-        )
+        raise InputError(f"the field {field!r} is {json.dumps(text)[:40]}, not text; {_FIELD_REMEDY}")
     if has_escapes and _UNSOUND.search(text):
         if errors != "replace":
             raise InputError("the text holds a NUL or half of a surrogate pair; go on with --errors replace")
