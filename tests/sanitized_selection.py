@@ -4,14 +4,16 @@ import sys
 from pathlib import Path
 
 TESTS = Path(__file__).parent
-# The sanitizer's own memory breaks budgets and caps; the others add no native code to what the rest reach.
 LEFT_OUT = [
+    # The sanitizer's own memory breaks budgets and caps.
     "scale/test_budget.py",
     "scale/test_memory_cap.py",
-    "cli",
+    # These are slow there, and reach no native code that the rest do not.
     "test_*.py",
-    "compat/test_pages.py",
+    "cli",
     "cluster/test_commands.py",
+    "cluster/test_scikit_learn.py",
+    "compat/test_pages.py",
 ]
 # Other projects' compiled code is not ours to check. A module that cannot be imported makes its tests skip.
 HIDDEN_MODULES = ["kenlm", "kaldilm", "pocketsphinx", "sentencepiece", "tokenizers", "pyarrow", "distributed"]
@@ -32,5 +34,5 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_collection_modifyitems(items):
-    # Another toolkit's program would inherit the preloaded sanitizer.
-    items[:] = [item for item in items if "peer" not in item.fixturenames]
+    # A peer would inherit the preloaded sanitizer, and the command is slow to start under it.
+    items[:] = [item for item in items if {"peer", "cli"}.isdisjoint(item.fixturenames)]
