@@ -88,9 +88,13 @@ class ClusterWorkspace(Workspace):
         return concatenate(shared, column.dtype)
 
 
+class _NewPath(str):
+    """The path of a file that no column owns yet."""
+
+
 def stored(array: np.ndarray, folder: str) -> Column:
     """The array, in a new file of the temporary folder."""
-    return Parts([write_part(new_path(folder), 0, array)], array.dtype) if len(array) else array
+    return Parts([write_part(_NewPath(new_path(folder)), 0, array)], array.dtype) if len(array) else array
 
 
 def _work(version: str, folder: str, call: bytes) -> bytes:
@@ -112,7 +116,9 @@ def _adopted(column: Column) -> Column:
     """A column in new files, which are now deleted along with it."""
     if isinstance(column, Parts):
         column.parts = [
-            part._replace(path=ScratchFile(os.fspath(part.path))) if isinstance(part, FilePart) else part
+            part._replace(path=ScratchFile(str(part.path)))
+            if isinstance(part, FilePart) and isinstance(part.path, _NewPath)
+            else part
             for part in column.parts
         ]
     return column
