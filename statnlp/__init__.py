@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from statnlp.lm._count_table import CountTable, count_table
     from statnlp.lm._counting import count
     from statnlp.lm._counts import Counts
+    from statnlp.lm._evaluating import Evaluation
     from statnlp.lm._filtering import ScoreSummary, score_files
     from statnlp.lm._joint import JointEstimate
     from statnlp.lm._loading import load
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from statnlp.lm._model import Model
     from statnlp.lm._prediction import Prediction
     from statnlp.lm._pruning import prune
-    from statnlp.lm._scoring import Evaluation, TokenScore
+    from statnlp.lm._scoring import TokenScore
     from statnlp.lm._training import train
     from statnlp.text._corpus import Corpus
 
@@ -57,7 +58,7 @@ _HOMES = {
     "Corpus": "text._corpus",
     "CountTable": "lm._count_table",
     "Counts": "lm._counts",
-    "Evaluation": "lm._scoring",
+    "Evaluation": "lm._evaluating",
     "JointEstimate": "lm._joint",
     "Model": "lm._model",
     "Prediction": "lm._prediction",

@@ -7,8 +7,8 @@ import click
 
 from statnlp.cli import _options
 from statnlp.cli._printing import print_fields, print_json, shows_progress
+from statnlp.lm._evaluating import Evaluation
 from statnlp.lm._loading import load
-from statnlp.lm._scoring import Evaluation
 
 
 @click.command("evaluate")

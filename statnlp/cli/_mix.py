@@ -8,9 +8,9 @@ import click
 
 from statnlp.cli import _options
 from statnlp.cli._printing import report_model, shows_progress, tell
+from statnlp.lm._destination import Destination
 from statnlp.lm._loading import load
 from statnlp.lm._mixing import mixed, weights_or_text
-from statnlp.lm._training import Destination
 from statnlp.storage._workspace import Workspace
 
 

@@ -53,7 +53,7 @@ def print_fields(fields: Mapping[str, Any]) -> None:
 
 
 def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = (), *, align: str = "") -> None:
-    """Aligned columns. `align` has "<" or ">" for each; by default the first is left and the rest are right."""
+    """Aligned columns. `align` has "<" or ">" for each; by default only the first is left."""
     cells = [[safe(str(cell)) for cell in row] for row in ([header, *rows] if header else rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     sides = (align or "<").ljust(len(widths), ">")

@@ -6,9 +6,9 @@ import click
 
 from statnlp.cli import _options
 from statnlp.cli._printing import report_model, shows_progress, tell
+from statnlp.lm._destination import Destination
 from statnlp.lm._loading import load
 from statnlp.lm._pruning import check_target, pruned
-from statnlp.lm._training import Destination
 from statnlp.storage._workspace import Workspace
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from statnlp.errors import InputError, OptionError
 from statnlp.formats._binary import ModelData
+from statnlp.lm._destination import Destination
 from statnlp.lm._model import Model
 from statnlp.lm._normalising import subset
 from statnlp.lm._operands import ModelOrPath, as_model
-from statnlp.lm._training import Destination
 from statnlp.ngram._limits import WordLimits, WordList
 from statnlp.ngram._trie import ModelLevel, Trie
 from statnlp.storage._streams import PathLike

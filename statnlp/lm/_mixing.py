@@ -14,10 +14,10 @@ from statnlp._core.words import WordSet
 from statnlp._parallel import map_in_order, ranges
 from statnlp.errors import InputError, OptionError
 from statnlp.formats._binary import ModelData
+from statnlp.lm._destination import Destination
 from statnlp.lm._model import Model
 from statnlp.lm._operands import ModelOrPath, as_model, shared_tokenizer
 from statnlp.lm._scoring import Notices
-from statnlp.lm._training import Destination
 from statnlp.lm._walk import NO_BACKOFF, Follower, Walk, batch_rows, normalised_unigrams, translation
 from statnlp.lm._weights import Panel, checked_weights, fit_weights
 from statnlp.ngram._trie import ModelLevel, Trie, search_tiers, unigram_shape

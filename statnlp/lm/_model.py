@@ -15,9 +15,10 @@ from statnlp.errors import FormatError, OptionError, _warn
 from statnlp.formats._binary import MODEL, ModelData, check_model, read_model, write_model
 from statnlp.formats._files import output_format, write_model_file
 from statnlp.lm._document_scores import score_documents
+from statnlp.lm._evaluating import Evaluation, evaluate
 from statnlp.lm._generation import DEFAULT_MAX_WORDS, Sampling, SentenceGenerator
 from statnlp.lm._prediction import NextWords, Prediction
-from statnlp.lm._scoring import Evaluation, ScoredBlock, Sentence, TextScorer, TokenScore, evaluate
+from statnlp.lm._scoring import ScoredBlock, Sentence, TextScorer, TokenScore
 from statnlp.ngram._trie import ModelLevel, Trie
 from statnlp.storage._container import Container
 from statnlp.storage._output import Output

@@ -9,10 +9,10 @@ from statnlp._checks import whole_number
 from statnlp._core.masses import protect
 from statnlp.errors import OptionError, _warn
 from statnlp.formats._binary import ModelData
+from statnlp.lm._destination import Destination
 from statnlp.lm._model import Model
 from statnlp.lm._normalising import subset
 from statnlp.lm._operands import ModelOrPath, as_model, shared_tokenizer
-from statnlp.lm._training import Destination
 from statnlp.lm._walk import Batch, Follower, Walk
 from statnlp.ngram._trie import ModelLevel, Trie
 from statnlp.storage._streams import PathLike

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -39,25 +38,6 @@ class TokenScore(NamedTuple):
     def surprisal(self) -> float:
         """In bits."""
         return -self.logprob * BITS_PER_DIGIT
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """How well a model predicts a text. `tokens` counts the words and one `</s>` a sentence."""
-
-    sentences: int
-    tokens: int
-    oovs: int
-    zeros: int
-    logprob: float
-    cross_entropy: float
-    perplexity: float
-    perplexity_excluding_oovs: float
-
-
-def perplexity(logprob: float, tokens: int) -> float:
-    exponent = -logprob / tokens
-    return math.inf if exponent > 308 else 10**exponent
 
 
 class ScoredBlock(NamedTuple):
@@ -198,27 +178,3 @@ class TextScorer:
             return -math.inf
         tokens = np.concatenate((self.context_ids(context), ids))[-self.data.trie.order :]
         return float(self.view.score(tokens)[0][-1])
-
-
-def evaluate(blocks: Iterator[ScoredBlock], source: str) -> Evaluation:
-    totals = dict.fromkeys(("tokens", "oovs", "zeros"), 0)
-    sums = dict.fromkeys(("logprob", "known_logprob"), 0.0)
-    sentences = 0
-    for block in blocks:
-        lines = block.lines[block.lines["tokens"] > 1]
-        sentences += len(lines)
-        for name in totals:
-            totals[name] += int(lines[name].sum())
-        for name in sums:  # Line by line, so that the sum does not depend on where the blocks were cut
-            sums[name] = float(np.concatenate(([sums[name]], lines[name])).cumsum()[-1])
-    if not sentences:
-        raise InputError(f"{source} holds no words; give text with one sentence a line")
-    tokens, logprob = totals["tokens"], sums["logprob"]
-    return Evaluation(
-        sentences=sentences,
-        logprob=logprob,
-        cross_entropy=-logprob * BITS_PER_DIGIT / tokens,
-        perplexity=perplexity(logprob, tokens),
-        perplexity_excluding_oovs=perplexity(sums["known_logprob"], tokens - totals["oovs"]),
-        **totals,
-    )

@@ -1,14 +1,12 @@
 """`train`."""
 
-import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
-from statnlp.errors import OptionError, _warn
-from statnlp.formats._binary import ModelData, read_model
-from statnlp.formats._files import output_format, write_model_file
+from statnlp.errors import _warn
+from statnlp.formats._binary import ModelData
 from statnlp.lm._counting import TextOrCounts, TrainingText, open_workspace
+from statnlp.lm._destination import Destination
 from statnlp.lm._model import Model
 from statnlp.ngram._limits import WordLimits, WordList
 from statnlp.ngram._tokens import read_tokens
@@ -16,8 +14,6 @@ from statnlp.smoothing._estimator import Estimator
 from statnlp.smoothing._fitting import Fitter, check_input
 from statnlp.smoothing._pruning import Pruning
 from statnlp.smoothing._registry import as_estimator
-from statnlp.storage._container import Container
-from statnlp.storage._output import Output
 from statnlp.storage._scratch import Scratch
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
@@ -83,26 +79,3 @@ def open_fitter(workspace: Workspace, source: TrainingText, heldout: Text | None
     corpus = None if heldout is None else as_corpus(heldout, training=True)
     held = None if corpus is None else read_tokens(workspace, corpus, source.tokenizer, WordLimits())
     return Fitter(workspace, source.tokens(workspace) or source.count(workspace), source.order, held, once)
-
-
-class Destination(ExitStack):
-    """Where a new model goes. Entering it opens the file, so that a bad path is refused before the work."""
-
-    def __init__(self, out: PathLike | None, format: str | None) -> None:
-        super().__init__()
-        if out is None and format is not None:
-            raise OptionError("format applies to the file named by out; give that too")
-        self._format = output_format(os.fspath(out or ""), format)
-        self._output = None if out is None else self.enter_context(Output(out))
-
-    def deliver(self, data: ModelData, workspace: Workspace) -> Model:
-        """Write the model, and return it. Columns in the temporary folder are not needed afterwards."""
-        output = self._output
-        if output is not None:
-            write_model_file(output, data, self._format, workspace)
-            self.close()
-        if output is not None and self._format == "binary" and output.is_plain_file:
-            container = Container.open(output.path)
-            return Model._of(read_model(container), container)
-        data.trie = data.trie.with_columns(workspace.outliving)
-        return Model._of(data)

@@ -13,8 +13,9 @@ from statnlp._parallel import map_in_order
 from statnlp._progress import Progress
 from statnlp.errors import OptionError
 from statnlp.formats._binary import model_contents, read_model
+from statnlp.lm._evaluating import Evaluation, evaluate
 from statnlp.lm._model import Model
-from statnlp.lm._scoring import Evaluation, ScoredBlock, evaluate
+from statnlp.lm._scoring import ScoredBlock
 from statnlp.lm._training import train
 from statnlp.lm._walk import translation
 from statnlp.lm._weights import Panel
