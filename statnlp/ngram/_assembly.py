@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from statnlp._core.assembly import Buckets
-from statnlp._parallel import ranges
 from statnlp.ngram._gaps import NO_NODE, Ngrams, fill_gaps, spell
+from statnlp.ngram._statistics import suffix_links
 from statnlp.ngram._trie import (
     MAX_ORDER,
     ModelLevel,
@@ -151,12 +150,8 @@ class Assembly:
     def _last_suffixes(self) -> np.ndarray:
         if self._suffixes is not None:
             return self._suffixes
-        levels = self._trie.levels
-        suffixes = np.asarray(levels[1].words)
-        for lower, level in pairwise(levels[1:]):
-            jobs = [(lower, level, suffixes, *run) for run in ranges(len(lower), _BUCKET_SIZE)]
-            suffixes = np.concatenate([suffixes[:0], *self._workspace.map(_find_suffixes, jobs)])
-        return suffixes
+        links = suffix_links(self._workspace, list(self._trie.levels), lambda _: None)
+        return np.asarray(links[-1]).astype(np.uint32, copy=False)
 
     def finish(self) -> Trie[ModelLevel]:
         """Raises OverflowError if filling the gaps takes an order past MAX_NGRAMS."""
@@ -166,16 +161,6 @@ class Assembly:
         for level in levels[1:]:
             level.tiers = level.tiers or search_tiers(level.words, len(levels[0]), self._workspace)
         return self._trie
-
-
-def _find_suffixes(
-    lower: ModelLevel, level: ModelLevel, lower_suffixes: np.ndarray, start: int, stop: int
-) -> np.ndarray:
-    """The suffixes of the n-grams that follow a run of histories."""
-    offsets = np.asarray(level.offsets)[start : stop + 1]
-    histories = lower_suffixes[start:stop].repeat(np.diff(offsets))
-    words = np.asarray(level.words)[offsets[0] : offsets[-1]]
-    return level_view(lower.offsets, lower.words, lower.tiers).find(histories, words, np.uint32)
 
 
 class UnsortedLevel:
