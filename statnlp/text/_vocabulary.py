@@ -101,7 +101,7 @@ def lookalike_warning(words: bytes) -> str | None:
         causes.append(
             f"the word {word[:40]!r} holds a Unicode space, U+{ord(space[0]):04X} {name}, which stays in it"
         )
-    if marked := re.search("^\ufeff.*", text, re.MULTILINE):
+    if marked := re.search("^\ufeff.+", text, re.MULTILINE):
         causes.append(f"the word {marked[0][:40]!r} starts with a BOM, which encoding='utf-8-sig' would drop")
     if not unicodedata.is_normalized("NFC", text):
         word = next(word for word in text.split("\n") if not unicodedata.is_normalized("NFC", word))

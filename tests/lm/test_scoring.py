@@ -156,7 +156,7 @@ def test_models_work_in_other_processes(method, model, probes, tmp_path):
     expected = model.score_batch(probes * 30, threads=2).tolist()
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         for sent in (model, statnlp.load(tmp_path / "model")):
-            assert pool.submit(sent.score_batch, probes * 30, 2).result(120).tolist() == expected
+            assert pool.submit(sent.score_batch, probes * 30, threads=2).result(120).tolist() == expected
 
 
 def test_a_pickle_keeps_the_tokenizer():
