@@ -155,12 +155,15 @@ def test_json_has_null_for_infinity(capsys):
     assert json.loads(capsys.readouterr().out) == {"perplexity": None, "scores": [1.5, None]}
 
 
-def test_train_runs_on_a_scheduler(call, tmp_path):
+def test_train_and_evaluate_run_on_a_scheduler(call, tmp_path):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(
         n_workers=1, threads_per_worker=1, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **local
     ) as cluster:
         call(f"train corpus.txt --out dask.slm -T . --scheduler {cluster.scheduler_address}")
-        assert cluster.scheduler.n_tasks > 0
+        assert (tasks := cluster.scheduler.n_tasks) > 0
+        line = "evaluate model.slm corpus.txt --json"
+        assert call(f"{line} -T . --scheduler {cluster.scheduler_address}").out == call(line).out
+        assert cluster.scheduler.n_tasks > tasks
     assert (tmp_path / "dask.slm").read_bytes() == (tmp_path / "model.slm").read_bytes()
