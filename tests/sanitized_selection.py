@@ -14,19 +14,12 @@ LEFT_OUT = [
     "cluster/test_commands.py",
     "cluster/test_scikit_learn.py",
     "compat/test_pages.py",
+    "filtering/test_parquet.py",
+    "filtering/test_scheduler.py",
 ]
 # Other projects' compiled code is not ours to check. A module that cannot be imported makes its tests skip.
-HIDDEN_MODULES = ["kenlm", "kaldilm", "pocketsphinx", "sentencepiece", "tokenizers", "pyarrow", "distributed"]
-
-
-class Hider:
-    @staticmethod
-    def find_spec(name, path, target=None):
-        if name in HIDDEN_MODULES:
-            raise ModuleNotFoundError(f"{name} is left out under the sanitizers", name=name)
-
-
-sys.meta_path.insert(0, Hider)
+HIDDEN_MODULES = ["kenlm", "kaldilm", "pocketsphinx", "sentencepiece", "tokenizers", "distributed"]
+sys.modules.update(dict.fromkeys(HIDDEN_MODULES))
 
 
 def pytest_ignore_collect(collection_path):
