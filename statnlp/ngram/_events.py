@@ -59,24 +59,24 @@ def gather_events(training: Statistics, heldout: Statistics, describe: Describe 
     for depth, found in enumerate(aligned(training, heldout)):
         sizes = np.diff(local_offsets(heldout.levels[depth].offsets)).astype(np.intp)
         asked = np.flatnonzero((history_nodes < training.levels[depth].histories) & (sizes > 0))
-        features = _features(training, depth, adjusted[depth], history_nodes[asked], describe)
-        is_seen = features[0] > 0
-        table, rows = _distinct(depth, features[:, is_seen])
+        table, rows = _history_table(training, depth, adjusted[depth], history_nodes[asked], describe)
+        is_seen = table[0] > 0
+        places = np.cumsum(is_seen) - 1 + sum(part.shape[1] for part in histories)
         history = np.full(len(sizes), -1, np.int32)
-        history[asked[is_seen]] = rows + sum(part.shape[1] for part in histories)
-        histories.append(table)
+        history[asked] = np.where(is_seen, places, -1).take(rows)
+        histories.append(_with_depth(depth, table.compress(is_seen, axis=1)))
 
         history = np.repeat(history, sizes)
         seen.append((history >= 0) & (np.asarray(heldout.counts[depth]) > 0))
         history_nodes = np.asarray(found)
         wanted = workspace.share(history_nodes[seen[-1]])
         columns = [training.counts[depth], adjusted[depth]][: 2 if describe else 1]
-        table, rows = _distinct(depth, np.array([np.asarray(gather(workspace, c, wanted)) for c in columns]))
+        table, rows = _distinct([np.asarray(gather(workspace, column, wanted)) for column in columns])
         lower = numbers[np.asarray(links[depth])[seen[-1]]] if depth else np.zeros_like(rows)
         numbers = np.cumsum(seen[-1], dtype=np.uint32) + np.uint32(sum(map(len, nodes)) - 1)
         rows += sum(part.shape[1] for part in kinds)
         nodes.append(np.stack([rows, history[seen[-1]], lower], 1, dtype=np.uint32, casting="unsafe"))
-        kinds.append(table)
+        kinds.append(_with_depth(depth, table))
     weights, full_weights = map(np.concatenate, zip(*reversed(list(_weights(heldout, seen))), strict=True))
     return Events(
         len(training.vocabulary) - 1,
@@ -104,10 +104,10 @@ def _weights(heldout: Statistics, seen: list[np.ndarray]) -> Iterator[tuple[np.n
     yield np.zeros(1), np.zeros(1)
 
 
-def _features(
+def _history_table(
     training: Statistics, depth: int, adjusted: Column, histories: np.ndarray, describe: Describe | None
-) -> np.ndarray:
-    """A row for each feature of the histories, which are rising nodes."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """`_distinct` of the features of the histories, which are rising nodes."""
     level, counts = training.levels[depth], training.counts[depth]
     histories = histories.astype(np.int64)
     jobs = []
@@ -119,7 +119,13 @@ def _features(
     parts = training.workspace.map(
         _describe, jobs or [(np.zeros(1, np.uint32), _NONE, _NONE, _NONE, describe)]
     )
-    return np.hstack([np.array(list(map(np.asarray, part)), np.int64) for part in parts])
+    tables, places, size = [], [], 0
+    for part_places, *rows in parts:
+        tables.append(np.array(list(map(np.asarray, rows))))
+        places.append(np.asarray(part_places) + size)
+        size += len(rows[0])
+    table, merged = _distinct(list(np.hstack(tables)))
+    return table, merged.take(np.concatenate(places))
 
 
 def _describe(
@@ -131,12 +137,14 @@ def _describe(
     ngrams = np.arange(packed[-1]) + np.repeat(starts - packed[:-1], sizes)
     packed, raw = packed.astype(np.uint32), np.asarray(counts).take(ngrams)
     features = [count_sums(raw, packed), count_sums(np.minimum(raw, 1), packed)]
-    return features + (describe(packed, raw, np.asarray(adjusted).take(ngrams)) if describe else [])
+    features += describe(packed, raw, np.asarray(adjusted).take(ngrams)) if describe else []
+    table, places = _distinct(features)
+    return [places, *table]
 
 
-def _distinct(depth: int, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(features: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The distinct columns of `features`, told apart by a hash, and the place of each column among them."""
-    keys = np.zeros(features.shape[1], np.uint64)
+    keys = np.zeros(len(features[0]), np.uint64)
     for row in features:
         keys = (keys + row.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(29)
@@ -145,4 +153,8 @@ def _distinct(depth: int, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     places = distinct.searchsorted(keys)
     examples = np.empty(len(distinct), np.intp)
     examples[places] = np.arange(len(places))
-    return np.vstack([np.full(len(distinct), float(depth)), features.take(examples, axis=1)]), places
+    return np.array([row.take(examples) for row in features], np.int64), places
+
+
+def _with_depth(depth: int, table: np.ndarray) -> np.ndarray:
+    return np.vstack([np.full(table.shape[1], float(depth)), table])
