@@ -87,9 +87,9 @@ def train(
         )
         mixture._write(output)
     if as_json:
-        print_json({name: getattr(mixture, name) for name in ("priors", "weights", "top_words")})
+        print_json({name: getattr(mixture, name) for name in ("priors", "weights", "telling_words")})
     elif not quiet and out not in ("-", "/dev/stdout"):
-        topics = enumerate(zip(mixture.priors, mixture.weights, mixture.top_words, strict=True))
+        topics = enumerate(zip(mixture.priors, mixture.weights, mixture.telling_words, strict=True))
         rows = [
             (at, f"{prior:.1%}", f"{weight:.2f}", ", ".join(words)) for at, (prior, weight, words) in topics
         ]

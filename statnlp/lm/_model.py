@@ -83,8 +83,8 @@ class Model:
     def score_batch(
         self,
         sentences: Text,
-        *,
         threads: int | None = None,
+        *,
         executor: Any = None,
         temp_dir: PathLike | None = None,
         progress: bool = False,

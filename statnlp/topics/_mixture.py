@@ -137,7 +137,7 @@ class TopicMixture:
         return self._topics.weights.copy()
 
     @property
-    def top_words(self) -> list[list[str]]:
+    def telling_words(self) -> list[list[str]]:
         """Each topic's most telling words."""
         return [list(words) for words in self._topics.words]
 

@@ -75,7 +75,7 @@ def test_predictions_sum_to_one_and_multiply_to_the_score(mixture):
 
 
 def test_the_posterior_finds_the_topic_and_can_leave_it(mixture):
-    topics = [words[0][0] for words in mixture.top_words]
+    topics = [words[0][0] for words in mixture.telling_words]
     assert sorted(topics) == ["a", "b", "c"]
     assert np.array_equal(mixture.posterior(), mixture.priors)
     assert mixture.posterior("b1 w2 b0 b3 b2 b4")[topics.index("b")] > 0.9
@@ -134,7 +134,7 @@ def test_saving_pickling_and_threads_change_nothing(mixture, tmp_path):
 def test_a_version_1_file_opens():
     saved = TopicMixture.load(Path(__file__).parents[1] / "formats/v1/topics.stm")
     assert saved.score("cat dog") == pytest.approx(slow_logprob(saved, "cat dog"))
-    assert "cat" in saved.top_words[saved.posterior("cat dog").argmax()]
+    assert "cat" in saved.telling_words[saved.posterior("cat dog").argmax()]
 
 
 def test_damaged_and_other_files_are_refused(mixture, tmp_path):
@@ -172,7 +172,8 @@ def test_the_commands_do_what_the_class_does(mixture, cli, tmp_path):
     (tmp_path / "train.csv").write_text(f"Id;Text\r\n{rows}", encoding="utf-8-sig", newline="")
     (tmp_path / "test.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in test))
     assert (
-        ", ".join(mixture.top_words[0]) in cli("topics", "train", "train.csv", "-k", 3, "--out", "m").stdout
+        ", ".join(mixture.telling_words[0])
+        in cli("topics", "train", "train.csv", "-k", 3, "--out", "m").stdout
     )
     result = json.loads(cli("topics", "evaluate", "m", "test.jsonl", "--json").stdout)
     assert result["perplexity"] == mixture.evaluate(test).perplexity
