@@ -14,7 +14,7 @@ from statnlp.lm._counting import check_order
 from statnlp.lm._lmplz import write_lmplz_model
 from statnlp.smoothing._lmplz import LmplzKneserNey
 from statnlp.smoothing._pruning import Pruning
-from statnlp.storage._memory import MIB, format_size, parse_budget
+from statnlp.storage._memory import MIB, format_size, parse_budget, resident_bytes
 from statnlp.storage._output import Output
 from statnlp.storage._workspace import Workspace
 from statnlp.text._raw_lines import RawLines
@@ -24,7 +24,7 @@ Stand in for KenLM's lmplz: text on standard input, ARPA on standard output.
 
 Example:
   statnlp lmplz -o 5 --prune 0 0 1 -S 4G < corpus.txt > model.arpa"""
-_LEAST_BUDGET = 128 * MIB  # lmplz's -S is for sorting alone, so scripts may give less than a process needs.
+_LEAST_ROOM = 96 * MIB  # lmplz's -S is for sorting alone, so scripts may give less than a process needs.
 _SWITCHES = {
     "1": True,
     "true": True,
@@ -156,9 +156,10 @@ def _fallback(parser: _Parser, given: list[float] | None) -> tuple[float, ...]:
 
 
 def _budget(memory: int | None) -> int:
-    if memory is not None and memory < _LEAST_BUDGET:
-        _warn(f"-S counts the whole process, which needs {format_size(_LEAST_BUDGET)}; using that")
-        return _LEAST_BUDGET
+    least = resident_bytes() + _LEAST_ROOM
+    if memory is not None and memory < least:
+        _warn(f"-S counts the whole process, which needs {format_size(least)}; using that")
+        return least
     return parse_budget(memory)
 
 

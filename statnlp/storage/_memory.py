@@ -19,7 +19,7 @@ def parse_budget(memory: float | str | None) -> int:
     """Bytes for the whole process: a number of bytes, a size such as "500M", or a share such as "50%"."""
     if memory is None:
         return resident_bytes() + int(_DEFAULT_SHARE * available_bytes())
-    if isinstance(memory, Real) and 1 <= float(memory) < 2**63:
+    if isinstance(memory, Real) and 1 <= float(memory) < 2**63 and float(memory).is_integer():
         return int(memory)
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:(%)|([kmgt])(?:i?b)?|b)\s*", str(memory).lower())
     if not match or not float(match[1]) or (match[2] and float(match[1]) > 100):
