@@ -152,7 +152,7 @@ def test_pipes_and_compression(cli, ours, text, tmp_path):
 
 def test_a_tiny_budget_is_raised(cli, ours, text):
     result = cli("lmplz", "-o", 3, "-S", "10M", stdin=text)
-    assert "128M" in result.stderr
+    assert "-S counts the whole process" in result.stderr
     assert result.stdout.encode() == ours(text, "-o 3")
 
 
