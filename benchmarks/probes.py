@@ -8,35 +8,38 @@ import mmap
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .measure import read_through, time_call
+from .measure import median, read_through, time_call
 
 _BLOCK = 1 << 22
 
 
-def score_statnlp(path: str, heldout: str, repeats: str) -> dict[str, Any]:
-    import statnlp
+def scoring(heldout: str, rounds: str, ours: str, theirs: str | None = None) -> dict[str, Any]:
+    """Time each way to score. They take turns, so that a slow spell of the machine falls on all alike."""
+    from statnlp import load
 
-    load = statnlp.load
-    found = {"load": asdict(time_call(lambda: load(path)))}  # Once: the first load pays for late imports.
-    model = load(path)
+    loading = time_call(lambda: load(ours))  # Once: the first load pays for late imports.
+    model = load(ours)
+    sentences = Path(heldout).read_text(encoding="utf-8").removesuffix("\n").split("\n")
     ways = {
-        "batch, 1": lambda sentences: model.score_batch(sentences, threads=1),
-        "batch, 2": lambda sentences: model.score_batch(sentences, threads=2),
-        "loop": lambda sentences: [model.score(sentence) for sentence in sentences],
+        "batch, 1": lambda: model.score_batch(sentences, threads=1),
+        "batch, 2": lambda: model.score_batch(sentences, threads=2),
+        "loop": lambda: [model.score(sentence) for sentence in sentences],
     }
-    return found | {way: _time_scoring(score, heldout, int(repeats)) for way, score in ways.items()}
+    if theirs:
+        import kenlm
 
-
-def score_kenlm(path: str, heldout: str, repeats: str) -> dict[str, Any]:
-    import kenlm
-
-    model = kenlm.Model(path)
-    return _time_scoring(lambda sentences: [model.score(line) for line in sentences], heldout, int(repeats))
+        peer = kenlm.Model(theirs)
+        ways["kenlm"] = lambda: [peer.score(sentence) for sentence in sentences]
+    tokens = sum(len(sentence.split()) + 1 for sentence in sentences)
+    # Untimed, so that both sides start with their pages mapped.
+    perplexities = [10 ** (-float(sum(score())) / tokens) for score in ways.values()]
+    runs = [{way: time_call(score) for way, score in ways.items()} for _ in range(int(rounds))]
+    costs = {way: asdict(median([run[way] for run in runs])) for way in ways}
+    return {"load": asdict(loading), "costs": costs, "tokens": tokens, "perplexities": perplexities}
 
 
 def stages(*arguments: str) -> dict[str, float]:
@@ -90,16 +93,6 @@ def train_nltk(text: str, order: str) -> int:
     model.fit(*padded_everygram_pipeline(int(order), sentences))
     print(len(model.vocab), flush=True)
     os._exit(0)  # Freeing millions of objects is no part of training.
-
-
-def _time_scoring(
-    score: Callable[[list[str]], Sequence[float]], heldout: str, repeats: int
-) -> dict[str, Any]:
-    sentences = Path(heldout).read_text(encoding="utf-8").removesuffix("\n").split("\n")
-    tokens = sum(len(sentence.split()) + 1 for sentence in sentences)
-    total = float(sum(score(sentences)))  # Untimed, so that both sides start with their pages mapped.
-    cost = time_call(lambda: score(sentences), repeats=repeats)
-    return {"cost": asdict(cost), "tokens": tokens, "perplexity": 10 ** (-total / tokens)}
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ _WORKS = {
     "batch, 2": "Scoring in a batch, two threads",
     "loop": "Scoring in a Python loop",
 }
+_ROUNDS_A_REPEAT = 5  # A round takes only seconds.
 _LOADING = "Loading a binary model"
 _IMPORT = "import numpy, time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
 
@@ -36,27 +37,24 @@ def binary_models(bench: Bench) -> tuple[Path, Path | None]:
 
 def run(bench: Bench) -> Iterator[Row]:
     text, (ours, theirs) = bench.text, binary_models(bench)
-    found = bench.probe("score_statnlp", ours, text.heldout, bench.repeats)
-    perplexities = [found[way]["perplexity"] for way in _WORKS]
+    models = [ours, theirs] if theirs else [ours]
+    found = bench.probe("scoring", text.heldout, _ROUNDS_A_REPEAT * bench.repeats, *models)
     for way, work in _WORKS.items():
-        yield _row(work, OURS, found[way])
+        yield _row(work, OURS, found, way)
+        if theirs:
+            yield _row(work, "KenLM Model.score loop", found, "kenlm")
     yield Row(
         _LOADING, OURS, Measurement(**found["load"]), ours.stat().st_size, note="mapped; the file is cached"
     )
-    if theirs:
-        found = bench.probe("score_kenlm", theirs, text.heldout, bench.repeats)
-        perplexities.append(found["perplexity"])
-        for work in _WORKS.values():
-            yield _row(work, "KenLM Model.score loop", found)
 
     # The package imports lazily, so the second is what a program really pays.
     for statement in ("import statnlp", "from statnlp import load, train"):
         command = [sys.executable, "-c", _IMPORT.format(statement)]
         imports = [Measurement(float(output_of(command))) for _ in range(bench.repeats)]
         yield Row(f"`{statement}`, after NumPy", OURS, median(imports))
-    check_agreement("scoring", perplexities)
+    check_agreement("scoring", found["perplexities"])
 
 
-def _row(work: str, tool: str, found: dict) -> Row:
-    cost = Measurement(**found["cost"])
+def _row(work: str, tool: str, found: dict, way: str) -> Row:
+    cost = Measurement(**found["costs"][way])
     return Row(work, tool, cost, note=f"{cost.seconds / found['tokens'] * 1e9:.0f} ns a token")

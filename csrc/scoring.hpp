@@ -70,6 +70,7 @@ class WindowScorer {
             size_t size = 0;
             for (; at < matches.size && size < FIND_BATCH; ++at) {
                 histories[size] = matches.nodes[at], ends[size] = matches.ends[at] + 1;
+                prefetch(tokens_ + ends[size]);
                 size += orders[ends[size]] >= order;
             }
             for (size_t i = 0; i < size; ++i) {
