@@ -81,7 +81,7 @@ def test_malformed_numbers(load_text, base, number):
     [
         (b" \r\n\n", "is empty"),
         (b"\xef\xbb\xbf", "is empty"),
-        (gzip.compress(b""), "is empty"),
+        (gzip.compress(b"", mtime=0), "is empty"),
         (b"the cat sat\n", "is not a model"),
         (b"iARPA\n\n\\data\\\nngram 1=1\n", "IRSTLM.*compile-lm"),
         ("\\data\\\n".encode("utf-16"), "UTF-16.*--model-encoding"),
