@@ -14,10 +14,11 @@ demo: install
 test: $(VENV)/.with-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
+# cython-lint looks for pycodestyle on PATH.
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint statnlp/_core/*.pyx statnlp/_core/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint statnlp/_core/*.pyx statnlp/_core/*.pxd
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -39,7 +39,7 @@ RECORDS = "\n\n".join(
         ("hinted.csv", "sep=;\r\n" + table(";")),
         ("tabs.csv", table("\t")),
         ("sheet.tsv", table("\t")),
-        ("packed.csv.gz", gzip.compress(table().encode())),
+        ("packed.csv.gz", gzip.compress(table().encode(), mtime=0)),
         ("array.json", json.dumps([json.loads(line) for line in RECORDS.split("\n\n")], indent=1)),
         ("nulls.jsonl", RECORDS.replace('""', "null")),
         ("records.jsonl", "\ufeff" + RECORDS.replace("\n", "\r\n")),
