@@ -153,7 +153,7 @@ def interval(
         for batch in _batches(runs, size):
             draws = [np.bincount(random.integers(size, size=size), minlength=size) for _ in range(batch)]
             times = np.array(draws, np.float64)
-            resampled.append(((times @ usable).T / (times @ weights)).T)
+            resampled.append((_product(times, usable).T / _product(times, weights)).T)
         mean = totals.sum(axis=0) / weights.sum()
     bounds = np.nanquantile(np.concatenate(resampled), [tail, 1 - tail], axis=0)
     return Interval(mean, *np.where(finite, bounds, mean))
@@ -188,7 +188,7 @@ def paired_test(
     random, as_extreme = _generator(seed), 0
     for batch in _batches(runs, len(differences)):
         signs = random.integers(2, size=(batch, len(differences)), dtype=np.int8) * 2.0 - 1.0
-        as_extreme += (abs(signs @ differences) >= observed).sum(axis=0)
+        as_extreme += (abs(_product(signs, differences)) >= observed).sum(axis=0)
     p_value = np.where(finite, (as_extreme + 1) / (runs + 1), np.nan)[()]
     return PairedTest(spread.mean, spread.low, spread.high, p_value)
 
@@ -233,6 +233,11 @@ def _test_set(totals: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
     if weights.shape != (len(totals),) or not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
         raise InputError(f"weights must be {len(totals):,} numbers, none negative and not all zero")
     return totals, weights
+
+
+def _product(factors: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """factors @ totals, without BLAS, whose rounding depends on its number of threads."""
+    return np.einsum("ri,...i->r...", factors, np.ascontiguousarray(totals.T))
 
 
 def _batches(runs: int, size: int) -> Iterator[int]:
