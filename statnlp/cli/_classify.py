@@ -9,7 +9,7 @@ import click
 from statnlp.cli import _document_rows, _documents, _options
 from statnlp.cli._printing import print_fields, print_json, print_table, shows_progress
 from statnlp.errors import InputError, _warn
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 
 _TRAINING_OPTIONS = ("tokenizer", "lowercase", "stop_words", "min_df", "max_df", "alpha")
 _WIDEST_MATRIX = 50  # classes
@@ -50,7 +50,7 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
       statnlp classify train mail.csv --label-field folder --out mail.sdm
     """
     _options.refuse_sharing_stdout(out, as_json)
-    _options.refuse_overwriting(out, [*paths, options["stop_words"]])
+    refuse_overwriting(out, [*paths, options["stop_words"]])
     model = _untrained(options)
     with Output(out) as output:
         documents = _documents.take_documents(paths, options)
@@ -96,7 +96,7 @@ def predict(model_path: str, paths: tuple[str, ...], out: str, as_json: bool, **
     from statnlp.classify import DocumentModel
 
     _document_rows.check_name(out)
-    _options.refuse_overwriting(out, [model_path, *paths])
+    refuse_overwriting(out, [model_path, *paths])
     model = DocumentModel.load(model_path, threads=options["threads"])
     with Output(out) as output:
         documents = _documents.take_documents(paths, options)

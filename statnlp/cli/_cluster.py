@@ -11,7 +11,7 @@ import numpy as np
 
 from statnlp.cli import _document_rows, _documents, _options
 from statnlp.cli._printing import print_fields, print_json, print_table, safe, shows_progress
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._plots import plot_format
 from statnlp.text._documents import Documents
 
@@ -129,7 +129,7 @@ def _check_usage(
         raise click.UsageError("--out, --save and --plot need different files")
     _document_rows.check_name(targets.get("out", "-"))
     for name, target in targets.items():
-        _options.refuse_overwriting(target, [*paths, options["stop_words"]], f"--{name}")
+        refuse_overwriting(target, [*paths, options["stop_words"]], f"--{name}")
 
 
 def _fit(matrix: Any, n_clusters: int | range, method: str, options: dict[str, Any]) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from statnlp.cli._printing import describe_sizes, shows_progress, tell
 from statnlp.formats._files import output_format, write_model_file
 from statnlp.lm._converting import converted
 from statnlp.lm._loading import load
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._workspace import Workspace
 
 
@@ -39,7 +39,7 @@ def command(model_path: str, out: str, format: str | None, quiet: bool, **option
     """
     progress = shows_progress(quiet)
     changes = {name: options.pop(name) for name in ("order", "vocab", "vocab_size", "normalise")}
-    _options.refuse_overwriting(out, [changes["vocab"]])
+    refuse_overwriting(out, [changes["vocab"]])
     with Output(out) as output:  # Opened first, so that a bad path is refused before the work.
         model = load(model_path, verify=True, progress=progress, **options)
         with Workspace(options["threads"], progress) as workspace:

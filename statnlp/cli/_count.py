@@ -12,7 +12,7 @@ from statnlp.cli._info import counts_facts, print_facts
 from statnlp.cli._printing import print_json, print_table, shows_progress
 from statnlp.lm._counting import count
 from statnlp.storage._container import is_container
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._plots import plot_format
 
 if TYPE_CHECKING:
@@ -81,8 +81,8 @@ def _check_usage(
     if out and plot and os.path.realpath(out) == os.path.realpath(plot):
         raise click.UsageError("--out and --plot need different files")
     # Counts may be merged into their own file, since nothing is lost by that.
-    _options.refuse_overwriting(out, [*(text for text in texts if not is_container(text)), *others])
-    _options.refuse_overwriting(plot, [*texts, *others], "--plot")
+    refuse_overwriting(out, [*(text for text in texts if not is_container(text)), *others])
+    refuse_overwriting(plot, [*texts, *others], "--plot")
 
 
 def _print_table(table: "CountTable") -> None:

@@ -7,7 +7,6 @@ from typing import NoReturn
 
 import click
 
-from statnlp.cli import _options
 from statnlp.cli._printing import shows_progress
 from statnlp.errors import _warn
 from statnlp.lm._counting import check_order
@@ -15,7 +14,7 @@ from statnlp.lm._lmplz import write_lmplz_model
 from statnlp.smoothing._lmplz import LmplzKneserNey
 from statnlp.smoothing._pruning import Pruning
 from statnlp.storage._memory import MIB, format_size, parse_budget, resident_bytes
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._workspace import Workspace
 from statnlp.text._raw_lines import RawLines
 
@@ -134,7 +133,7 @@ def command(arguments: tuple[str, ...]) -> None:
     estimator = LmplzKneserNey(
         _fallback(parser, flags.discount_fallback), flags.interpolate_unigrams, flags.vocab_pad
     )
-    _options.refuse_overwriting(flags.arpa, [flags.text, flags.limit_vocab_file], "--arpa")
+    refuse_overwriting(flags.arpa, [flags.text, flags.limit_vocab_file], "--arpa")
     text = RawLines(flags.text, flags.skip_symbols)
     vocabulary = RawLines(flags.limit_vocab_file) if flags.limit_vocab_file else None
     with (

@@ -11,6 +11,7 @@ from statnlp.cli._printing import report_model, shows_progress, tell
 from statnlp.lm._destination import Destination
 from statnlp.lm._loading import load
 from statnlp.lm._mixing import mixed, weights_or_text
+from statnlp.storage._output import refuse_overwriting
 from statnlp.storage._workspace import Workspace
 
 
@@ -50,7 +51,7 @@ def command(
     if weights and any(re.fullmatch(r"[\d.]+,?", path) and not os.path.exists(path) for path in model_paths):
         raise click.UsageError("--weights takes commas and no spaces between its values, as in 0.95,0.05")
     _options.refuse_sharing_stdout(out, as_json)
-    _options.refuse_overwriting(out, [heldout])
+    refuse_overwriting(out, [heldout])
     corpus, progress = _options.take_corpus([heldout or "-"], options), shows_progress(quiet)
     weighing = weights_or_text(len(model_paths), weights, None if heldout is None else corpus)
     with Destination(out, format) as destination, Workspace(options["threads"], progress) as workspace:

@@ -1,6 +1,5 @@
 """Options that several commands share. Each passes the Python API's argument of the same name."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -166,16 +165,6 @@ def open_heldout(texts: Sequence[str], options: dict[str, Any]) -> None:
         raise click.UsageError("TEXT and --heldout cannot both be standard input; give a file for one")
     if options["heldout"] is not None:
         options["heldout"] = take_corpus([options["heldout"]], dict(options))
-
-
-def refuse_overwriting(out: str | None, inputs: Sequence[str | None], option: str = "--out") -> None:
-    """Refuse an output that would replace one of the user's texts."""
-    if out and os.path.isfile(out):
-        for path in inputs:
-            if path and os.path.exists(path) and os.path.samefile(path, out):
-                raise OptionError(
-                    f"{out} is also an input, and would be overwritten; choose another {option}"
-                )
 
 
 def refuse_sharing_stdout(out: str | None, as_json: bool) -> None:

@@ -9,6 +9,7 @@ from statnlp.cli import _options
 from statnlp.cli._printing import safe, shows_progress, tell
 from statnlp.lm._filtering import LINES, kind_of, score_files
 from statnlp.lm._loading import load
+from statnlp.storage._output import refuse_overwriting
 
 _THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference")
 
@@ -69,7 +70,7 @@ def command(
     """
     corpus, progress = _options.take_corpus(texts, options), shows_progress(quiet)
     corpus._size()  # Refuses a missing text before a large model is read.
-    _options.refuse_overwriting(out, [*texts, model_path, minus])
+    refuse_overwriting(out, [*texts, model_path, minus])
     is_filtering = any(options[name] is not None for name in _THRESHOLDS)
     loading = {name: options.pop(name) for name in ("tokenizer", "lowercase", "unk")}
     loading |= {"encoding": model_encoding, "threads": options["threads"], "progress": progress}

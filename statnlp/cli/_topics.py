@@ -9,7 +9,7 @@ from statnlp.cli import _documents, _options
 from statnlp.cli._printing import print_json, print_table, shows_progress
 from statnlp.cli._train import prune_option, smoothing_option
 from statnlp.lm._counting import DEFAULT_ORDER
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.text._corpus import Corpus
 from statnlp.text._documents import read_documents
 from statnlp.topics._mixture import TopicMixture, refuse_arpa_name
@@ -72,7 +72,7 @@ def train(
       statnlp topics train posts.jsonl -k 20 --tokenizer words --out posts.stm
     """
     _options.refuse_sharing_stdout(out, as_json)
-    _options.refuse_overwriting(out, [*paths, heldout, options["vocab"]])
+    refuse_overwriting(out, [*paths, heldout, options["vocab"]])
     refuse_arpa_name(out)
     reading = _take_reading(options)
     if options["vocab"] is not None:

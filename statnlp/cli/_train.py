@@ -9,6 +9,7 @@ from statnlp.cli import _options
 from statnlp.cli._printing import report_model, shows_progress
 from statnlp.lm._training import train
 from statnlp.smoothing._registry import ESTIMATORS
+from statnlp.storage._output import refuse_overwriting
 
 smoothing_option = click.option(
     "--smoothing",
@@ -55,7 +56,7 @@ def command(
         joined = ",".join([*map(str, options["prune"]), *strays])
         raise click.UsageError(f"--prune takes commas between its values: write --prune {joined}")
     _options.refuse_sharing_stdout(out, as_json)
-    _options.refuse_overwriting(out, [*texts, options["vocab"], options["heldout"]])
+    refuse_overwriting(out, [*texts, options["vocab"], options["heldout"]])
     _options.open_heldout(texts, options)
     corpus = _options.take_corpus(texts, options)
     with _options.connected(scheduler) as executor:

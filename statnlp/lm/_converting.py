@@ -12,6 +12,7 @@ from statnlp.lm._normalising import subset
 from statnlp.lm._operands import ModelOrPath, as_model
 from statnlp.ngram._limits import WordLimits, WordList
 from statnlp.ngram._trie import ModelLevel, Trie
+from statnlp.storage._output import refuse_overwriting
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
 from statnlp.text._vocabulary import EOS, NO_WORD
@@ -36,6 +37,7 @@ def convert(
     normalise: make every history sum to 1, even if nothing is dropped.
     out, format: also save the result, as `Model.save` does.
     """
+    refuse_overwriting(out, [vocab], "out")
     with Destination(out, format) as destination, Workspace(threads, progress) as workspace:
         data = converted(as_model(model, threads, progress), workspace, order, vocab, vocab_size, normalise)
         return destination.deliver(data, workspace)

@@ -16,11 +16,11 @@ from statnlp.ngram._tokens import Tokens, read_tokens
 from statnlp.ngram._trie import MAX_ORDER, CountLevel, Trie
 from statnlp.storage._container import Container, is_container, open_unpacked
 from statnlp.storage._memory import parse_budget
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._scratch import Scratch
 from statnlp.storage._streams import OpenPipe, PathLike, peekable
 from statnlp.storage._workspace import Workspace
-from statnlp.text._corpus import Corpus, Text, as_corpus
+from statnlp.text._corpus import Corpus, Text, as_corpus, files_of
 from statnlp.text._tokenizer import Tokenizer
 
 DEFAULT_ORDER = 3
@@ -53,6 +53,8 @@ def count(
         output = None if out is None else stack.enter_context(Output(out))
         scratch = stack.enter_context(Scratch(temp_dir))
         source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size, scratch)
+        # Counts may be merged into their own file, since nothing is lost by that.
+        refuse_overwriting(out, files_of(source.corpus, vocab, tokenizer), "out")
         workspace = stack.enter_context(open_workspace(threads, progress, memory, temp_dir, executor))
         trie = source.count(workspace)
         if output is not None:

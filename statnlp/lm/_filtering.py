@@ -19,7 +19,7 @@ from statnlp.lm._model import Model
 from statnlp.lm._parquet_output import parquet_writer, scored_schema
 from statnlp.lm._score_rows import Request, Written, write_piece
 from statnlp.lm._scoring import Notices
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._streams import PathLike, display_name
 from statnlp.text._corpus import JSON_SUFFIXES, Corpus, as_corpus
 from statnlp.text._files import content_suffix
@@ -73,6 +73,7 @@ def score_files(
     if not isinstance(model, Model):
         raise OptionError(f"model must be a Model, as statnlp.load gives, not {type(model).__name__}")
     corpus = as_corpus(files)
+    refuse_overwriting(out, corpus._paths, "out")
     size, kind = corpus._size(), kind_of(corpus)
     _warn_of_tables(corpus)
     check_comparable(model, minus)

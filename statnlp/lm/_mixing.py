@@ -22,9 +22,10 @@ from statnlp.lm._walk import NO_BACKOFF, Follower, Walk, batch_rows, normalised_
 from statnlp.lm._weights import Panel, checked_weights, fit_weights
 from statnlp.ngram._trie import ModelLevel, Trie, search_tiers, unigram_shape
 from statnlp.storage._columns import index_dtype
+from statnlp.storage._output import refuse_overwriting
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
-from statnlp.text._corpus import Corpus, Text, as_corpus
+from statnlp.text._corpus import Corpus, Text, as_corpus, files_of
 from statnlp.text._vocabulary import Vocabulary, sorted_vocabulary
 
 
@@ -49,6 +50,7 @@ def mix(
     if isinstance(models, str) or not isinstance(models, Iterable) or not (given := list(models)):
         raise OptionError("mix takes a list of models or of their paths, as in mix([general, domain], ...)")
     shares, corpus = weights_or_text(len(given), weights, heldout)
+    refuse_overwriting(out, files_of(corpus), "out")
     with Destination(out, format) as destination, Workspace(threads, progress) as workspace:
         loaded = [as_model(model, threads, progress) for model in given]
         return destination.deliver(mixed(loaded, shares, corpus, workspace), workspace)

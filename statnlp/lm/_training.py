@@ -14,10 +14,11 @@ from statnlp.smoothing._estimator import Estimator
 from statnlp.smoothing._fitting import Fitter, check_input
 from statnlp.smoothing._pruning import Pruning
 from statnlp.smoothing._registry import as_estimator
+from statnlp.storage._output import refuse_overwriting
 from statnlp.storage._scratch import Scratch
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
-from statnlp.text._corpus import Text, as_corpus
+from statnlp.text._corpus import Text, as_corpus, files_of
 
 
 def train(
@@ -55,6 +56,7 @@ def train(
     executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the input.
     """
     estimator = as_estimator(smoothing)
+    refuse_overwriting(out, files_of(text, heldout, vocab, tokenizer), "out")
     with Destination(out, format) as destination, Scratch(temp_dir) as scratch:
         source = TrainingText(text, order, tokenizer, lowercase, unk, vocab, min_count, vocab_size, scratch)
         pruning = Pruning.from_option(prune, source.order)

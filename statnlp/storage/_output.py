@@ -4,13 +4,23 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from statnlp.errors import MemoryLimitError, _file_error
+from statnlp.errors import MemoryLimitError, OptionError, _file_error
 from statnlp.storage._direct import DirectWriter
 from statnlp.storage._streams import COMPRESSED_SUFFIXES, PathLike
+
+
+def refuse_overwriting(out: object, inputs: Iterable[object], option: str = "--out") -> None:
+    """Refuse an output that would replace one of the user's texts. Whatever is not a path is passed over."""
+    if isinstance(out, str | os.PathLike) and os.path.isfile(out):
+        for path in inputs:
+            if isinstance(path, str | os.PathLike) and os.path.exists(path) and os.path.samefile(path, out):
+                raise OptionError(
+                    f"{out} is also an input, and would be overwritten; choose another {option}"
+                )
 
 
 class Output:

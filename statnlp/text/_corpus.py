@@ -170,6 +170,17 @@ def as_corpus(text: Text, training: bool = False) -> Corpus:
     return _Sentences(text)
 
 
+def files_of(*texts: object) -> Iterator[PathLike]:
+    """The files behind some arguments, each a path, a `Corpus`, a list of those, or anything else."""
+    for text in texts:
+        if isinstance(text, Corpus):
+            yield from text._paths
+        elif isinstance(text, str | os.PathLike):
+            yield text
+        elif isinstance(text, list | tuple) and text and not isinstance(text[0], str | list | tuple):
+            yield from files_of(*text)
+
+
 def _warn_unless_plain(first: Block) -> None:
     if RECORD_START.match(first.data):
         _warn(f"{first.source} starts like JSON Lines but is read as plain text; give --field text")

@@ -201,3 +201,23 @@ def test_the_library_prints_nothing_and_imports_little(corpus):
 def test_every_public_name_exists():
     assert all(hasattr(statnlp, name) for name in dir(statnlp))
     assert set(statnlp._HOMES) < set(statnlp.__all__)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda path, model: statnlp.train(str(path), out=path),
+        lambda path, model: statnlp.train([path], out=path),
+        lambda path, model: statnlp.train(statnlp.Corpus(path), out=str(path)),
+        lambda path, model: statnlp.train(["a b"], smoothing="jelinek-mercer", heldout=path, out=path),
+        lambda path, model: statnlp.count(path, out=path),
+        lambda path, model: statnlp.mix([model, model], heldout=path, out=path),
+        lambda path, model: statnlp.convert(model, vocab=path, out=path),
+        lambda path, model: statnlp.score_files(model, path, out=path),
+    ],
+)
+def test_out_may_not_replace_an_input_text(call, corpus):
+    before = corpus.read_bytes()
+    with pytest.raises(OptionError, match="also an input"):
+        call(corpus, statnlp.train(corpus))
+    assert corpus.read_bytes() == before
