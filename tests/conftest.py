@@ -8,6 +8,7 @@ import sys
 import warnings
 from itertools import accumulate
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from reference.modified_kneser_ney import read_arpa
@@ -18,6 +19,13 @@ import statnlp
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(Path(statnlp.__file__).parents[1]), os.environ.get("PYTHONPATH")])
 )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def restored_environment():
+    """A Dask cluster leaves MALLOC_TRIM_THRESHOLD_ set, which would lower the peaks of later processes."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

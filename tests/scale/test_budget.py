@@ -73,7 +73,7 @@ def test_a_refusal_names_a_budget_that_works(cli, tmp_path):
         assert cause in error
     needed = int(re.search(r"(\d+)M will do", error)[1])
     assert (
-        needed / 3 * MIB < peak_of("train", text, "--out", tmp_path / "m", "-S", f"{needed}M") <= needed * MIB
+        needed / 2 * MIB < peak_of("train", text, "--out", tmp_path / "m", "-S", f"{needed}M") <= needed * MIB
     )
 
 
