@@ -147,7 +147,7 @@ def interval(
     _check_runs(runs)
     random, size = _generator(seed), len(totals)
     finite = np.isfinite(totals).all(axis=0)
-    usable = np.where(finite, totals, 0)
+    usable = np.asfortranarray(np.where(finite, totals, 0))
     resampled = []
     with np.errstate(invalid="ignore"):  # A resample may have no weight at all.
         for batch in _batches(runs, size):
@@ -185,6 +185,7 @@ def paired_test(
     differences = np.where(finite, differences, 0)
     # The slack keeps ties, which are common with accuracy, from being lost to rounding.
     observed = abs(differences.sum(axis=0)) - 1e-12 * abs(differences).sum(axis=0)
+    differences = np.asfortranarray(differences)
     random, as_extreme = _generator(seed), 0
     for batch in _batches(runs, len(differences)):
         signs = random.integers(2, size=(batch, len(differences)), dtype=np.int8) * 2.0 - 1.0
@@ -236,7 +237,10 @@ def _test_set(totals: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _product(factors: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """factors @ totals, without BLAS, whose rounding depends on its number of threads."""
+    """factors @ totals, without BLAS, whose rounding depends on its number of threads.
+
+    `totals` is copied unless it is in Fortran order.
+    """
     return np.einsum("ri,...i->r...", factors, np.ascontiguousarray(totals.T))
 
 
