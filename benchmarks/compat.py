@@ -4,17 +4,15 @@ import importlib
 import importlib.util
 import shutil
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import click
 
 from . import texts, tools
 from .__main__ import _CACHE, _FILE
-from .measure import output_of
+from .measure import output_of, time_in_turns
 
 
 def stepping(module: Any, model: Any, lines: list[str]) -> Callable[[], float]:
@@ -101,19 +99,14 @@ def compare(paths: dict[str, Path], lines: list[str], repeats: int) -> None:
     tokens = sum(len(line.split()) + 1 for line in lines)
     print(f"| ns a token | {' | '.join(paths)} |\n|---|{'---:|' * len(paths)}")
     for work, prepare in WORKS.items():
-        runs = [prepare(modules[name], models[name], lines) for name in paths]
-        totals = [run() for run in runs]  # Untimed, so that both sides start with their pages mapped.
+        runs = {name: prepare(modules[name], models[name], lines) for name in paths}
+        # Untimed, so that both sides start with their pages mapped.
+        totals = [run() for run in runs.values()]
         if max(totals) - min(totals) > 1e-6 * -min(totals):
             raise click.ClickException(f"{work}: the modules disagree: {totals}")
-        rounds = [[_cpu_seconds(run) for run in runs] for _ in range(repeats)]
-        figures = [f"{median(seconds) / tokens * 1e9:.0f}" for seconds in zip(*rounds, strict=True)]
+        costs = time_in_turns(runs, repeats).values()
+        figures = [f"{cost.cpu_seconds / tokens * 1e9:.0f}" for cost in costs]
         print(f"| {work} | {' | '.join(figures)} |")
-
-
-def _cpu_seconds(run: Callable[[], float]) -> float:
-    start = time.process_time()
-    run()
-    return time.process_time() - start
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from xopen import xopen
 import statnlp
 from statnlp.smoothing._registry import ESTIMATORS, as_estimator
 
-from .measure import median, time_call
+from .measure import time_in_turns
 
 BASELINE = "modified-kneser-ney"
 _DATA = os.environ.get("STATNLP_TEST_DATA") or None
@@ -43,9 +43,7 @@ def main(wikitext: Path | None, order: int, repeats: int) -> None:
             else:
                 jobs[name, "halves" if estimator._uses_halves else ""] = train
         scores = {job: train().evaluate(wikitext / "test.txt.gz") for job, train in jobs.items()}
-        # In rounds, so that a change in the machine's load falls on all alike.
-        rounds = [{job: time_call(train) for job, train in jobs.items()} for _ in range(repeats)]
-    seconds = {job: median([costs[job] for costs in rounds]).seconds for job in jobs}
+        seconds = {job: cost.seconds for job, cost in time_in_turns(jobs, repeats).items()}
     print(f"| Estimator | Fitted on | Time | Over {BASELINE} | Test perplexity |\n|---|---|---|---|---|")
     for (name, fitted_on), time in seconds.items():
         is_normalised = ESTIMATORS[name]._is_normalised

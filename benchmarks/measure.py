@@ -9,11 +9,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 Command = Sequence[object]
+_Name = TypeVar("_Name")
 
 _POLL_SECONDS = 0.1
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -88,14 +90,17 @@ def read_through(path: Path) -> None:
             pass
 
 
-def time_call(function: Callable[[], object], *, repeats: int = 1) -> Measurement:
+def time_call(function: Callable[[], object]) -> Measurement:
     """Time a function in this process."""
-    runs = []
-    for _ in range(repeats):
-        started, cpu_started = time.perf_counter(), time.process_time()
-        function()
-        runs.append(Measurement(time.perf_counter() - started, time.process_time() - cpu_started))
-    return median(runs)
+    started, cpu_started = time.perf_counter(), time.process_time()
+    function()
+    return Measurement(time.perf_counter() - started, time.process_time() - cpu_started)
+
+
+def time_in_turns(jobs: Mapping[_Name, Callable[[], object]], rounds: int) -> dict[_Name, Measurement]:
+    """Each job's median. They take turns, so that a slow spell of the machine falls on all alike."""
+    runs = [{name: time_call(job) for name, job in jobs.items()} for _ in range(rounds)]
+    return {name: median([run[name] for run in runs]) for name in jobs}
 
 
 def time_process(command: Command, *, temp_dir: Path | None = None) -> Measurement:

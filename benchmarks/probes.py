@@ -12,13 +12,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .measure import median, read_through, time_call
+from .measure import read_through, time_call, time_in_turns
 
 _BLOCK = 1 << 22
 
 
 def scoring(heldout: str, rounds: str, ours: str, theirs: str | None = None) -> dict[str, Any]:
-    """Time each way to score. They take turns, so that a slow spell of the machine falls on all alike."""
+    """Time each way to score, with our model and, if it is given, KenLM's."""
     from statnlp import load
 
     loading = time_call(lambda: load(ours))  # Once: the first load pays for late imports.
@@ -37,8 +37,7 @@ def scoring(heldout: str, rounds: str, ours: str, theirs: str | None = None) -> 
     tokens = sum(len(sentence.split()) + 1 for sentence in sentences)
     # Untimed, so that both sides start with their pages mapped.
     perplexities = [10 ** (-float(sum(score())) / tokens) for score in ways.values()]
-    runs = [{way: time_call(score) for way, score in ways.items()} for _ in range(int(rounds))]
-    costs = {way: asdict(median([run[way] for run in runs])) for way in ways}
+    costs = {way: asdict(cost) for way, cost in time_in_turns(ways, int(rounds)).items()}
     return {"load": asdict(loading), "costs": costs, "tokens": tokens, "perplexities": perplexities}
 
 
