@@ -179,7 +179,7 @@ def _written_remotely(
 ) -> Generator[Written, None, None]:
     from statnlp.lm._remote_scoring import BLOCK_BYTES, shared_model
     from statnlp.storage._cluster import ClusterWorkspace
-    from statnlp.text._sharing import shared_blocks
+    from statnlp.text._sharing import shared_blocks, shared_rows
 
     with ClusterWorkspace(executor, False, None, temp_dir) as workspace:
         paths = [
@@ -187,7 +187,7 @@ def _written_remotely(
         ]
         cutting = model._scorer.cutting(BLOCK_BYTES // 16 if request.tokens else BLOCK_BYTES)
         if kind == PARQUET:
-            pieces = _rows(corpus, cutting.size, request)
+            pieces = shared_rows(corpus, cutting.size, not request.tokens, workspace)
         else:
             pieces = shared_blocks(
                 corpus, cutting, workspace, numbered=request.tokens or request.skip_malformed

@@ -63,9 +63,9 @@ class Written(NamedTuple):
 
 
 def write_piece(piece: Any, model: Model, request: Request) -> Written:
-    if isinstance(piece, Rows):
-        return _write_parquet_rows(piece, model, request)
-    block = piece.load()
+    block = piece if isinstance(piece, Rows) else piece.load()
+    if isinstance(block, Rows):
+        return _write_parquet_rows(block, model, request)
     return (_write_lines if block.field is None else _write_records)(block, model, request)
 
 

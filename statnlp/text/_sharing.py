@@ -74,6 +74,22 @@ def shared_blocks(
             yield _Spooled(workspace.share(_pickled(block)))
 
 
+def shared_rows(corpus: Corpus, size: int, all_columns: bool, workspace: Workspace) -> Iterator[Any]:
+    """References to the runs of rows in Parquet files, in order, for a worker to `load`."""
+    folder = workspace.scratch.folder
+    jobs = ((corpus._with_paths([path]), os.getcwd(), size, all_columns, folder) for path in corpus._paths)
+    for runs in workspace.map(_spool_rows, jobs):
+        yield from runs
+
+
+def _spool_rows(corpus: Corpus, directory: str, size: int, all_columns: bool, folder: str) -> list[Any]:
+    name = os.fspath(corpus._paths[0])
+    return [
+        _Spooled(stored(_pickled(rows._replace(source=name)), folder))
+        for rows in corpus._rows(os.path.join(directory, name), size, all_columns)
+    ]
+
+
 def _is_shared(path: Any) -> bool:
     return (
         path != "-"

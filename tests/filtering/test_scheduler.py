@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp.errors import InputError
 
 distributed = pytest.importorskip("distributed")
 pa = pytest.importorskip("pyarrow")
@@ -54,3 +55,16 @@ def test_subwords_and_ids_train_the_same_model(client, tmp_path):
         model = statnlp.train(text, order=2, tokenizer=tokenizer, executor=client)
         assert model.settings == saved.settings
         assert model.score_batch(text, executor=client).tolist() == [saved.score("ab a"), saved.score("b ab")]
+
+
+def test_workers_read_the_parquet_rows(client, corpus, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = statnlp.train(corpus)
+    pq.write_table(pa.table({"text": corpus.read_text().splitlines()}), "in.parquet", row_group_size=50)
+    pq.write_table(pa.table({"text": ["w0", None]}), "null.parquet")
+    statnlp.score_files(model, "in.parquet", out="local.jsonl")
+    monkeypatch.delattr(pq.ParquetFile, "iter_batches")  # in this process alone
+    statnlp.score_files(model, "in.parquet", out="remote.jsonl", executor=client)
+    assert Path("remote.jsonl").read_bytes() == Path("local.jsonl").read_bytes()
+    with pytest.raises(InputError, match=r"^null\.parquet, row 2"):
+        statnlp.score_files(model, "null.parquet", out="remote.jsonl", executor=client)
