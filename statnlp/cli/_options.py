@@ -63,6 +63,21 @@ class _InputPath(click.ParamType):
 INPUT = _InputPath()
 
 
+def input_option(*names: str, **how: Any) -> Decorator:
+    """An option that names one file or column to read. A second is refused, since one would be lost."""
+
+    def only_one(_: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+        if len(set(values)) > 1:
+            raise click.UsageError(
+                f"{option.opts[-1]} takes one value, but was given {values[0]!r} and {values[-1]!r}; "
+                "leave one out, or join them first"
+            )
+        return values[0] if values else default
+
+    default = how.pop("default", None)
+    return click.option(*names, multiple=True, callback=only_one, **how)
+
+
 def _parse_order(_: click.Context, __: click.Parameter, value: str | None) -> int | None:
     try:
         return None if value is None else int(value)
@@ -101,7 +116,7 @@ errors = click.option(
     show_default=True,
     help="Refuse or replace bytes that cannot be decoded.",
 )
-field = click.option(
+field = input_option(
     "--field",
     metavar="NAME",
     help="The column or JSON field with the text; a.b is b within a.  [default: text]",
@@ -135,18 +150,25 @@ tokenizing = together(
         "--tokenizer",
         metavar="NAME",
         help="whitespace (the default), words, chars, or a SentencePiece or tokenizer.json file. "
-        "A binary model remembers it.",
+        "The model remembers it.",
     ),
     click.option("--lowercase", is_flag=True, default=None, help="Put the text in lower case."),
     click.option(
-        "--fold",
-        is_flag=True,
+        "--fold/--no-fold",
         default=None,
-        help="Drop invisible marks, and straighten quotes and apostrophes.",
+        help="Drop invisible marks, and straighten quotes and apostrophes.  "
+        "[default: when training on text with --tokenizer words]",
     ),
     click.option("--unk", metavar="WORD", help="Another spelling of <unk> in the text."),
 )
 
+no_verify = click.option(
+    "--no-verify",
+    "verify",
+    is_flag=True,
+    callback=lambda _context, _option, given: not given,
+    help="Open a binary file at once, without checking it for damage.",
+)
 model_encoding = click.option(
     "--model-encoding", default="utf-8", show_default=True, metavar="CODEC", help="An ARPA model's encoding."
 )
@@ -160,21 +182,21 @@ only_model_encoding = click.option(
     help="The encoding of an ARPA MODEL.",
 )
 
-heldout = click.option(
+heldout = input_option(
     "--heldout",
     type=INPUT,
     metavar="TEXT",
     help="Fit parameters on this text, in place of a tenth of the sentences.",
 )
 
-lexicon = click.option(
+lexicon = input_option(
     "--lexicon",
     type=INPUT,
     metavar="FILE",
     help="As --vocab, from the first column of a lexicon or a symbol table.",
 )
 vocabulary = together(
-    click.option(
+    input_option(
         "--vocab", type=INPUT, metavar="FILE", help="Keep only the words in this file; others become <unk>."
     ),
     lexicon,
@@ -231,8 +253,9 @@ def take_tokenizing(options: dict[str, Any]) -> TokenizerOptions:
 
 
 def take_loading(options: dict[str, Any], encoding: str, progress: bool) -> dict[str, Any]:
-    """The arguments of `load`. Takes the `tokenizing` options out of `options`."""
+    """The arguments of `load`. Takes the `tokenizing` options and `no_verify` out of `options`."""
     loading = {name: options.pop(name) for name in ("tokenizer", "lowercase", "fold", "unk")}
+    loading["verify"] = options.pop("verify", True)
     return loading | {"encoding": encoding, "threads": options["threads"], "progress": progress}
 
 
