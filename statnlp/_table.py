@@ -1,22 +1,15 @@
 """Tables for people to read: within a terminal's 80 columns, or as HTML."""
 
 import html
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from statnlp.storage._terminal import safe as safe
+
 WIDTH = 80
 _WIDEST_NAME = 40
-
-# Control characters, line separators, and the marks that reorder the rest of a line.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def safe(text: str) -> str:
-    """Text as one line that cannot steer a terminal: control characters are shown as escapes."""
-    return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
 def width_of(text: str) -> int:

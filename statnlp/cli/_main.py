@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ import click
 from statnlp._version import __version__
 from statnlp.cli._printing import tell
 from statnlp.errors import OptionError, StatNLPError, StatNLPWarning
+from statnlp.storage._terminal import Terminal
 
 # A command's module is imported only when it runs. NAME is `command` in cli/_NAME.py, or is in STAND_INS.
 COMMANDS = {
@@ -38,7 +40,7 @@ COMMANDS = {
     "lmplz": "Stand in for KenLM's lmplz in scripts.",
     "build_binary": "Stand in for KenLM's build_binary.",
     "query": "Stand in for KenLM's query.",
-    "filter": "Stand in for KenLM's filter single.",
+    "filter": "Stand in for KenLM's filter.",
     "ngram-count": "Stand in for SRILM's ngram-count.",
     "ngram": "Stand in for SRILM's ngram.",
     "compute-best-mix": "Stand in for SRILM's compute-best-mix.",
@@ -163,7 +165,7 @@ def run(arguments: list[str]) -> int:
         except StatNLPError as error:
             return _fail(str(error), 2 if isinstance(error, OptionError) else 1)
         except MemoryError:
-            return _fail("out of memory; free some, or lower -S/--memory where the command has it", 1)
+            return _fail("out of memory; free some", 1)
         except OSError as error:
             if error.errno == errno.EBADF and not error.filename:
                 return _fail("cannot write standard output: it is closed", 1)
@@ -192,6 +194,8 @@ def _prepare_standard_streams() -> None:
     ):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.open(os.devnull, access), mode))  # noqa: SIM115
+    if sys.stdout.isatty():
+        sys.stdout = io.TextIOWrapper(Terminal(sys.stdout.buffer), line_buffering=True)  # type: ignore[type-var]
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -13,6 +13,9 @@ from statnlp.errors import FileError, MemoryLimitError, OptionError, _file_error
 from statnlp.storage._compression import compressing
 from statnlp.storage._direct import DirectWriter
 from statnlp.storage._streams import PathLike
+from statnlp.storage._terminal import Terminal
+
+_ACLS = ("system.posix_acl_access", "system.nfs4_acl")
 
 
 def refuse_overwriting(out: object, inputs: Iterable[object], option: str = "--out") -> None:
@@ -42,7 +45,8 @@ class Output:
     """A file that is written beside its target, then synced and renamed when its `with` block succeeds.
 
     Entering the block refuses a path that cannot be written, so enter it before the work starts.
-    "-", pipes and devices are written directly. A suffix such as .gz compresses.
+    "-", pipes and devices are written directly, and a terminal gets control characters as escapes.
+    A suffix such as .gz compresses.
     """
 
     def __init__(self, path: PathLike) -> None:
@@ -55,8 +59,8 @@ class Output:
 
     @property
     def is_plain_file(self) -> bool:
-        """Whether the bytes go unchanged into a regular file, which `rewrite_start` needs."""
-        return self._target is not None and self._compressor is None
+        """Whether the bytes go unchanged into a regular file that allows `rewrite_start`."""
+        return isinstance(self._file, DirectWriter) and self._compressor is None
 
     def __enter__(self) -> "Output":
         try:
@@ -70,7 +74,7 @@ class Output:
     def write(self, data: Any) -> int:
         """Any buffer of bytes. A NumPy array is not copied, so it must not change afterwards."""
         with self._naming_errors():
-            if self._draft is None or self._compressor:
+            if not self.is_plain_file:
                 data = memoryview(data)
             return (self._compressor or self._file).write(data)
 
@@ -93,11 +97,11 @@ class Output:
             if sys.stdout is None:
                 raise OSError(errno.EBADF, "it is closed")
             sys.stdout.flush()
-            self._file = sys.stdout.buffer
+            self._file = Terminal.around(sys.stdout.buffer)
             return
         old = os.stat(self.path) if os.path.exists(self.path) else None
         if (old and not stat.S_ISREG(old.st_mode)) or self.path.startswith(("/dev/std", "/dev/fd/")):
-            self._file = open(self.path, "ab")  # noqa: SIM115
+            self._file = Terminal.around(open(self.path, "ab"))  # noqa: SIM115
         else:
             self._open_draft(old)
         self._compressor = compressing(self._file, self.path)
@@ -110,34 +114,49 @@ class Output:
             _check_replaceable(self._target, old)
         with suppress(FileNotFoundError):
             os.lstat(self._target)  # Refuses a name that is too long.
-        draft = os.path.join(os.path.dirname(self._target), f".statnlp-{os.urandom(6).hex()}.tmp")
-        self._draft = draft  # Set first, so that whatever fails from here on removes the file.
-        self._file = DirectWriter(os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
-        if old:
-            self._inherit(old)
+        folder = os.path.dirname(self._target)
+        can_seek = _try_folder(folder)
+        self._draft = _draft_in(folder)  # Set first, so that whatever fails from here on removes the file.
+        descriptor = _create(self._draft, 0o600 if old else 0o666)
+        self._file = DirectWriter(descriptor) if can_seek else open(descriptor, "wb")  # noqa: SIM115
 
-    def _inherit(self, old: os.stat_result) -> None:
-        """Give the draft the old file's owner, group and permissions."""
+    def _inherit(self, target: str) -> None:
+        """Give the draft the old file's owner, group, permissions and ACL, or else narrower ones."""
+        try:
+            old = os.stat(target)
+        except FileNotFoundError:
+            return
         descriptor = self._file.fileno()
-        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-            with suppress(OSError):  # Only root may give a file away, but any member may set its group.
-                os.fchown(descriptor, owner, group)
-        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+        with suppress(OSError):  # Any member may set a file's group.
+            os.fchown(descriptor, -1, old.st_gid)
+        acls, mode = _acls(target), stat.S_IMODE(old.st_mode)
+        keeps_group = os.fstat(descriptor).st_gid == old.st_gid
+        if not _set_acls(descriptor, acls if keeps_group else {}) or (acls and not keeps_group):
+            mode &= 0o700
+        elif not keeps_group:  # People move between "group" and "others", so both get what both had.
+            mode = mode & 0o700 | (mode >> 3 & mode & 0o7) * 0o11
+        with suppress(OSError):  # CIFS and WSL's drives refuse. The draft then stays as it was made.
+            os.fchmod(descriptor, mode)
+        with suppress(OSError):  # Only root may give a file away.
+            os.fchown(descriptor, old.st_uid, -1)
         new = os.fstat(descriptor)
         if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
             _warn(
-                f"{self.name} will pass from owner and group {old.st_uid}:{old.st_gid} to "
+                f"{self.name} passes from owner and group {old.st_uid}:{old.st_gid} to "
                 f"{new.st_uid}:{new.st_gid}, as you may not set those; restore them with chown"
             )
 
     def _commit(self) -> None:
         if self._compressor is not None:
             self._compressor.close()
+        if isinstance(self._file, DirectWriter):
+            self._file.finish()
+        self._file.flush()
         if self._draft is None or self._target is None:
-            self._file.flush()
             return
-        self._file.finish()
+        self._inherit(self._target)
         os.fsync(self._file.fileno())
+        self._file.close()  # A mount of an object store uploads the file now, and may fail.
         try:
             os.replace(self._draft, self._target)
         except OSError as error:
@@ -174,6 +193,59 @@ class Output:
             if error.errno == errno.ENOMEM:
                 raise MemoryLimitError(f"out of memory while writing {self.name}; free some") from None
             raise _file_error(error, f"cannot write {self.name}", remedy) from None
+
+
+def _draft_in(folder: str) -> str:
+    return os.path.join(folder, f".statnlp-{os.urandom(6).hex()}.tmp")
+
+
+def _create(path: str, mode: int) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+
+
+def _try_folder(folder: str) -> bool:
+    """Whether its files may be written out of order, which mounts of object stores forbid.
+
+    A folder in which a draft could not be renamed is refused.
+    """
+    trial, renamed = _draft_in(folder), _draft_in(folder)
+    try:
+        descriptor, can_seek = _create(trial, 0o600), False
+        with suppress(OSError), open(descriptor, "wb"):
+            os.pwrite(descriptor, b"1", 1)
+            os.pwrite(descriptor, b"0", 0)
+            can_seek = True
+        if not can_seek:  # The refused write may have spoilt that file.
+            with suppress(OSError):
+                os.unlink(trial)
+            os.close(_create(trial, 0o600))
+        try:
+            os.rename(trial, renamed)
+        except OSError as error:
+            raise OSError(error.errno, f"files in its folder cannot be renamed ({error.strerror})") from None
+        return can_seek
+    finally:
+        for path in (trial, renamed):
+            with suppress(OSError):
+                os.unlink(path)
+
+
+def _acls(file: str | int) -> dict[str, bytes]:
+    with suppress(OSError, AttributeError):  # Only Linux has these calls, and not on every file system.
+        return {name: os.getxattr(file, name) for name in os.listxattr(file) if name in _ACLS}
+    return {}
+
+
+def _set_acls(descriptor: int, acls: dict[str, bytes]) -> bool:
+    """Whether the file then has just these. It may have come with others, from its folder."""
+    try:
+        for name in _acls(descriptor).keys() - acls.keys():
+            os.removexattr(descriptor, name)
+        for name, value in acls.items():
+            os.setxattr(descriptor, name, value)
+    except OSError:
+        return False
+    return True
 
 
 def _check_replaceable(target: str, old: os.stat_result) -> None:
