@@ -11,16 +11,19 @@ _ROOT, _OWN = Path("/sys/fs/cgroup"), "/proc/self/cgroup"
 
 
 def memory_limits(root: Path = _ROOT, own: str = _OWN) -> list[tuple[int, int]]:
-    """The limit of each enclosing group, and its use apart from the page cache."""
+    """The limit of each enclosing group, and what it holds that cannot be dropped.
+
+    That is its processes' own memory and its shared memory, which includes the files of a tmpfs.
+    """
     limits = []
     for folder in _enclosing("memory", root, own):
-        for name, usage in (
-            ("memory.limit_in_bytes", "total_rss "),
-            ("memory.max", "anon "),
-            ("memory.high", "anon "),
+        for name, uses in (
+            ("memory.limit_in_bytes", ("total_rss ", "total_shmem ")),
+            ("memory.max", ("anon ", "shmem ")),
+            ("memory.high", ("anon ", "shmem ")),
         ):
             if limit := figure(folder / name):
-                limits.append((limit, figure(folder / "memory.stat", usage)))
+                limits.append((limit, sum(figure(folder / "memory.stat", use) for use in uses)))
     return limits
 
 

@@ -25,5 +25,5 @@ class Resources(NamedTuple):
             workspace = ClusterWorkspace(
                 self.executor, self.progress, parse_budget(self.memory), self.temp_dir
             )
-        workspace.later_stage = later_stage
+        workspace.later_stage, workspace.has_default_budget = later_stage, self.memory is None
         return workspace

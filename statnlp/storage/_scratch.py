@@ -1,6 +1,8 @@
 """The temporary folder, whose files vanish when the last column that uses them does."""
 
+import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from statnlp._lazy import imported
-from statnlp.errors import _file_error
+from statnlp.errors import FileError, _file_error
 from statnlp.storage._columns import FilePart
 from statnlp.storage._direct import write_at
 from statnlp.storage._streams import PathLike
@@ -48,10 +50,9 @@ class Scratch:
     @property
     def folder(self) -> str:
         if self._folder is None:
-            tempfile = imported("tempfile")
-            self._parent = self._parent or tempfile.gettempdir()
+            self._parent = self._parent or default_temp_dir()
             with scratch_errors(self._parent):
-                self._folder = tempfile.mkdtemp(prefix="statnlp-", dir=self._parent)
+                self._folder = imported("tempfile").mkdtemp(prefix="statnlp-", dir=self._parent)
         return self._folder
 
     def remove(self) -> None:
@@ -62,6 +63,29 @@ class Scratch:
                 self._folder += ".done"
             imported("shutil").rmtree(self._folder, ignore_errors=True)
             self._folder = None
+
+
+def default_temp_dir() -> str:
+    """The system's temporary folder, unless that is held in memory, where spilling would free nothing."""
+    usual, *others = _default_folders()
+    for folder in (usual, *(other for other in others if os.access(other, os.W_OK | os.X_OK))):
+        if not _is_in_memory(folder):
+            return folder
+    raise FileError(
+        errno.ENOSPC, f"the temporary folder {usual} is held in memory; set TMPDIR to a folder on a disk"
+    )
+
+
+def _default_folders() -> tuple[str, ...]:
+    return imported("tempfile").gettempdir(), "/var/tmp", os.path.expanduser("~")
+
+
+def _is_in_memory(folder: str) -> bool:
+    with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
+        device = os.stat(folder).st_dev
+        mount = rb"^\d+ \d+ %d:%d .* - (tmpfs|ramfs) " % (os.major(device), os.minor(device))
+        return re.search(mount, mounts.read(), re.MULTILINE) is not None
+    return False
 
 
 def new_path(folder: str) -> str:
@@ -83,5 +107,7 @@ def scratch_errors(parent: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = "choose another with -T/--temp-dir (temp_dir=)"
+        # Not every command has -T, but all heed TMPDIR.
+        is_default = parent in _default_folders()
+        remedy = "choose another with " + ("TMPDIR" if is_default else "-T/--temp-dir (temp_dir=)")
         raise _file_error(error, f"cannot write in the temporary folder {parent}", remedy) from None

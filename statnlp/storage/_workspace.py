@@ -40,6 +40,7 @@ class Workspace:
 
     is_local = True
     is_strict = False  # whether the user chose the budget; if not, work that cannot spill takes its chance
+    has_default_budget = False  # The command may then have no -S to advise.
     later_stage = ""  # work whose need is not known until the stages before it are done
     most_thread_bytes = 64 * MIB
 
@@ -95,7 +96,9 @@ class Workspace:
         finally:
             self.scratch.remove()
         if kind is not None and issubclass(kind, MemoryError) and not issubclass(kind, MemoryLimitError):
-            raise MemoryLimitError("out of memory; set a lower budget with -S/--memory (memory=)") from None
+            is_chosen = self._has_budget and not self.has_default_budget
+            remedy = "set a lower budget with -S/--memory (memory=)" if is_chosen else "free some"
+            raise MemoryLimitError(f"out of memory; {remedy}") from None
 
     def reserve(self, size: int) -> bool:
         """Set `size` bytes aside for the vocabulary, in place of the last amount. False if too many."""
@@ -117,7 +120,7 @@ class Workspace:
             if not self.reserve(self._reserved):
                 self._needs[kind] = before
                 needed = self._enough_for(self._reserved + eventually - before)
-                raise self._refusal(what, f"must be at least {needed}, plus 250 bytes for each distinct word")
+                raise self._refusal(what, f"at least {needed}, plus 250 bytes for each distinct word")
 
     def _column_limit(self, spare: int) -> int:
         return max(spare // 64, spare - max(_LEAST_SHUFFLE_BYTES, spare // 4))
@@ -131,7 +134,7 @@ class Workspace:
         """The error for a budget in which `size` bytes could not be reserved. `is_last`: by `later_stage`."""
         enough = self._enough_for(size)
         if self.later_stage and not is_last:
-            return self._refusal(what, f"must be at least {enough}, and {self.later_stage} may need more")
+            return self._refusal(what, f"at least {enough}, and {self.later_stage} may need more")
         return self._refusal(what, f"{enough} will do")
 
     def _enough_for(self, size: int) -> str:
@@ -139,12 +142,15 @@ class Workspace:
         tasks = max(_LEAST_THREAD_BYTES, min(size // 3, self._most_task_bytes))  # a quarter of the two
         return format_size(self._fixed + 1.1 * (size + tasks) + 4 * MIB)
 
-    def _refusal(self, what: str, remedy: str) -> MemoryLimitError:
+    def _refusal(self, what: str, need: str) -> MemoryLimitError:
         if self._budget < self._fixed + self._task_bytes:
             what = f"this process, with {what}"
+        budget = format_size(self._budget)
+        if self.has_default_budget:
+            return MemoryLimitError(f"the {budget} of memory that is free is too small for {what} ({need})")
+        remedy = f"must be {need}" if need.startswith("at least") else need
         return MemoryLimitError(
-            f"a memory budget of {format_size(self._budget)} is too small for {what}; "
-            f"-S/--memory (memory=) {remedy}"
+            f"a memory budget of {budget} is too small for {what}; -S/--memory (memory=) {remedy}"
         )
 
     def rows(self, row_bytes: int = _ROW_BYTES) -> int:
@@ -215,7 +221,7 @@ class Workspace:
 
         def reserve(total: int) -> None:
             if not self.reserve(total):  # Other stages may need more, so no budget is promised to do.
-                raise self._refusal(what, f"must be at least {self._enough_for(total)}")
+                raise self._refusal(what, f"at least {self._enough_for(total)}")
 
         before = self._reserved
         reserve(before + size)

@@ -2,12 +2,17 @@
 
 import errno
 import os
+import re
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import statnlp
 from statnlp.errors import FileError
+from statnlp.storage._scratch import Scratch
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 
@@ -76,3 +81,15 @@ def test_a_missing_temporary_folder_is_refused_before_reading(tmp_path):
 
     with pytest.raises(FileError, match=r"absent.*--temp-dir"):
         statnlp.train(unread(), temp_dir=tmp_path / "absent")
+
+
+def test_the_default_temporary_folder_is_never_one_in_memory(monkeypatch):
+    if not re.search(
+        r"^\S+ /dev/shm tmpfs ", Path("/proc/mounts").read_text() if sys.platform == "linux" else "", re.M
+    ):
+        pytest.skip("/dev/shm is not a tmpfs")
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/shm")
+    with Scratch(None) as scratch:
+        assert not scratch.folder.startswith("/dev/shm")
+    with Scratch("/dev/shm") as chosen:
+        assert chosen.folder.startswith("/dev/shm")
