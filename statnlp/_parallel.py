@@ -44,6 +44,11 @@ def submit(executor: Executor, function: Callable[..., T], *arguments: Any) -> F
         raise MemoryLimitError("out of memory for another thread; free some, or lower --threads") from None
 
 
+def _pauses(job: tuple[Any, ...]) -> bool:
+    """Whether it works on a block after which a pipe's writer paused, perhaps to wait for the results."""
+    return bool(job) and getattr(job[0], "pauses", False) is True
+
+
 def submit_in_order(
     executor: Executor,
     function: Callable[..., T],
@@ -56,8 +61,9 @@ def submit_in_order(
     try:
         for job in jobs:
             pending.append(submit(executor, function, *job))
+            most = 1 if _pauses(job) else ahead
             del job
-            if len(pending) >= ahead:
+            while len(pending) >= most:
                 wait_for(pending[0])
                 yield pending.popleft().result()
         while pending:
@@ -73,7 +79,11 @@ def map_in_order(
     """Yield `function(*job)` for each job in order. The threads end with the call, so `fork` stays safe."""
     count = thread_count(threads)
     jobs = iter(jobs)
-    first = list(islice(jobs, 2 if count > 1 else 0))
+    first = list(islice(jobs, 1 if count > 1 else 0))
+    while first and _pauses(first[0]):
+        yield function(*first.pop())
+        first += islice(jobs, 1)
+    first += islice(jobs, len(first))
     if len(first) < 2:
         yield from (function(*job) for job in chain(first, jobs))
         return

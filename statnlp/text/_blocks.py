@@ -60,6 +60,7 @@ class Block:
     item_lines: np.ndarray | None = None  # for each item, the lines between `first_line` and its own
     unit: str = "line"  # what messages call the things that `first_line` counts
     is_sound: bool = False  # whether the data is known to be UTF-8 without NUL
+    pauses: bool = False  # whether a pipe's writer paused after it, so that it is due before the next is read
 
     is_text = True  # False where `scan` and `encode` have no need of `lines`
     lead_in = b""  # the end of the file's text before it, tokenised, for a model that looks back so far

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import chain, count, takewhile
 from typing import Any, BinaryIO
 
 from statnlp._core.lines import count_line_ends
@@ -14,7 +14,7 @@ from statnlp.errors import InputError, MemoryLimitError
 from statnlp.storage._compression import COMPRESSED_SUFFIXES
 from statnlp.storage._container import MAGIC
 from statnlp.storage._needs import need
-from statnlp.storage._streams import PathLike, display_name, open_input, random_access
+from statnlp.storage._streams import PathLike, Paused, arrivals, display_name, open_input, random_access
 from statnlp.text._blocks import ENCODING_REMEDY, MAX_WORD_BYTES, Block, without_boms
 
 # How the characters start that the words tokenizer also takes for spaces.
@@ -41,6 +41,7 @@ class Cutting:
     plain_words: bool = False  # whether a run without white space is one word, and so limited in length
     keeps_boms: bool = False  # whether a BOM at the start of any line but the first belongs to a word
     run_ahead: Runner | None = None  # reads an uncompressed file on threads; not with `keeps_boms`
+    prompt: bool = False  # whether a block also ends where a pipe's writer pauses
 
 
 def file_blocks(
@@ -52,7 +53,7 @@ def file_blocks(
     name: str | None = None,
 ) -> Iterator[Block]:
     name = name or display_name(path)
-    with _open_text(path, name) as stream:
+    with _open_text(path, name, cutting) as stream:
         reads, line = utf8_reads(stream, name, cutting.size, encoding, errors), 1
         if cutting.run_ahead and is_utf8(encoding) and (read := random_access(stream, name)):
             file = ReadAhead(read, cutting.size)
@@ -91,15 +92,15 @@ class ReadAhead:
         return takewhile(bool, (self._read(at, self._size) for at in count(self._position, self._size)))
 
 
-def file_reads(path: PathLike, name: str, size: int, encoding: str, errors: str) -> Iterator[bytes]:
-    """A text file's content, about `size` bytes at a time."""
-    with _open_text(path, name) as stream:
-        yield from utf8_reads(stream, name, size, encoding, errors)
+def file_reads(path: PathLike, name: str, cutting: Cutting, encoding: str, errors: str) -> Iterator[bytes]:
+    """A text file's content, about a block at a time."""
+    with _open_text(path, name, cutting) as stream:
+        yield from utf8_reads(stream, name, cutting.size, encoding, errors)
 
 
 @contextmanager
-def _open_text(path: PathLike, name: str) -> Iterator[BinaryIO]:
-    with open_input(path) as stream:
+def _open_text(path: PathLike, name: str, cutting: Cutting) -> Iterator[BinaryIO]:
+    with open_input(path, by_line=cutting.prompt) as stream:
         if stream.peek(len(MAGIC)).startswith(MAGIC):
             raise InputError(f"{name} is a statnlp binary file, where text is needed")
         if stream.peek(len(PARQUET_START)).startswith(PARQUET_START):
@@ -131,6 +132,7 @@ def cut_blocks(
         if cut:
             held.append(memoryview(data)[:cut])
             ready = block(ends_line)
+            ready.pauses = isinstance(data, Paused)
             line, starts_line = line + count_line_ends(ready.data), ends_line
             held, run = [data[cut:]], 0
             yield ready
@@ -178,12 +180,12 @@ def cut_point(data: bytes, within_lines: bool) -> tuple[int, bool]:
 
 def utf8_reads(stream: BinaryIO, name: str, size: int, encoding: str, errors: str) -> Iterator[bytes]:
     if is_utf8(encoding):
-        yield from iter(lambda: stream.read(size), b"")
+        yield from arrivals(stream, size)
         return
     decoder = codecs.getincrementaldecoder(encoding)(errors)
     line = 1
-    while True:
-        raw, state = stream.read(max(1, size // 2)), decoder.getstate()
+    for raw in chain(arrivals(stream, max(1, size // 2)), [b""]):
+        state = decoder.getstate()
         try:
             data = decoder.decode(raw, final=not raw).encode(errors="surrogatepass")
         except UnicodeError as error:
@@ -197,9 +199,7 @@ def utf8_reads(stream: BinaryIO, name: str, size: int, encoding: str, errors: st
                 f"{name}, line {line}: not valid {encoding} ({reason}); {ENCODING_REMEDY}"
             ) from None
         line += count_line_ends(data)
-        yield data
-        if not raw:
-            return
+        yield type(raw)(data)
 
 
 def is_utf8(encoding: str) -> bool:

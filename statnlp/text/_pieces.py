@@ -87,11 +87,11 @@ def _pieces(
 
 def _json_blocks(path: PathLike, name: str, reading: Reading, cutting: Cutting) -> Iterator[Block]:
     """JSON Lines, or one array, which may be all on one line."""
-    reads = file_reads(path, name, cutting.size, reading.encoding, reading.errors)
+    reads = file_reads(path, name, cutting, reading.encoding, reading.errors)
     start = b""
     for data in reads:
-        start += data
-        if len(start.lstrip()) > 16:
+        start = type(data)(start + data)
+        if without_boms(start).lstrip().startswith(b"{") or len(start.lstrip()) > 16:
             break
     first = Block(without_boms(start), name, 1, reading.errors, reading.text_field)
     if ARRAY_START.match(first.data):

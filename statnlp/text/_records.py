@@ -27,6 +27,10 @@ class Rows:
         return self
 
     @property
+    def pauses(self) -> bool:
+        return self.block.pauses
+
+    @property
     def numbers(self) -> np.ndarray:
         """The line on which each record starts, or its row."""
         places = self.block.item_lines
