@@ -208,24 +208,20 @@ def _try_folder(folder: str) -> bool:
 
     A folder in which a draft could not be renamed is refused.
     """
-    trial, renamed = _draft_in(folder), _draft_in(folder)
+    written, named, renamed = trials = [_draft_in(folder) for _ in range(3)]
     try:
-        descriptor, can_seek = _create(trial, 0o600), False
-        with suppress(OSError), open(descriptor, "wb"):
-            os.pwrite(descriptor, b"1", 1)
-            os.pwrite(descriptor, b"0", 0)
-            can_seek = True
-        if not can_seek:  # The refused write may have spoilt that file.
-            with suppress(OSError):
-                os.unlink(trial)
-            os.close(_create(trial, 0o600))
+        os.close(_create(named, 0o600))
         try:
-            os.rename(trial, renamed)
+            os.rename(named, renamed)
         except OSError as error:
             raise OSError(error.errno, f"files in its folder cannot be renamed ({error.strerror})") from None
-        return can_seek
+        with suppress(OSError), open(_create(written, 0o600), "wb") as file:
+            os.pwrite(file.fileno(), b"1", 0)
+            os.pwrite(file.fileno(), b"2", 0)
+            return True
+        return False
     finally:
-        for path in (trial, renamed):
+        for path in trials:
             with suppress(OSError):
                 os.unlink(path)
 

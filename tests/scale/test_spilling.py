@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp._cgroups import memory_limits
 from statnlp.errors import FileError
 from statnlp.storage._scratch import Scratch
 
@@ -93,3 +94,10 @@ def test_the_default_temporary_folder_is_never_one_in_memory(monkeypatch):
         assert not scratch.folder.startswith("/dev/shm")
     with Scratch("/dev/shm") as chosen:
         assert chosen.folder.startswith("/dev/shm")
+
+
+def test_a_control_groups_shared_memory_counts_as_used(tmp_path):
+    (tmp_path / "own").write_text("0::/\n")
+    (tmp_path / "memory.max").write_text("2000\n")
+    (tmp_path / "memory.stat").write_text("anon 20\nfile 900\nshmem 300\n")
+    assert memory_limits(tmp_path, str(tmp_path / "own")) == [(2000, 320)]
