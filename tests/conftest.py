@@ -2,10 +2,10 @@
 
 import os
 import random
+import shlex
 import shutil
 import subprocess
 import sys
-import warnings
 from contextlib import ExitStack
 from itertools import accumulate
 from pathlib import Path
@@ -98,9 +98,7 @@ def entries(tmp_path):
     """entries(model) is {n-gram: (log10 probability, log10 back-off)}, as its ARPA file has them."""
 
     def read(model):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "an ARPA file cannot store")
-            model.save(tmp_path / "entries.arpa")
+        model.save(tmp_path / "entries.arpa")
         return read_arpa(tmp_path / "entries.arpa")
 
     return read
@@ -128,3 +126,13 @@ def cli(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def shell_environment(tmp_path_factory):
+    """An environment in which a shell's `python` and `statnlp` are the ones under test."""
+    programs = tmp_path_factory.mktemp("programs")
+    for name, arguments in {"python": "", "statnlp": "-m statnlp"}.items():
+        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
+        (programs / name).chmod(0o755)
+    return os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "PYTHONUTF8": "1"}
