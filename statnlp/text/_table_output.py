@@ -15,18 +15,47 @@ from typing import Any
 import numpy as np
 
 from statnlp._core.rows import Texts, format_rows
+from statnlp.errors import OptionError
+from statnlp.storage._compression import COMPRESSED_SUFFIXES
 from statnlp.text._blocks import joined_items
+from statnlp.text._files import content_suffix
+from statnlp.text._reading import named_format
 
 Cells = np.ndarray | Texts | Sequence[Any]
 
+# Other programs take a file of such a name for a format that statnlp does not write.
+FOREIGN_SUFFIXES = frozenset(
+    re.findall(
+        r"\S+",
+        """.xlsx .xls .xlsm .xlsb .ods .numbers .docx .doc .odt .rtf .pptx .pdf .html .htm .xml .yaml .yml
+        .feather .arrow .ipc .orc .avro .tfrecord .msgpack .h5 .hdf5 .hdf .nc .pkl .pickle .joblib .npy .npz
+        .pt .safetensors .sqlite .sqlite3 .db .duckdb .rds .rda .rdata .sav .dta .sas7bdat .mat .png .jpg
+        .jpeg .svg .zip .7z .rar .tar .tgz .gzip .bzip2 .zstd .lz4 .lzma .lzo .lz .br .snappy""",
+    )
+)
 _SEPARATORS = {"csv": b",", "tsv": b"\t"}
 _FORMULA = re.compile(r"[=+@-](?![\d.,]+\Z).*\w", re.DOTALL)
 
 
+def check_table_name(path: str, option: str = "--out", parquet: bool = False) -> None:
+    """Refuse a name that promises what will not be written. `parquet`: whether the caller writes that."""
+    suffix, is_parquet = content_suffix(path), named_format(path) == "parquet"
+    if suffix in FOREIGN_SUFFIXES or (is_parquet and not parquet):
+        raise OptionError(
+            f"{option} cannot write {suffix} files; end its name in .csv, .tsv or .jsonl, "
+            "and add .gz, .bz2, .xz or .zst to compress it"
+        )
+    if is_parquet and path.lower().endswith(COMPRESSED_SUFFIXES):
+        raise OptionError(
+            f"Parquet compresses its own columns, and nothing could read {path}; end {option} in {suffix}"
+        )
+
+
 def header_row(names: Iterable[str], format: str) -> bytes:
     """The first line of a table in `format`: "csv", "tsv" or "jsonl", which has none."""
-    columns = {str(at): [name] for at, name in enumerate(names)}
-    return b"" if format == "jsonl" else table_rows(columns, format)
+    if format == "jsonl":
+        return b""
+    return table_rows({"": joined_cells({str(at): [name] for at, name in enumerate(names)}, format)}, format)
 
 
 def table_rows(columns: Mapping[str, Cells], format: str) -> bytes:
@@ -38,6 +67,23 @@ def table_rows(columns: Mapping[str, Cells], format: str) -> bytes:
     cells = [formatted(column, format) for column in columns.values()]
     row_end = b"}\n" if format == "jsonl" else b"\n"
     return format_rows(list(zip(labels, cells, strict=True)), row_end, format == "jsonl", format == "csv")
+
+
+def joined_cells(columns: Mapping[str, Sequence[Any]], format: str) -> Texts:
+    """One cell for each row that holds all of its cells, written out. JSON gets no braces.
+
+    Unlike `table_rows`, this makes no call for each column, which matters where a few rows have thousands.
+    """
+    values = [value for row in zip(*columns.values(), strict=True) for value in row]
+    keys = [json_key(name) + b": " if format == "jsonl" else b"" for name in columns]
+    separator = _SEPARATORS.get(format, b", ")
+    labels = [(separator if at else b"\xff") + key for at, key in enumerate(keys)]  # UTF-8 has no such byte.
+    edges, rows = np.cumsum([0, *map(len, labels)]), len(values) // len(labels)
+    before = Texts(b"".join(labels), np.tile(edges[:-1], rows), np.tile(edges[1:], rows))
+    cells = [(b"", before), (b"", formatted(values, format))]
+    text = format_rows(cells, b"", format == "jsonl", format == "csv") + b"\xff"
+    marks = np.flatnonzero(np.frombuffer(text, np.uint8) == 0xFF)
+    return Texts(text, marks[:-1] + 1, marks[1:])
 
 
 def formatted(cells: Cells, format: str) -> np.ndarray | Texts:
