@@ -66,10 +66,22 @@ class Model:
         """How the model reads text, and how it was trained, with any fitted parameters."""
         return self._data.tokenizer.settings | copy.deepcopy(self._data.training)
 
+    @property
+    def unk_penalty(self) -> float:
+        """What `score` and its like add to the log probability of `<unk>` for each unknown word.
+
+        `<unk>` stands for all unknown words, so by default one of them is as likely as the rarest known word.
+        """
+        return self._data.unk_penalty
+
+    def with_unk_penalty(self, penalty: float) -> "Model":
+        """The same model with another `unk_penalty`, whose sign is ignored. 0 scores as KenLM does."""
+        return Model._of(self._data.with_unk_penalty(penalty))
+
     def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
         """The log probability of a sentence: after `<s>` if `bos`, and followed by `</s>` if `eos`.
 
-        A sentence is text, or a sequence of tokens or of token ids.
+        A sentence is text, or a sequence of tokens or of token ids. Unknown words pay the `unk_penalty`.
         """
         total = self._score_quickly(sentence, bos, eos)
         if total is None:
@@ -99,9 +111,8 @@ class Model:
             raise OptionError(
                 "score_batch takes a list of sentences or a pathlib.Path; for one sentence use score"
             )
-        blocks = self._scored_blocks(
-            as_source(sentences), Resources(threads, progress, None, temp_dir, executor)
-        )
+        resources = Resources(threads, progress, None, temp_dir, executor)
+        blocks = _scored_blocks(self._text, as_source(sentences), resources)
         return np.concatenate([np.empty(0), *(block.items()["logprob"].copy() for block in blocks)])
 
     def score_documents(
@@ -112,9 +123,10 @@ class Model:
         threads: int | None = None,
         progress: bool = False,
     ) -> np.ndarray:
-        """As `score_batch`, but a structured array of `logprob`, `tokens` and `perplexity`.
+        """As `score_batch`, but a structured array of `logprob`, `tokens`, `perplexity` and `oovs`.
 
         With `minus` it also has `cross_entropy_difference`: this model's bits per token less that model's.
+        A word that this model lacks adds at least one bit to their sum.
         """
         if isinstance(documents, str):
             raise OptionError("score_documents takes a list of documents or a pathlib.Path, not one str")
@@ -153,11 +165,11 @@ class Model:
         temp_dir: PathLike | None = None,
         progress: bool = False,
     ) -> Evaluation:
-        """Perplexity and related figures. Blank lines are skipped."""
+        """Perplexity and related figures. Blank lines are skipped, and no `unk_penalty` is paid."""
         if self._data.training.get("normalised") is False:
             _warn("this model's scores do not sum to 1, so its perplexity compares with no other model's")
         source, resources = as_source(text), Resources(threads, progress, None, temp_dir, executor)
-        return evaluate(self._scored_blocks(source, resources), source.name)
+        return evaluate(_scored_blocks(self._unpenalised, source, resources), source.name)
 
     def distribution(self, context: Sentence = "") -> np.ndarray:
         """P(word | context) for each word of `vocabulary`. The context is literal, as in `logprob`."""
@@ -241,16 +253,13 @@ class Model:
             None if self._data.tokenizer.is_storable else self._data.tokenizer,
         )
 
-    def _scored_blocks(self, source: TextSource, resources: Resources) -> Iterator[ScoredBlock]:
-        if resources.executor is None:
-            return self._text.score_source(source, resources)
-        from statnlp.scoring._remote import score_remotely
-
-        return score_remotely(self._text, source, resources)
-
     @lazy
     def _text(self) -> TextScorer:
         return TextScorer(self._data)
+
+    @lazy
+    def _unpenalised(self) -> TextScorer:
+        return TextScorer(self._data.with_unk_penalty(0))
 
     @lazy
     def _next_words(self) -> NextWords:
@@ -263,6 +272,14 @@ class Model:
     @lazy
     def _score_quickly(self) -> Callable[[Any, bool, bool], float | None]:
         return self._text.quick_scorer()
+
+
+def _scored_blocks(model: TextScorer, source: TextSource, resources: Resources) -> Iterator[ScoredBlock]:
+    if resources.executor is None:
+        return model.score_source(source, resources)
+    from statnlp.scoring._remote import score_remotely
+
+    return score_remotely(model, source, resources)
 
 
 def text_scorer(argument: str, model: Model) -> TextScorer:

@@ -138,7 +138,10 @@ class CompactScorer(BackoffScorer):
         return Trie(self.vocabulary, levels)
 
     def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
-        self._unpacked.distribution(context, out)
+        if len(context):
+            self._unpacked.distribution(context, out)
+        else:  # A mixture asks this for its unigrams, which is no reason to unpack.
+            out[:] = self.unigrams()
 
     def distribution_of_line(self, context: str, out: np.ndarray) -> bool:
         return self._unpacked.distribution_of_line(context, out)

@@ -1,21 +1,31 @@
 """`Scorer`: all that evaluation, filtering, prediction and workers ask of a model."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from statnlp._core.masses import exp10
+from statnlp._core.scoring import unigram_logprobs
 from statnlp._core.view import ModelView
 from statnlp._core.words import WordIndex, Words
+from statnlp._lazy import lazy
 from statnlp.errors import OptionError
 from statnlp.ngram._trie import ModelLevel, Trie
 from statnlp.scorers._sampling import DistributionSampler, Sampler
 from statnlp.storage._workspace import Workspace
 from statnlp.text._tokenizer import Tokenizer
-from statnlp.text._vocabulary import WordTable
+from statnlp.text._vocabulary import BOS, EOS, UNK, WordTable
 
 ZERO = -99  # the log probability that stands for zero, as in ARPA files
+UNK_PENALTY = "unk_penalty"  # where `ModelData.training` keeps one that the unigrams do not tell
+
+# These estimate only the longest history, and fill the lower orders with a uniform distribution.
+_STORE_FILLER = ("mle", "laplace", "lidstone", "good-turing", "held-out", "deleted")
+_LEAST_PROBABILITY = 1e-98  # above the stand-in for zero, however that was rounded
 
 
 class Scorer(ABC):
@@ -46,6 +56,12 @@ class Scorer(ABC):
     @abstractmethod
     def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` with the probability of every word after the tokens of `context`."""
+
+    def unigrams(self) -> np.ndarray:
+        """Every word's probability without a context. It takes no longer for more n-grams."""
+        probabilities = np.empty(len(self.vocabulary))
+        self.distribution(np.empty(0, np.uint32), probabilities)
+        return probabilities
 
     @property
     def order(self) -> int:
@@ -174,6 +190,14 @@ class BackoffScorer(Scorer):
     def backoff_models(self) -> "list[BackoffScorer]":
         return [self]
 
+    def unigrams(self) -> np.ndarray:
+        logprobs = self._unigram_logprobs()
+        logprobs[BOS] = ZERO
+        return exp10(np.where(logprobs > ZERO, np.minimum(logprobs, 38), np.float32(-np.inf)))
+
+    def _unigram_logprobs(self) -> np.ndarray:
+        return unigram_logprobs(self.view)
+
     def trie_of_words(self, listed: Words, workspace: Workspace) -> Trie[ModelLevel]:
         """As `to_trie`, but it may leave out the words that are not `listed`, and their n-grams."""
         return self.to_trie(workspace)
@@ -193,6 +217,7 @@ class ModelFile(NamedTuple):
     format: str
     path: str | None = None  # absolute
     fingerprint: int = 0  # differs if the content does
+    sources: tuple[str, ...] = ()  # the absolute paths of all that was read, mapped or not
 
 
 @dataclass(frozen=True)
@@ -203,3 +228,49 @@ class ModelData:
     tokenizer: Tokenizer
     training: dict[str, Any]  # how it was made: "smoothing", "parameters", "normalised", "prune"
     file: ModelFile | None = None
+
+    @lazy
+    def filler_order(self) -> int:
+        """The highest order of a model in it whose lower orders are uniform filler, or else 0."""
+        if self.scorer.parts:
+            return max(part.filler_order for part in self.scorer.parts)
+        if self.scorer.order == 1:
+            return 0
+        if (smoothing := self.training.get("smoothing", "mixture")) != "mixture":
+            return self.scorer.order if smoothing in _STORE_FILLER else 0
+        unigrams = self.scorer.unigrams()  # Only these tell, in a file that does not name its estimator.
+        unigrams = unigrams[unigrams > 0]
+        is_uniform = len(unigrams) > 1 and np.allclose(unigrams * len(unigrams), 1, rtol=1e-5)
+        return self.scorer.order if is_uniform else 0
+
+    @lazy
+    def unk_penalty(self) -> float:
+        """log10 of one unknown word's share of <unk>, which stands for them all."""
+        if _is_finite(stored := self.training.get(UNK_PENALTY)):
+            return min(float(stored), 0.0)  # type: ignore[arg-type]
+        if not self.filler_order:
+            return rarest_share(self.scorer.unigrams())
+        if self.scorer.parts:
+            return min(part.unk_penalty for part in self.scorer.parts)
+        # With no counts to go by, a word is as common as the number of different words that it follows.
+        pairs = np.full((self.scorer.ngram_counts[0], 2), UNK, np.uint32)
+        pairs[:, 0] = np.arange(len(pairs))
+        return math.log10(1 / max(1, np.count_nonzero(self.scorer.score(pairs.ravel())[1][1::2] > 1)))
+
+    def with_unk_penalty(self, penalty: float) -> "ModelData":
+        if not _is_finite(penalty):
+            raise OptionError(
+                f"the penalty for unknown words must be a number such as -4, not {penalty!r:.60}"
+            )
+        return replace(self, training=self.training | {UNK_PENALTY: 0.0 - abs(float(penalty))})
+
+
+def rarest_share(frequencies: np.ndarray) -> float:
+    """log10 of the rarest word's count or probability over that of <unk>, where that is negative."""
+    words, unknown = frequencies[EOS + 1 :], float(frequencies[UNK])
+    rarest = float(np.min(words, where=words > _LEAST_PROBABILITY, initial=frequencies[UNK]))
+    return math.log10(rarest / unknown) if rarest < unknown else 0.0
+
+
+def _is_finite(number: object) -> bool:
+    return isinstance(number, Real) and not isinstance(number, bool) and abs(number) < 1e300

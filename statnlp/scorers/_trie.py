@@ -65,6 +65,9 @@ class TrieScorer(BackoffScorer):
     def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
         self._predictor.fill(context, out)
 
+    def _unigram_logprobs(self) -> np.ndarray:
+        return np.array(self.trie.levels[0].logprob)  # A view would need the longer n-grams in memory.
+
     def distribution_of_line(self, context: str, out: np.ndarray) -> bool:
         return self._predictor.fill_from_line(context, out)
 

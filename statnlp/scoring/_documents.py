@@ -14,6 +14,7 @@ from statnlp.text._source import TextSource
 from statnlp.text._tokenizer import Tokenizer
 
 DIFFERENCE = "cross_entropy_difference"
+_UNKNOWN_BITS = 1  # the least that a word which the first model lacks adds to the difference
 
 
 def score_dtype(has_minus: bool) -> np.dtype:
@@ -43,14 +44,19 @@ def block_scores(
     """The figures of each line or document."""
     if minus is not None and lines is None and block.is_text:
         lines = block.lines(shared_tokenizer(model, minus))
-    scored = model.score_block(block, lines)
+    ours = model.score_text(block, lines, finds_unknown=minus is not None)
+    scored = ours.totals(block)
     items = scored.items()
     scores = np.empty(len(items), score_dtype(minus is not None))
     scores["logprob"], scores["tokens"] = items["logprob"], items["tokens"]
     with np.errstate(over="ignore", invalid="ignore"):
         scores["perplexity"] = 10 ** (-items["logprob"] / items["tokens"])
         if minus is not None:
-            other = minus.score_block(block, lines).items()["logprob"]
+            theirs = minus.score_text(block, lines)
+            # A small model lacks most words, so its <unk> would make foreign text look its own.
+            floor = ours.logprobs[ours.unknown] + _UNKNOWN_BITS / BITS_PER_DIGIT
+            theirs.logprobs[ours.unknown] = np.maximum(theirs.logprobs[ours.unknown], floor)
+            other = theirs.totals(block).items()["logprob"]
             scores[DIFFERENCE] = (other - items["logprob"]) * BITS_PER_DIGIT / items["tokens"]
     return scores, scored
 
@@ -59,12 +65,14 @@ def score_documents(
     model: TextScorer, source: TextSource, minus: TextScorer | None, resources: Resources
 ) -> np.ndarray:
     check_comparable(model, minus)
-    parts = [np.empty(0, score_dtype(minus is not None))]
+    dtype = np.dtype([*score_dtype(minus is not None).descr, ("oovs", "i8")])
+    parts = [np.empty(0, dtype)]
 
     def scored_blocks() -> Iterator[ScoredBlock]:
         jobs = ((block, model, minus) for block in model.running(source.blocks(model.cutting()), minus))
         for scores, scored in map_in_order(block_scores, jobs, resources.threads):
-            parts.append(scores)
+            parts.append(part := np.empty(len(scores), dtype))
+            part[list(scores.dtype.names or ())], part["oovs"] = scores, scored.items()["oovs"]
             yield scored
 
     deque(model.reporting(source, scored_blocks(), resources), maxlen=0)

@@ -24,11 +24,11 @@ class NextWords:
     def __init__(self, model: TextScorer) -> None:
         self._model, self._scorer = model, model.scorer
         self._vocabulary, self._size = model.scorer.vocabulary, len(model.scorer.vocabulary)
-        self._is_plain = not model.tokenizer.changes_text
+        self._is_plain = not (model.tokenizer.changes_text or model.model.filler_order)
 
     def _fill(self, context: Sentence, row: np.ndarray) -> None:
         if not (self._is_plain and type(context) is str and self._scorer.distribution_of_line(context, row)):
-            self._scorer.distribution(self._model.context_ids(context), row)
+            self._scorer.distribution(self._model.checked_context(self._model.context_ids(context)), row)
 
     def distribution(self, context: Sentence) -> np.ndarray:
         row = np.empty(self._size)
@@ -57,7 +57,7 @@ class NextWords:
                     self._fill(listed[at], rows[at])
                     continue
                 if (tokens := order.translated(listed[at])) is not None:
-                    self._scorer.distribution(tokens, row)
+                    self._scorer.distribution(self._model.checked_context(tokens), row)
                 else:
                     self._fill(ids.spelled(listed[at], None if vocabulary is None else order.words), row)
                 row.take(order.columns, out=rows[at], mode="clip")  # "raise" would copy.

@@ -27,21 +27,22 @@ class SharedModel(NamedTuple):
     path: str
     fingerprint: int
     tokenizer: Tokenizer
+    unk_penalty: float
 
     def open(self) -> TextScorer:
         model = reopen(self.path, self.fingerprint, "this run began")
-        return TextScorer(replace(model, tokenizer=self.tokenizer))
+        return TextScorer(replace(model, tokenizer=self.tokenizer).with_unk_penalty(self.unk_penalty))
 
 
 def shared_model(model: ModelData, workspace: Workspace) -> SharedModel:
     """The model's own file if the workers see that, or else a copy."""
     file = model.file
     if file and file.path and next(workspace.map(is_in_place, [(file,)])):
-        return SharedModel(file.path, file.fingerprint, model.tokenizer)
+        return SharedModel(file.path, file.fingerprint, model.tokenizer, model.unk_penalty)
     path = new_path(workspace.scratch.folder)
     with scratch_errors(workspace.scratch.folder), open(path, "wb") as copy:
         write_model(copy, model)
-    return SharedModel(path, Container.open(path).checksum, model.tokenizer)
+    return SharedModel(path, Container.open(path).checksum, model.tokenizer, model.unk_penalty)
 
 
 def score_remotely(model: TextScorer, source: TextSource, resources: Resources) -> Iterator[ScoredBlock]:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp._core.lines import frame_sentences
-from statnlp._core.scoring import SentenceScorer, Utf8, line_totals
+from statnlp._core.scoring import SentenceScorer, Utf8, line_totals, mark_written_unks
 from statnlp._lazy import lazy
 from statnlp._parallel import map_in_order
 from statnlp._progress import Progress
 from statnlp.errors import InputError, _warn
 from statnlp.scorers._scorer import BackoffScorer, ModelData, Passage, Scorer
-from statnlp.scoring._lead_ins import earlier_tokens, with_lead_ins
+from statnlp.scoring._lead_ins import earlier_tokens, is_running_text, with_lead_ins
 from statnlp.scoring._token_ids import TokenIds, check_one_sentence
 from statnlp.storage._resources import Resources
 from statnlp.text._blocks import Block, Lines, Scanned
@@ -24,7 +24,7 @@ from statnlp.text._mistakes import lookalike_warning
 from statnlp.text._sentences import sentence_blocks
 from statnlp.text._source import TextSource
 from statnlp.text._tokenizer import SPACE, Tokenizer
-from statnlp.text._vocabulary import BOS, EOS, MISPLACED_MARKERS, UNK, word_ids
+from statnlp.text._vocabulary import BOS, EOS, MISPLACED_MARKERS, NO_WORD, UNK, word_ids
 
 Sentence = str | Sequence[str | int] | np.ndarray
 
@@ -63,6 +63,24 @@ class ScoredBlock(NamedTuple):
         for name in self.lines.dtype.names or ():
             items[name] = np.add.reduceat(np.where(counted, self.lines[name], 0), starts)
         return items
+
+
+class ScoredText(NamedTuple):
+    """A block's `Scanned` words, then its sentences with their markers, and what each token of those got."""
+
+    ids: np.ndarray
+    line_ends: np.ndarray
+    non_ascii: bytes
+    item_ends: np.ndarray | None
+    tokens: np.ndarray
+    misplaced: int
+    logprobs: np.ndarray
+    orders: np.ndarray
+    unknown: np.ndarray  # the positions of the tokens that the model lacks; a written <unk> is not one
+
+    def totals(self, block: Block) -> ScoredBlock:
+        lines = line_totals(self.tokens, self.logprobs, len(self.line_ends))
+        return ScoredBlock(lines, self.item_ends, len(block.data), self.misplaced, self.non_ascii)
 
 
 def counted_lines(tokens: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -127,6 +145,10 @@ class TextScorer:
     def token_ids(self) -> TokenIds:
         return TokenIds(self.model.tokenizer, self.scorer)
 
+    @property
+    def unk_penalty(self) -> float:
+        return self.model.unk_penalty
+
     def notices(self, source: str = "") -> Notices:
         return Notices(self.model.tokenizer, source, self.scorer)
 
@@ -134,10 +156,13 @@ class TextScorer:
         """A function of (sentence, bos, eos) that scores one short line, or returns None."""
         if not isinstance(self.scorer, BackoffScorer):
             return lambda sentence, bos, eos: None
-        score = SentenceScorer(
-            self.scorer.view, self.scorer.index, self._notices.unknown_words
+        scorer, tokenizer = self.scorer, self.tokenizer
+        score: Callable[[Any, bool, bool], float | None] = SentenceScorer(
+            scorer.view, scorer.index, self._notices.unknown_words, self.unk_penalty, bool(tokenizer.content)
         ).score_sentence
-        return partial(_score_rewritten, score, self.tokenizer) if self.tokenizer.changes_text else score
+        if tokenizer.changes_text:
+            score = partial(_score_rewritten, score, tokenizer)
+        return partial(_score_from_start, score) if self.model.filler_order else score
 
     def scan(self, block: Block, lines: Lines | None = None) -> Scanned:
         return block.scan(self.tokenizer, self.scorer.index, lines)
@@ -148,6 +173,8 @@ class TextScorer:
         """`Scorer.score` for a block's lines. `item_ends` has the lines up to the end of each document."""
         if not self.scorer.reads_documents or not len(tokens):
             return self.scorer.score(tokens)
+        if self.scorer.reach and is_running_text(block):
+            item_ends = None
         is_counted, starts = document_layout(tokens, item_ends)
         earlier = earlier_tokens(block, self.scorer.index) if self.scorer.reach else None
         if item_ends is None:  # Every line counts.
@@ -156,11 +183,30 @@ class TextScorer:
         logprobs[is_counted], orders[is_counted] = self.scorer.score(tokens[is_counted], starts)
         return logprobs, orders
 
+    def score_text(self, block: Block, lines: Lines | None = None, finds_unknown: bool = False) -> ScoredText:
+        """Each token's score. Its `unknown` is left empty, unless they pay or `finds_unknown` asks for it."""
+        if lines is None and block.is_text:
+            lines = block.lines(self.tokenizer)
+        scanned = self.scan(block, lines)
+        finds_unknown = finds_unknown or self.unk_penalty < 0
+        ids = self._marked(scanned.ids, block, lines) if finds_unknown else scanned.ids
+        tokens, misplaced = frame_sentences(ids, scanned.line_ends, True)
+        unknown = _unmark(tokens) if finds_unknown else np.empty(0, np.intp)
+        logprobs, orders = self.score_framed(tokens, scanned.item_ends, block)
+        logprobs[unknown] += self.unk_penalty
+        return ScoredText(*scanned, tokens, misplaced, logprobs, orders, unknown)
+
+    def _marked(self, ids: np.ndarray, block: Block, lines: Lines | None) -> np.ndarray:
+        """The ids, with NO_WORD for each <unk> that is written in the text."""
+        has_pieces = bool(self.tokenizer.content)
+        if ids.all() or (has_pieces and not block.is_text):  # A piece's id is never a written <unk>.
+            return ids
+        marked = ids.copy()
+        mark_written_unks((lines or block.lines(self.tokenizer)).text, marked, has_pieces or block.tokenized)
+        return marked
+
     def score_block(self, block: Block, lines: Lines | None = None) -> ScoredBlock:
-        ids, line_ends, non_ascii, item_ends = self.scan(block, lines)
-        tokens, misplaced = frame_sentences(ids, line_ends, True)
-        totals = line_totals(tokens, self.score_framed(tokens, item_ends, block)[0], len(line_ends))
-        return ScoredBlock(totals, item_ends, len(block.data), misplaced, non_ascii)
+        return self.score_text(block, lines).totals(block)
 
     def cutting(self, size: int = _BLOCK_BYTES) -> Cutting:
         return text_cutting(self.tokenizer, size)
@@ -192,12 +238,11 @@ class TextScorer:
     def score_whole(self, sentence: Sentence) -> float:
         """The score of one item of any length, with both markers."""
         ids = self._quick_ids(sentence)
-        if ids is not None:
+        if ids is not None and (not self.unk_penalty or ids.min(initial=EOS + 1) > EOS):
             tokens, misplaced = frame_sentences(ids, np.array([len(ids)]), True)
             self._notices.markers(misplaced)
             return float(self.scorer.score(tokens)[0][1:].cumsum()[-1])  # in the order of `line_totals`
-        check_one_sentence(sentence, self.tokenizer, self.scorer.index)
-        scored = self.score_block(self._block(sentence))
+        scored = self.score_block(self.block_of(sentence))
         self._notices.markers(scored.misplaced)
         self._notices.unknown_words(scored.non_ascii)
         return float(scored.items()["logprob"][0])
@@ -205,17 +250,18 @@ class TextScorer:
     def _quick_ids(self, sentence: Sentence) -> np.ndarray | None:
         return None if isinstance(sentence, str) else self.token_ids.translated(sentence)
 
-    def _block(self, sentence: Sentence) -> Block:
+    def block_of(self, sentence: Sentence) -> Block:
         spelled = sentence if isinstance(sentence, str) else self.token_ids.spelled(sentence)
+        check_one_sentence(spelled, self.tokenizer, self.scorer.index)
         return next(sentence_blocks([spelled], _BLOCK_BYTES, training=False))
 
-    def words_and_ids(self, sentence: Sentence) -> tuple[list[bytes], np.ndarray, np.ndarray]:
-        """A sentence's tokens, their ids, and the number of them up to the end of each of its lines."""
-        block = self._block(sentence)
+    def _words_and_ids(self, sentence: Sentence) -> tuple[list[bytes], np.ndarray, np.ndarray]:
+        """A sentence's tokens, their `_marked` ids, and the number of them up to the end of each line."""
+        block = self.block_of(sentence)
         lines = block.lines(self.tokenizer)
         ids, line_ends, non_ascii, _ = self.scan(block, lines)
         self._notices.unknown_words(non_ascii)
-        return lines.text.split(), ids, line_ends
+        return lines.text.split(), self._marked(ids, block, lines), line_ends
 
     def context_ids(self, context: Sentence) -> np.ndarray:
         """The ids of a context, taken literally."""
@@ -224,15 +270,26 @@ class TextScorer:
 
     def context_tokens(self, context: Sentence) -> tuple[list[bytes], np.ndarray]:
         """A context's tokens and their ids. Unlike a sentence it goes on, so a final space may be a token."""
-        words, ids, _ = self.words_and_ids(context)
+        words, ids, _ = self._words_and_ids(context)
+        _unmark(ids)
         ends_in_space = isinstance(context, str) and context.endswith(" ")
         if ends_in_space and self.tokenizer.name == "chars" and words and ids[-1] != BOS:
             return [*words, SPACE.encode()], np.append(ids, word_ids(self.scorer.index, [SPACE]))
         return words, ids
 
+    def checked_context(self, ids: np.ndarray) -> np.ndarray:
+        """The ids, unless the model would answer them with its uniform filler."""
+        order = self.model.filler_order
+        if len(ids) < order - 1 and BOS not in ids:
+            raise InputError(
+                f"this model has estimates only at order {order} and after <s>, as with mle or laplace; "
+                f"start the context with <s>, give {order - 1} or more tokens, "
+                f"or train a model of order {len(ids) + 1}"
+            )
+        return ids
+
     def score_tokens(self, sentence: Sentence, bos: bool, eos: bool) -> list[TokenScore]:
-        check_one_sentence(sentence, self.tokenizer, self.scorer.index)
-        words, ids, line_ends = self.words_and_ids(sentence)
+        words, ids, line_ends = self._words_and_ids(sentence)
         lines = [slice(*pair) for pair in zip([0, *line_ends], line_ends, strict=False) if pair[0] < pair[1]]
         framed, spelled = [], []
         for number, line in enumerate(lines or [slice(0, 0)], 1):
@@ -246,7 +303,12 @@ class TextScorer:
             written = [word.decode() for word in line_words[int(line_words[:1] == [b"<s>"]) :]]
             spelled += [*written, "</s>"][: np.count_nonzero(tokens != BOS)]
         tokens = np.concatenate(framed)
-        columns = (column[tokens != BOS].tolist() for column in (*self.scorer.score(tokens), tokens == UNK))
+        if len(tokens) and tokens[0] != BOS:
+            self.checked_context(tokens[:0])
+        unknown = _unmark(tokens)
+        logprobs, orders = self.scorer.score(tokens)
+        logprobs[unknown] += self.unk_penalty
+        columns = (column[tokens != BOS].tolist() for column in (logprobs, orders, tokens == UNK))
         return list(map(TokenScore, spelled, *columns))
 
     def logprob(self, word: str | int, context: Sentence) -> float:
@@ -258,9 +320,20 @@ class TextScorer:
             raise InputError(f"logprob takes one token, not {word!r:.60}; use score for several")
         if ids[0] == BOS:
             return -math.inf
-        tokens = np.concatenate((self.context_ids(context), ids))
+        tokens = np.concatenate((self.checked_context(self.context_ids(context)), ids))
         tokens = tokens if self.scorer.reads_documents else tokens[-self.scorer.order :]
         return float(self.scorer.score(tokens)[0][-1])
+
+
+def _unmark(tokens: np.ndarray) -> np.ndarray:
+    """Give each written <unk> its own id again. Returns the positions of the other unknown tokens."""
+    unknown = np.flatnonzero(tokens == UNK)
+    tokens[tokens == NO_WORD] = UNK
+    return unknown
+
+
+def _score_from_start(score: Any, sentence: Any, bos: bool, eos: bool) -> float | None:
+    return score(sentence, bos, eos) if bos else None
 
 
 def _score_rewritten(score: Any, tokenizer: Tokenizer, sentence: Any, bos: bool, eos: bool) -> float | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from statnlp._core.words import WordIndex
 from statnlp._lazy import lazy
-from statnlp.errors import InputError, OptionError, _warn
+from statnlp.errors import InputError, OptionError
 from statnlp.scorers._scorer import Scorer
 from statnlp.text._id_words import id_words, is_id, plain_items
 from statnlp.text._tokenizer import Tokenizer
@@ -17,8 +17,6 @@ from statnlp.text._vocabulary import BOS, MARKERS, find_word, word_ids
 
 _MOST_COLUMNS = 1 << 24
 _MOST_QUICK_IDS = 1 << 18
-_SPACE = re.compile(r"\S[ \t-\r]+\S")
-_MANY_SENTENCES = "these look like sentences, not the tokens of one; score_batch gives each its own score"
 _NO_IDS = "this model was trained neither on token ids nor with a subword tokenizer"
 
 
@@ -55,7 +53,7 @@ class TokenIds:
         items = plain_items(sentence)
         if not isinstance(items, list) or set(map(type, items)) <= {str} or not any(map(is_id, items)):
             return items
-        words = self._tokenizer.piece_names if words is None else words
+        words = self._pieces if words is None else words
         if words is None and not self._is_of_numbers:
             raise InputError(f"{_NO_IDS}; give it words, or name each id's word in Corpus.from_ids")
         return id_words(items, words)
@@ -90,6 +88,12 @@ class TokenIds:
         return IdOrder(words, columns.astype(np.intp), tokens)
 
     @lazy
+    def _pieces(self) -> list[str] | None:
+        """The unknown piece is an empty token, which is unknown too, but is no written <unk>."""
+        names = self._tokenizer.piece_names
+        return None if names is None else ["" if name == "<unk>" else name for name in names]
+
+    @lazy
     def _own_order(self) -> IdOrder:
         if self._tokenizer.piece_names is not None:
             return self._order_of(self._tokenizer.piece_names)
@@ -121,17 +125,13 @@ class TokenIds:
         return bool(re.fullmatch(rb"(?:\d{1,19}\n)++", self._words))
 
 
-def check_one_sentence(sentence: Any, tokenizer: Tokenizer, index: WordIndex) -> None:
-    """Object to a column of sentences, which would be scored as one sentence of unknown tokens."""
-    if isinstance(sentence, list | tuple):
-        spaced = [item for item in sentence if type(item) is str and " " in item and _SPACE.search(item)]
-        if 2 * len(spaced) > len(sentence):
-            _warn(_MANY_SENTENCES)
-    elif hasattr(sentence, "tolist") and isinstance(items := sentence.tolist(), list):
-        texts = [item for item in items[:100] if isinstance(item, str)]
-        spaced = list(filter(_SPACE.search, texts))
-        if 2 * len(spaced) > len(texts):
-            raise InputError(_MANY_SENTENCES)
-        unknown = [text.encode(errors="replace") for text in texts if find_word(index, text) < 0]
-        if spaced or 2 * sum(len(tokenizer.rewrite(text).split()) > 1 for text in unknown) > len(texts):
-            _warn(_MANY_SENTENCES)
+def check_one_sentence(tokens: Any, tokenizer: Tokenizer, index: WordIndex) -> None:
+    """Refuse sentences that have no spaces to show it. `join_tokens` refuses the others."""
+    if tokenizer.name == "whitespace" or not isinstance(tokens, list):
+        return
+    texts = [item for item in tokens[:100] if isinstance(item, str)]
+    unknown = [
+        text.encode(errors="replace") for text in texts if len(text) > 1 and find_word(index, text) < 0
+    ]
+    if 2 * sum(len(tokenizer.rewrite(text).split()) > 1 for text in unknown) > len(texts):
+        raise InputError("these are sentences, not the tokens of one; score_batch gives each its own score")

@@ -11,6 +11,7 @@ from statnlp.formats.binary._models import read_model
 from statnlp.lm._model import Model
 from statnlp.lm._training import train
 from statnlp.ngram._limits import WordList
+from statnlp.scorers._scorer import UNK_PENALTY
 from statnlp.scorers._topics import TopicScorer
 from statnlp.scoring._evaluating import Evaluation
 from statnlp.smoothing._estimator import Estimator
@@ -22,7 +23,7 @@ from statnlp.storage._workspace import Workspace
 from statnlp.text._corpus import Corpus
 from statnlp.text._documents import as_texts
 from statnlp.text._vocabulary import Vocabulary
-from statnlp.topics._documents import blocks_of, encode_block
+from statnlp.topics._documents import encode_block
 from statnlp.topics._training import Topics, Trainer
 
 DocumentSource = PathLike | Corpus | Iterable[str] | Sequence[PathLike]
@@ -44,12 +45,13 @@ class TopicMixture:
         raise TypeError("a TopicMixture comes from TopicMixture.train or TopicMixture.load")
 
     @classmethod
-    def _of(cls, general: Model, topics: Topics) -> "TopicMixture":
+    def _of(cls, general: Model, topics: Topics, unk_penalty: float | None = None) -> "TopicMixture":
         mixture = object.__new__(cls)
         mixture._general, mixture._topics = general, topics
         parts = [model._data for model in (general, *topics.models)]
         mixture._scorer = TopicScorer(parts, topics.priors, topics.weights, topics.words)
-        mixture._model = Model._of(mixture._scorer.as_model())
+        model = Model._of(mixture._scorer.as_model())
+        mixture._model = model if unk_penalty is None else model.with_unk_penalty(unk_penalty)
         return mixture
 
     @classmethod
@@ -137,6 +139,15 @@ class TopicMixture:
         """Each topic's most telling words."""
         return [list(words) for words in self._topics.words]
 
+    @property
+    def unk_penalty(self) -> float:
+        """What `score` adds for each unknown word, as in `Model.unk_penalty`."""
+        return self._model.unk_penalty
+
+    def with_unk_penalty(self, penalty: float) -> "TopicMixture":
+        """The same mixture with another `unk_penalty`, whose sign is ignored."""
+        return self._of(self._general, self._topics, self._model.with_unk_penalty(penalty).unk_penalty)
+
     def evaluate(
         self, documents: DocumentSource, *, threads: int | None = None, progress: bool = False
     ) -> Evaluation:
@@ -145,11 +156,11 @@ class TopicMixture:
 
     def score(self, document: str) -> float:
         """The log10 probability of a document, each of whose lines is a sentence unless it is blank."""
-        return float(self._scorer.score(self._tokens(document, is_unfinished=False))[0].sum())
+        return self._model.score(document) if _checked(document).strip() else 0.0
 
     def posterior(self, context: str = "") -> np.ndarray:
         """Each topic's probability after the start of a document, which is read as in `distribution`."""
-        return self._scorer.posterior(self._tokens(context, is_unfinished=True))
+        return self._scorer.posterior(self._tokens(context))
 
     def distribution(self, context: str = "") -> np.ndarray:
         """The next word's probabilities, aligned with `vocabulary`, after the start of a document.
@@ -157,7 +168,7 @@ class TopicMixture:
         The last line of `context` is the sentence under way, so a final line break starts a new one.
         """
         row = np.empty(len(self.vocabulary))
-        self._scorer.distribution(self._tokens(context, is_unfinished=True), row)
+        self._scorer.distribution(self._tokens(context), row)
         return row
 
     def save(self, path: PathLike, *, format: str | None = None) -> None:
@@ -169,24 +180,30 @@ class TopicMixture:
         """Map a file that `save` wrote, and check it for damage. `statnlp.load` opens it as a `Model`."""
         container = Container.open(path)
         container.expect(TopicScorer.kind)
-        scorer = read_model(container).scorer
+        stored = read_model(container)
+        scorer = stored.scorer
         assert isinstance(scorer, TopicScorer)
         scorer.check()
         general, *models = map(Model._of, scorer.parts)
-        return cls._of(general, Topics(models, scorer.priors, scorer.weights, scorer.telling_words))
+        topics = Topics(models, scorer.priors, scorer.weights, scorer.telling_words)
+        return cls._of(general, topics, stored.unk_penalty if UNK_PENALTY in stored.training else None)
 
     def __repr__(self) -> str:
         return f"<TopicMixture of {len(self._topics.models)} topics, order {self._general.order}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TopicMixture._of, (self._general, self._topics)
+        return TopicMixture._of, (self._general, self._topics, self._model.settings.get(UNK_PENALTY))
 
-    def _tokens(self, document: str, is_unfinished: bool) -> np.ndarray:
-        if not isinstance(document, str):
-            raise OptionError(f"a document is a str, not {type(document).__name__}")
-        starts_line = is_unfinished and document.endswith(("\n", "\r"))
-        block = next(blocks_of(self._general, [document + "\r\n" * starts_line]))
-        return encode_block(self._general, block, is_unfinished).tokens
+    def _tokens(self, context: str) -> np.ndarray:
+        starts_line = _checked(context).endswith(("\n", "\r"))
+        block = self._general._text.block_of(context + "\r\n" * starts_line)
+        return encode_block(self._general, block, is_unfinished=True).tokens
+
+
+def _checked(document: str) -> str:
+    if not isinstance(document, str):
+        raise OptionError(f"a document is a str, not {type(document).__name__}")
+    return document
 
 
 def format_for(path: PathLike) -> str | None:

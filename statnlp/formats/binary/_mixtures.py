@@ -1,12 +1,14 @@
 """What a file holds of a mixture, beside the models that it is made of."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from statnlp.formats.binary._stored import Contents, Stored
 from statnlp.scorers._mixture import MixtureScorer
-from statnlp.scorers._scorer import BackoffScorer, ModelData
+from statnlp.scorers._scorer import UNK_PENALTY, BackoffScorer, ModelData
 from statnlp.scorers._topics import TopicScorer
 
 
@@ -20,7 +22,10 @@ def read_mixture(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
 
 
 def topic_contents(scorer: TopicScorer, model: ModelData) -> Contents:
-    return {"top_words": scorer.telling_words}, {"priors": scorer.priors, "weights": scorer.weights}
+    settings: dict[str, Any] = {"top_words": scorer.telling_words}
+    if UNK_PENALTY in model.training:
+        settings[UNK_PENALTY] = model.unk_penalty
+    return settings, {"priors": scorer.priors, "weights": scorer.weights}
 
 
 def read_topics(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
@@ -36,7 +41,10 @@ def read_topics(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
     weights = stored.array("weights", np.float64, length=len(words))
     if not ((weights >= 0) & (weights <= 1)).all():
         raise stored.container.damaged("its weights are malformed")
-    return TopicScorer(parts, priors, weights, words).as_model()
+    model = TopicScorer(parts, priors, weights, words).as_model()
+    if UNK_PENALTY in stored.settings:
+        return replace(model, training=model.training | {UNK_PENALTY: stored.settings[UNK_PENALTY]})
+    return model
 
 
 def read_shares(stored: Stored, name: str, count: int) -> np.ndarray:
