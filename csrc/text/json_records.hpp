@@ -59,10 +59,10 @@ public:
     int64_t reserved_line = -1, reserved_key = 0;  // the first sound record that has one of the reserved keys
 
     // With `replace`, an escaped NUL becomes a space and half a surrogate pair U+FFFD. Otherwise both are faults.
-    // `path` is `field` cut at its dots. With `blank_nulls`, null is an empty document and no fault.
+    // `path` is `field` cut at its dots. Null is an empty document. `limited` makes a fault of too much for Python.
     void read(const uint8_t* text, size_t size, const std::string& field, const Keys& path, const Keys& reserved,
-              bool replace, bool blank_nulls) {
-        this->field = {field}, this->path = path, this->reserved = reserved, this->blank_nulls = blank_nulls;
+              bool replace, bool limited) {
+        this->field = {field}, this->path = path, this->reserved = reserved, this->limited = limited;
         documents.reserve(size + 1);
         at = text, end = text + size;
         for (int64_t line = 0; at < end; ++line) {
@@ -92,11 +92,14 @@ public:
     }
 
 private:
+    static constexpr size_t DEEPEST = 400;      // well within Python's recursion limit
+    static constexpr int MOST_DIGITS = 4300;  // that Python's int takes
+
     const uint8_t *at, *end;
     std::string key, closers;
     Keys field, path, reserved;
     size_t text_start;  // in `documents`
-    bool blank_nulls, has_text, has_dotted_key, has_unsound_escape, has_unsound_text;
+    bool limited, has_text, has_dotted_key, has_unsound_escape, has_unsound_text;
     int found_reserved;
 
     uint8_t peek() const { return at < end ? *at : '\n'; }
@@ -135,7 +138,7 @@ private:
     bool wanted_value(const Keys& keys, size_t depth) {
         documents.resize(text_start), has_text = has_unsound_text = false;
         skip_space();
-        if (blank_nulls && word("null")) return has_text = true;
+        if (word("null")) return has_text = true;
         if (depth < keys.size()) return take('{') ? members(keys, depth) : value();
         if (!take('"')) return value();
         has_text = string(&documents), has_unsound_text = has_unsound_escape;
@@ -153,6 +156,7 @@ private:
                 const char closer = *at++ == '{' ? '}' : ']';
                 if (!take_after_space(closer)) {
                     closers.push_back(closer);
+                    if (limited && closers.size() > DEEPEST) return false;
                     if (closer == '}' && !member_name(nullptr)) return false;
                     continue;
                 }
@@ -170,7 +174,9 @@ private:
         if (word("true") || word("false") || word("null") || word("NaN")) return true;
         take('-');
         if (word("Infinity")) return true;
+        const uint8_t* start = at;
         if (!take('0') && !digits()) return false;
+        if (limited && at - start > MOST_DIGITS) return false;
         if (take('.') && !digits()) return false;
         if (!take('e') && !take('E')) return true;
         if (!take('+')) take('-');

@@ -2,6 +2,7 @@
 
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.string cimport memchr, memcmp
 from libcpp.string cimport string
 
 from statnlp._core.words cimport BOS, frame_sentence, line_end_count
@@ -14,6 +15,53 @@ def count_line_ends(const uint8_t[::1] text):
     with nogil:
         count = line_end_count(&text[0], text.shape[0])
     return count
+
+
+def spaced_returns(bytes text not None):
+    """The text with a space for each CR that no LF follows."""
+    cdef const char* start = text
+    cdef const char* end = start + len(text)
+    cdef const char* at = start
+    cdef string changed
+    with nogil:
+        while (at := <const char*>memchr(at, c"\r", end - at)) != NULL:
+            at += 1
+            if at == end or at[0] != c"\n":
+                if changed.empty():
+                    changed.assign(start, end - start)
+                changed[at - 1 - start] = c" "
+    return text if changed.empty() else <bytes>changed
+
+
+cdef inline bint is_gap(char byte) noexcept nogil:
+    return byte == c" " or byte == c"\t"
+
+
+cdef inline bint is_space(char byte) noexcept nogil:
+    return byte == c" " or c"\t" <= byte <= c"\r"
+
+
+def sentence_a_line(bytes text not None):
+    """The text with a line feed for the last space of each `</s> <s>`; the same object if it has none."""
+    cdef const char* start = text
+    cdef const char* end = start + len(text)
+    cdef const char* at = start
+    cdef string changed
+    with nogil:
+        while (at := <const char*>memchr(at, c"<", end - at)) != NULL:
+            if end - at < 8 or memcmp(at, b"</s>", 4) or (at > start and not is_space((at - 1)[0])):
+                at += 1
+                continue
+            at += 4
+            while at < end and is_gap(at[0]):
+                at += 1
+            if not is_gap((at - 1)[0]) or end - at < 3 or memcmp(at, b"<s>", 3):
+                continue
+            if at + 3 == end or is_space(at[3]):
+                if changed.empty():
+                    changed.assign(start, end - start)
+                changed[at - 1 - start] = c"\n"
+    return text if changed.empty() else <bytes>changed
 
 
 def pack_lines(list items not None, Py_ssize_t start, size_t size_limit):

@@ -11,5 +11,10 @@ class Records(NamedTuple):
     first_reserved: tuple[int, bytes] | None  # the lines above the first record with such a key, and the key
 
 def read_records(
-    text: bytes, field: bytes, reserved: Sequence[bytes], replace: bool, blank_nulls: bool = False
+    text: bytes, field: bytes, reserved: Sequence[bytes], replace: bool, limited: bool = False
 ) -> Records: ...
+
+class ArrayLines:
+    is_closed: bool
+    has_extra_data: bool
+    def feed(self, text: bytes) -> bytes: ...

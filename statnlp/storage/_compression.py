@@ -62,7 +62,7 @@ def compressing(file: Any, path: str) -> Any:
 class _Streams(io.RawIOBase):
     """Compressed streams, one after another.
 
-    Python's bz2 and lzma files end silently at xz's padding, and at damage near a later stream's start.
+    Python's bz2 and lzma files end silently at padding, and at damage near a later stream's start.
     """
 
     def __init__(self, source: Any, format: str, name: str) -> None:
@@ -94,11 +94,11 @@ class _Streams(io.RawIOBase):
     def _next_stream(self) -> bytes:
         data = (self._decoder and self._decoder.unused_data) or self._source.read1(_READ_BYTES)
         padding = 0
-        while self._format == "xz" and data.startswith(b"\0"):
+        while self._format != "zst" and data.startswith(b"\0"):
             rest = data.lstrip(b"\0")
             padding += len(data) - len(rest)
             data = rest or self._source.read1(_READ_BYTES)
-        if padding % 4:
+        if self._format == "xz" and padding % 4:
             raise ValueError("its padding is not a multiple of four bytes")
         return data
 

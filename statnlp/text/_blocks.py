@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import count_line_ends, frame_sentences, lines_before, pack_lines
+from statnlp._core.lines import count_line_ends, frame_sentences, lines_before, pack_lines, sentence_a_line
 from statnlp._core.records import Records, read_records
 from statnlp._core.words import WordIndex, WordSet, WordTooLong
 from statnlp.errors import InputError
 from statnlp.text._json_records import record_problem
-from statnlp.text._tokenizer import Tokenizer
+from statnlp.text._tokenizer import BUILT_IN, Tokenizer
 from statnlp.text._vocabulary import MARKERS
 
 MAX_WORD_BYTES = 1 << 20
@@ -77,9 +77,18 @@ class Block:
         text, item_ends = self.checked(), _item_ends(self.data, self.item_bytes)
         if self.source and self.item_bytes is not None:
             text = without_boms(text)
-        if self.tokenized:
+        if not tokenizer.joins_lines and (sentences := sentence_a_line(text)) is not text:
+            ends = np.cumsum([len(line) for line in text.splitlines(keepends=True)])
+            is_unended = text[-1:] not in b"\r\n"
+            before = lines_before(sentences, ends)
+            before[-1] += is_unended
+            text, item_ends = sentences, before if item_ends is None else before[item_ends - 1]
+        if not self.tokenized:
+            return Lines(tokenizer.rewrite(text, self.starts_line), item_ends)
+        if tokenizer.name not in BUILT_IN:  # Pieces such as <0x0A> and Ġ have their own letter case.
             return Lines(tokenizer.respell_unk(text), item_ends)
-        return Lines(tokenizer.rewrite(text, self.starts_line), item_ends)
+        spelling = Tokenizer(lowercase=tokenizer.lowercase, unk=tokenizer.unk, fold=tokenizer.fold)
+        return Lines(spelling.rewrite(text), item_ends)
 
     def items(self) -> list[str]:
         """The documents of a file's rows or records."""
@@ -96,13 +105,12 @@ class Block:
             self, data=records.documents, field=None, item_bytes=ends, item_lines=lines, is_sound=True
         )
 
-    def records(
-        self, skip_malformed: bool = False, reserved: Sequence[bytes] = (), blank_nulls: bool = False
-    ) -> tuple[bytes, Records]:
+    def records(self, skip_malformed: bool = False, reserved: Sequence[bytes] = ()) -> tuple[bytes, Records]:
         """The data as JSON Lines, and what it holds. `reserved` lists keys to look out for."""
         text = self.checked() if self.errors == "replace" else self.data
         field = (self.field or "").encode(errors="surrogatepass")
-        records = read_records(text, field, reserved, self.errors == "replace", blank_nulls)
+        # What Python could not parse later has to be left out now.
+        records = read_records(text, field, reserved, self.errors == "replace", skip_malformed)
         if records.malformed and not skip_malformed:
             raise refusal(self.record_fault(text, records))
         return text, records

@@ -1,16 +1,19 @@
 """`Corpus`, and the meaning of every text argument."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from statnlp.errors import OptionError, _warn
+from statnlp.errors import OptionError
 from statnlp.storage._streams import PathLike
 from statnlp.text._ids import IdArrays
 from statnlp.text._reading import Reading
-from statnlp.text._source import IdSource, SentenceSource, TextSource
+from statnlp.text._source import IdSource, OpenFileSource, SentenceSource, TextSource
+
+_SUFFIX = re.compile(r"\.\w+")
 
 
 class Corpus:
@@ -19,7 +22,7 @@ class Corpus:
     encoding: any Python codec. `errors="replace"` goes on past bytes that it cannot decode, and past NUL.
     field: the column or JSON field that holds each document, by default "text". "a.b" is b within a.
     format: "lines", "jsonl", "csv", "tsv" or "fasttext". By default a file's name tells. One whose name does
-        not is JSON Lines if `field` is given, and otherwise lines. Parquet is always recognised.
+        not is JSON Lines if it starts so or `field` is given, and else lines. Parquet is always recognised.
     header: False for CSV or TSV without one. `field` is then a column's number, from 1.
     skip_malformed: leave out records that cannot be read, with one warning that counts them.
     """
@@ -41,12 +44,6 @@ class Corpus:
         check_encoding(encoding)
         name = None if field is None else str(field)
         self._paths, self._reading = paths, Reading(encoding, errors, name, format, header, skip_malformed)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_encoding" in state:  # as the first release pickled it
-            reading = Reading(state["_encoding"], state["_errors"], state["_field"])
-            state = {"_paths": state["_paths"], "_reading": reading}
-        self.__dict__.update(state)
 
     @staticmethod
     def from_ids(ids: Any, offsets: Any, *, vocabulary: Sequence[str] | None = None) -> "Corpus":
@@ -94,17 +91,26 @@ def as_source(text: Text | TextSource, training: bool = False) -> TextSource:
         )
     if isinstance(text, np.ndarray):
         text = text.tolist()
-    if isinstance(text, list | tuple) and text:
-        if isinstance(text[0], os.PathLike):
-            return Corpus(*text)._source()
-        if training and all(isinstance(item, str) and os.path.isfile(item) for item in text):
-            raise OptionError(
-                "these strings all name files, but a list of str holds sentences; "
-                "pass statnlp.Corpus(*paths) or a list of pathlib.Path"
-            )
-        if training and isinstance(text[0], str) and "." in text[0] and os.path.isfile(text[0]):
-            _warn(f"{text[0]!r} names a file, but a list of str holds sentences; pass statnlp.Corpus(*paths)")
-    return SentenceSource(text)
+    if isinstance(text, list | tuple) and text and isinstance(text[0], os.PathLike):
+        return Corpus(*text)._source()
+    refuse_file_names(text, training)
+    return OpenFileSource(text) if hasattr(text, "readline") else SentenceSource(text)
+
+
+def refuse_file_names(texts: object, training: bool = False) -> None:
+    """Refuse a list of str that all name files with a suffix. For `training`, only the first need exist."""
+    if not isinstance(texts, list | tuple) or not texts:
+        return
+    if all(
+        isinstance(text, str)
+        and _SUFFIX.fullmatch(os.path.splitext(text)[1])
+        and (os.path.isfile(text) or (training and at and " " not in text))
+        for at, text in enumerate(texts)
+    ):
+        raise OptionError(
+            f"{texts[0]!r} names a file, but a str here is text; "
+            "for files, pass statnlp.Corpus(*paths) or a list of pathlib.Path"
+        )
 
 
 def files_of(*texts: object) -> Iterator[PathLike]:

@@ -6,17 +6,17 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from statnlp.errors import InputError, MissingFileError, OptionError
 from statnlp.storage._streams import PathLike, display_name
-from statnlp.text._corpus import Corpus
+from statnlp.text._corpus import Corpus, refuse_file_names
 from statnlp.text._files import Cutting, file_blocks
-from statnlp.text._folders import folder_files, shards_in
+from statnlp.text._folders import folder_files, holds_tables, shards_in
 from statnlp.text._json_records import ABSENT
 from statnlp.text._pieces import file_pieces
-from statnlp.text._reading import Notes, Reading, Wanted, named_format
+from statnlp.text._reading import Notes, Reading, Wanted
 from statnlp.text._records import Rows, as_rows
 from statnlp.text._table_output import cell_text
 
@@ -75,7 +75,7 @@ def read_documents(
 
 
 def _read(corpus: Corpus, wanted: Wanted) -> Documents:
-    paths, reader = corpus._paths, _Reader(replace(corpus._reading, as_documents=True), wanted)
+    paths, reader = corpus._paths, _Reader(corpus._reading, wanted)
     found: list[_Document] = []
     for path in paths:
         documents = list(reader.documents(path))
@@ -113,6 +113,7 @@ def as_texts(documents: Any) -> Iterable[str]:
         or getattr(documents, "ndim", 1) != 1
     ):
         raise OptionError(f"documents must be a path or an iterable of str, not {type(documents).__name__}")
+    refuse_file_names(documents)
     return documents
 
 
@@ -124,43 +125,11 @@ class _Reader:
     def documents(self, path: PathLike) -> Iterator[_Document]:
         if path == "-" or not os.path.isdir(path):
             yield from self._records(path, "")
-        elif self._are_shards(shards := shards_in(os.fspath(path))):
-            for shard in shards:
+        elif not self._reading.goes_by_name or self.id_field or holds_tables(os.fspath(path)):
+            for shard in shards_in(os.fspath(path), self._reading.format):
                 yield from self._records(shard, _name_within(shard, path) + ":")
         else:
-            if self._reading.field or self.id_field:
-                self.notes.warn(
-                    "folder",
-                    f"{display_name(path)} is not a folder of tables, so each file is one document "
-                    "without fields; to read the records or lines in its files, name the files or a --format",
-                )
             yield from (self._whole(file, path) for file in folder_files(os.fspath(path)))
-
-    def _are_shards(self, paths: list[str]) -> bool:
-        formats = set(map(named_format, paths))
-        if self._reading.format is not None or "parquet" in formats:
-            return True
-        if None in formats or not paths:
-            return False
-        # A folder may also hold JSON or CSV files that are documents themselves.
-        lenient = replace(self._reading, skip_malformed=True)
-        try:
-            pieces = (
-                piece
-                for path in paths
-                for piece in file_pieces(path, path, lenient, Cutting(), Wanted(), Notes(True))
-            )
-            tallies = (as_rows(piece, lenient).tally for piece in pieces)
-            if next((tally.sound for tally in tallies if tally.sound or tally.skipped), True):
-                return True
-        except InputError:
-            pass
-        self.notes.warn(
-            "folder",
-            f"{paths[0]} has no records with the field {self._reading.text_field!r}, so each file of its "
-            "folder is one document; to read their records, choose a --field",
-        )
-        return False
 
     def _records(self, path: PathLike, prefix: str) -> Iterator[_Document]:
         name, has_labels, last = display_name(path), False, None

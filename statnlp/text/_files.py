@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, count, takewhile
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
-from statnlp._core.lines import count_line_ends
+from statnlp._core.lines import count_line_ends, spaced_returns
 from statnlp.errors import InputError, MemoryLimitError
 from statnlp.storage._compression import COMPRESSED_SUFFIXES
 from statnlp.storage._container import MAGIC
@@ -24,11 +24,20 @@ _INNER_GAP = re.compile(
     rb"(?s)(?<=.[^\s\0])(?<![sS]>)[ \t]+(?=[^\s\0<]|<[^\s/sS])(?=...)(?!%b)" % _OTHER_SPACE
 )
 PARQUET_START = b"PAR1\x15"  # The magic number, and the first byte of a page or of the footer.
-ZIP_START = b"PK\x03\x04"
+_WORKBOOK = "a workbook, as Excel and LibreOffice write; save the sheet as CSV"
+_BINARY_STARTS = {
+    re.escape(MAGIC): "a statnlp binary file, where text is needed",
+    PARQUET_START: "Parquet, which is read only from an uncompressed file, not a stream",
+    rb"(?=PK\x03\x04).*?PK\x03\x04.{26}(xl/|mimetype.{0,99}opendocument\.spreadsheet)": _WORKBOOK,
+    rb"PK\x03\x04": "a zip archive; unpack it, or compress the text as gz, bz2, xz or zst",
+    rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": "an Excel workbook or another Office file; save it as CSV or text",
+}
+_MOST_STRAY_RETURNS = 20  # in a first line; with more, a later line feed is the stray
 _LINE_FACTOR, _REWRITTEN_LINE_FACTOR = 10, 24  # bytes that tokenising holds for each one of a line
 _LARGEST_READ = 1 << 22
 _GLANCE_BYTES = 1 << 14
 
+T = TypeVar("T")
 Runner = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]  # as `Workspace.map`
 
 
@@ -53,19 +62,77 @@ def file_blocks(
     name: str | None = None,
 ) -> Iterator[Block]:
     name = name or display_name(path)
-    with _open_text(path, name, cutting) as stream:
-        reads, line = utf8_reads(stream, name, cutting.size, encoding, errors), 1
-        if cutting.run_ahead and is_utf8(encoding) and (read := random_access(stream, name)):
-            file = ReadAhead(read, cutting.size)
-            for data, line_ends in cutting.run_ahead(lambda *place: _counted(read(*place)), file.places()):
-                yield Block(data, name, line, errors, field)
-                line += line_ends
-            reads = file.rest()
-        yield from cut_blocks(reads, name, cutting, errors, field, line)
+    with open_text(path, name, cutting) as stream:
+        reads = utf8_reads(stream, name, cutting.size, encoding, errors)
+        read = random_access(stream, name) if is_utf8(encoding) else None
+        yield from line_blocks(reads, read, name, cutting, errors, field)
+
+
+def line_blocks(
+    reads: Iterator[bytes],
+    read: Callable[[int, int], bytes] | None,
+    name: str,
+    cutting: Cutting,
+    errors: str,
+    field: str | None,
+) -> Iterator[Block]:
+    """The blocks of `reads`. If the same bytes can be `read` by position, threads may do so instead."""
+    line = 1
+    if cutting.run_ahead and read and not has_cr_line_ends(ReadAhead(read, _GLANCE_BYTES).rest()):
+        file = ReadAhead(read, cutting.size)
+        for data, line_ends in cutting.run_ahead(lambda *place: _counted(read(*place)), file.places()):
+            yield Block(data, name, line, errors, field)
+            line += line_ends
+        reads = _spaced(file.rest())
+    else:
+        reads = _without_stray_returns(reads)
+    yield from cut_blocks(reads, name, cutting, errors, field, line)
 
 
 def _counted(lines: bytes) -> tuple[bytes, int]:
-    return without_boms(lines), count_line_ends(lines)
+    lines = without_boms(spaced_returns(lines))
+    return lines, count_line_ends(lines)
+
+
+def has_cr_line_ends(reads: Iterable[bytes]) -> bool:
+    """Whether CR alone ends this text's lines. In a file of line feeds, it is a space."""
+    returns = held = 0
+    for data in reads:
+        line, feed, _ = data.partition(b"\n")
+        returns += line.count(b"\r")
+        held += len(line) if returns else 0
+        if feed or returns > _MOST_STRAY_RETURNS or held > _LARGEST_READ:
+            return not feed or returns > _MOST_STRAY_RETURNS
+    return returns > 0
+
+
+def _without_stray_returns(reads: Iterator[bytes]) -> Iterator[bytes]:
+    for data in reads:
+        if b"\n" in data or b"\r" in data:
+            has_returns, reads = looking_ahead(chain([data], reads), has_cr_line_ends)
+            yield from reads if has_returns else _spaced(reads)
+            return
+        yield data
+
+
+def _spaced(reads: Iterator[bytes]) -> Iterator[bytes]:
+    held = b""  # A CR at the very end may be half of a CRLF.
+    for data in reads:
+        text = held + data
+        held = b"\r" * text.endswith(b"\r")
+        yield type(data)(spaced_returns(text.removesuffix(held)))
+
+
+def looking_ahead(reads: Iterator[bytes], look: Callable[[Iterator[bytes]], T]) -> tuple[T, Iterator[bytes]]:
+    """What `look` makes of the first reads, and all of the reads again."""
+    seen: list[bytes] = []
+
+    def noted(data: bytes) -> bytes:
+        seen.append(data)
+        return data
+
+    found = look(map(noted, reads))
+    return found, chain((seen.pop(0) for _ in range(len(seen))), reads)
 
 
 class ReadAhead:
@@ -84,7 +151,7 @@ class ReadAhead:
         """The size of the next block, if it is full and a line ends in its last `glance` bytes; or 0."""
         skipped = max(0, self._size - glance)
         seen = self._read(self._position + skipped, self._size - skipped)
-        cut = cut_point(seen, False)[0] if skipped + len(seen) == self._size else 0
+        cut = seen.rfind(b"\n") + 1 if skipped + len(seen) == self._size else 0
         return cut and skipped + cut
 
     def rest(self) -> Iterator[bytes]:
@@ -92,24 +159,17 @@ class ReadAhead:
         return takewhile(bool, (self._read(at, self._size) for at in count(self._position, self._size)))
 
 
-def file_reads(path: PathLike, name: str, cutting: Cutting, encoding: str, errors: str) -> Iterator[bytes]:
-    """A text file's content, about a block at a time."""
-    with _open_text(path, name, cutting) as stream:
-        yield from utf8_reads(stream, name, cutting.size, encoding, errors)
-
-
 @contextmanager
-def _open_text(path: PathLike, name: str, cutting: Cutting) -> Iterator[BinaryIO]:
+def open_text(path: PathLike, name: str, cutting: Cutting) -> Iterator[BinaryIO]:
     with open_input(path, by_line=cutting.prompt) as stream:
-        if stream.peek(len(MAGIC)).startswith(MAGIC):
-            raise InputError(f"{name} is a statnlp binary file, where text is needed")
-        if stream.peek(len(PARQUET_START)).startswith(PARQUET_START):
-            raise InputError(f"{name} is Parquet, which is read only from an uncompressed file, not a stream")
-        if stream.peek(len(ZIP_START)).startswith(ZIP_START):
-            raise InputError(
-                f"{name} is a zip archive; unpack it, or compress the text as gz, bz2, xz or zst"
-            )
+        refuse_binary(stream.peek(_GLANCE_BYTES), name)
         yield stream
+
+
+def refuse_binary(start: bytes, name: str) -> None:
+    for pattern, kind in _BINARY_STARTS.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise InputError(f"{name} is {kind}")
 
 
 def cut_blocks(

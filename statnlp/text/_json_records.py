@@ -45,8 +45,8 @@ def record_problem(line: bytes, field: str, errors: str) -> str:
     if (text := nested(record, field)) is ABSENT:
         fields = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
         return f"the record has no field {field!r} (it has {fields}); {_FIELD_REMEDY}"
-    if not isinstance(text, str):
+    if not isinstance(text, str | None):
         return f"the field {field!r} is {json.dumps(text)[:40]}, not text; {_FIELD_REMEDY}"
-    if errors != "replace" and _UNSOUND.search(text):
+    if errors != "replace" and _UNSOUND.search(text or ""):
         return "the text holds a NUL or half of a surrogate pair; go on with --errors replace"
-    return "the record is malformed"
+    return "the record is too deeply nested, or holds too long a number"

@@ -1,5 +1,6 @@
-"""Warnings about text that can be read, but probably not as its writer meant."""
+"""Text that can be read, but probably not as its writer meant: refusals, and warnings."""
 
+import json
 import re
 import unicodedata
 from bisect import bisect_left
@@ -9,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from statnlp._core.words import WordIndex
+from statnlp.errors import InputError
 from statnlp.text._folding import APOSTROPHES, DOTTED_I, INVISIBLE, QUOTES, folded
 from statnlp.text._tokenizer import BUILT_IN, Tokenizer
 from statnlp.text._vocabulary import MARKERS, WordTable, find_word
@@ -17,9 +19,52 @@ SAMPLE_BYTES = 1 << 14
 _MOST_CANDIDATES = 1000
 _CURLY_WORD = re.compile(f"^.*[{APOSTROPHES}{QUOTES}].*", re.MULTILINE)
 _GLUED_MARKER = re.compile(r"^[ \t]*<s>\S+|(?<!\S)\S+</s>[ \t]*$", re.MULTILINE)
-_COUNT_LINE = re.compile(r"[^\t]*\S\t\d+|\S+ \d+| +\d+ \S.*")  # SRILM's, a word list's and `uniq -c`'s
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_CELL = rb'(?! )[\w" -]*'
+_OTHER_FORMATS = {
+    rb"(?ms).*?^\\data\\\s+^ngram .*?^\\1-grams:": "an ARPA model; 'statnlp convert' changes its format",
+    _JSON_START.pattern: "JSON; name the field that holds its text with --field",
+    rb'(?i)\s*(?=.*[,;\t])(%b[,;\t])*"?text"?([,;\t]%b)*[\r\n]' % (_CELL, _CELL): (
+        "a table; give --text-format csv or tsv"
+    ),
+    rb"\s*__label__\S": "fastText's format; give --text-format fasttext",
+}
+# The least number of lines that shows each layout: SRILM's, and a word list's or `uniq -c`'s.
+_COUNT_LINES = {re.compile(rb"[^\t]*\S\t\d+"): 2, re.compile(rb"\S+ \d+| +\d+ \S.*"): 4}
 # Longer than words are, in Han and kana, and in Thai, Lao, Myanmar and Khmer.
 _UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]{5,}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{13,}")
+
+
+def is_json(start: bytes, may_be_malformed: bool) -> bool:
+    """Whether a file that starts so is an array of records, or has a first record with the field "text"."""
+    if not (opening := _JSON_START.match(start)):
+        return False
+    first, *later = start.lstrip().splitlines()
+    if opening[1] or may_be_malformed or (not later and len(start) > SAMPLE_BYTES // 2):
+        return True  # Whoever reads the records will say what is wrong with them.
+    try:
+        return "text" in json.loads(first.decode(errors="replace"), parse_int=str)
+    except (ValueError, RecursionError):
+        return False
+
+
+def refuse_unless_prose(sample: bytes, name: str, may_go_on: bool = False) -> None:
+    """Refuse a file that was to be read as lines, if its first `SAMPLE_BYTES` show another format."""
+    found = (kind for pattern, kind in _OTHER_FORMATS.items() if re.match(pattern, sample))
+    kind = next(found, None)
+    if kind is None and not may_go_on and _are_counts(sample):
+        kind = "n-gram counts; give them as --read-counts (read_counts=)"
+    if kind:
+        raise InputError(f"{name} starts like {kind}. If each line is text, give --text-format lines")
+
+
+def _are_counts(sample: bytes) -> bool:
+    lines = [line for line in sample.splitlines() if line.strip()]
+    if len(sample) == SAMPLE_BYTES:
+        lines = lines[:-1]  # It was cut.
+    return bool(re.search(rb"[^\d\s]", sample)) and any(
+        len(lines) >= least and all(map(layout.fullmatch, lines)) for layout, least in _COUNT_LINES.items()
+    )
 
 
 def lookalike_warning(
@@ -107,11 +152,6 @@ def sample_warnings(sample: bytes, tokenizer: Tokenizer) -> dict[str, str]:
         found["marker"] = (
             f"a marker lacks its space in {glued[0].strip()[:40]!r}, so it is read as part of a word; "
             "put a space there, or leave the markers out"
-        )
-    if len(lines) > 3 and all(map(_COUNT_LINE.fullmatch, lines)) and re.search(r"[^\d\s]", text):
-        found["counts"] = (
-            "these lines look like n-gram counts, but each is read as a sentence; "
-            "give the text itself, or give counts as --read-counts (read_counts=)"
         )
     if warning := unspaced_warning(text, tokenizer.name):
         found["spaces"] = warning

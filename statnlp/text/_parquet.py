@@ -11,7 +11,7 @@ from statnlp.errors import InputError
 from statnlp.storage._memory import format_size
 from statnlp.storage._needs import need
 from statnlp.storage._streams import PathLike
-from statnlp.text._blocks import Block, refusal
+from statnlp.text._blocks import Block
 from statnlp.text._parquet_files import MOST_ROWS, damaged, int96_unit, open_parquet
 from statnlp.text._parquet_pages import Page, pages
 from statnlp.text._reading import Notes, Reading, Tally, Wanted
@@ -35,8 +35,6 @@ class ParquetRows(Rows):
         texts = self._join_texts()
         faults = self._faults(texts)
         first = next(iter(faults.values()), None)
-        if first and not reading.skip_malformed:
-            raise refusal(first)
         if faults:
             self.block.item_lines = np.delete(np.arange(len(batch)), list(faults))
             self.batch = take(batch, self.block.item_lines)
@@ -64,16 +62,11 @@ class ParquetRows(Rows):
 
     def _faults(self, texts: Any) -> dict[int, InputError]:
         """What is wrong with each malformed row. Unless they are to be skipped, bad bytes show later."""
-        takes_nulls = self._reading.as_documents
-        has_bad_bytes = self._reading.skip_malformed and _fault_of(self.block)
-        if not has_bad_bytes and (takes_nulls or not texts.null_count):
+        if not (self._reading.skip_malformed and _fault_of(self.block)):
             return {}
         faults = {}
         for row, text in enumerate(texts.to_pylist()):
-            if text is None and not takes_nulls:
-                problem = f"the column {self.text_column!r} is null, not text; choose another with --field"
-                faults[row] = self.block.line_fault(row, problem)
-            elif text and has_bad_bytes:
+            if text:
                 ends, number = np.array([len(text) + 1]), self.block.first_line + row
                 if fault := _fault_of(replace(self.block, data=text, first_line=number, item_bytes=ends)):
                     faults[row] = fault

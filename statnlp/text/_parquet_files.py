@@ -36,6 +36,7 @@ def open_parquet(path: PathLike, name: str | None = None, **options: Any) -> Ite
         raise OptionError(f"reading {name} needs pyarrow; run: pip install 'statnlp[parquet]'") from None
     # Without a buffer, pyarrow reads whole row groups.
     options = {"pre_buffer": False, "buffer_size": 1 << 18, "coerce_int96_timestamp_unit": "us"} | options
+    options["page_checksum_verification"] = True
     try:
         # Given a name, pyarrow would take it for a URL.
         with open(path, "rb") as stream, pq.ParquetFile(stream, **options) as file:

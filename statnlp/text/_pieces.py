@@ -3,42 +3,43 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
+from statnlp._core.records import ArrayLines
 from statnlp.errors import InputError, OptionError
-from statnlp.storage._streams import PathLike, display_name
+from statnlp.storage._streams import PathLike, Paused, display_name, random_access
 from statnlp.text._blocks import MAX_WORD_BYTES, Block, joined_items, without_boms
-from statnlp.text._files import Cutting, allow_for_line, cut_blocks, file_blocks, file_reads
-from statnlp.text._json_arrays import ARRAY_START, array_blocks
+from statnlp.text._files import (
+    Cutting,
+    allow_for_line,
+    cut_blocks,
+    is_utf8,
+    line_blocks,
+    looking_ahead,
+    open_text,
+    utf8_reads,
+)
+from statnlp.text._mistakes import SAMPLE_BYTES, is_json, refuse_unless_prose
 from statnlp.text._parquet import parquet_rows
 from statnlp.text._parquet_files import is_parquet
 from statnlp.text._reading import Notes, Reading, Tally, Wanted, named_format
 from statnlp.text._records import Piece, Rows, as_rows
-from statnlp.text._table_headers import NoTextColumn
 from statnlp.text._tables import TableReader
 
 LONG_WORD = re.compile(rb"(?<!\S)\S{%d,}" % (MAX_WORD_BYTES + 1))
+ARRAY_START = re.compile(rb"\s*\[\s*(\{|\]|$)")
 _TABLE_READ_BYTES = 1 << 16
-_ARPA_START = re.compile(rb"\s*\\data\\\s+ngram ")
-_OTHER_STARTS = {
-    re.compile(rb'\s*\{\s*"[^"\n]*"\s*:'): ("JSON Lines", "--field text or {} jsonl"),
-    re.compile(rb'(?i)(?=.*[,;\t])([\w" -]*[,;\t])*"?text"?([,;\t][\w" -]*)*[\r\n]'): (
-        "a table",
-        "{} csv or tsv",
-    ),
-    re.compile(rb"__label__\S"): ("fastText's format", "{} fasttext"),
-}
 
 
 def file_format(path: PathLike, reading: Reading) -> str:
+    """What the name and the options say. Lines may yet turn out to be JSON, when they are read."""
     if is_parquet(path):
         return "parquet"
     named = reading.format or named_format(path)
     if named is None and not reading.header:
         raise OptionError(
-            f"--no-header is for tables, so give {reading.format_option} csv or tsv for {display_name(path)}"
+            f"--no-header is for tables, so give --text-format csv or tsv for {display_name(path)}"
         )
     # Parquet that is compressed is refused when its lines are read.
     return "lines" if named == "parquet" else named or ("lines" if reading.field is None else "jsonl")
@@ -50,7 +51,7 @@ def file_pieces(
     """Pieces of about `cutting.size` bytes. Messages call the file by `name`."""
     for piece in _pieces(path, name, reading, cutting, wanted, notes):
         block = piece.block if isinstance(piece, Rows) else piece
-        if block.item_bytes is not None or block.unit != "line":  # Long lines were seen to as they were read.
+        if block.item_bytes is not None:  # Long lines were seen to as they were read.
             allow_for_line(f"the longest row of {name}", len(block.data), cutting, iter(()))
         yield piece
 
@@ -61,64 +62,85 @@ def _pieces(
     format = file_format(path, reading)
     if format == "parquet":
         yield from parquet_rows(path, name, cutting.size, reading, wanted, notes)
-    elif format == "jsonl":
-        yield from _json_blocks(path, name, reading, cutting)
-    elif format == "lines":
-        for number, block in enumerate(
-            file_blocks(path, cutting, reading.encoding, reading.errors, name=name)
-        ):
-            if not number:
-                warn_unless_plain(block.data, name, reading, notes)
-            yield block
-    else:
-        small = Cutting(min(cutting.size, _TABLE_READ_BYTES))
-        blocks = file_blocks(path, small, reading.encoding, reading.errors, name=name)
-        table = TableReader(blocks, format, reading, wanted, notes)
-        try:
-            yield from table.rows(cutting.size)
-        except NoTextColumn as fault:
-            if reading.as_documents or wanted.columns or not reading.goes_by_name:
-                raise
-            notes.warn(
-                "not a table", f"{fault}. It is not read as a table, so each whole line counts as text"
-            )
-            yield from chain(table.blocks_read, blocks)
+        return
+    if format not in ("lines", "jsonl"):
+        small = Cutting(min(cutting.size, _TABLE_READ_BYTES), prompt=cutting.prompt)
+        with open_text(path, name, small) as stream:
+            reads = utf8_reads(stream, name, small.size, reading.encoding, reading.errors)
+            blocks = cut_blocks(reads, name, small, reading.errors, None)
+            yield from TableReader(blocks, format, reading, wanted).rows(cutting.size)
+        return
+    with open_text(path, name, cutting) as stream:
+        start, reads = looking_ahead(
+            utf8_reads(stream, name, cutting.size, reading.encoding, reading.errors), _start
+        )
+        field = json_field(path, name, start, reading)
+        if field is not None and ARRAY_START.match(start):
+            blocks = cut_blocks(_array_lines(reads, name), name, cutting, reading.errors, field)
+            yield from (replace(block, unit="record") for block in blocks)
+            return
+        read = random_access(stream, name) if is_utf8(reading.encoding) else None
+        blocks = line_blocks(reads, read, name, cutting, reading.errors, field)
+        yield from prose_blocks(blocks, name) if field is None and reading.format is None else blocks
 
 
-def _json_blocks(path: PathLike, name: str, reading: Reading, cutting: Cutting) -> Iterator[Block]:
-    """JSON Lines, or one array, which may be all on one line."""
-    reads = file_reads(path, name, cutting, reading.encoding, reading.errors)
+def _start(reads: Iterator[bytes]) -> bytes:
+    """Enough of a file to tell JSON by. Of a pipe, no more than the lines that have come."""
     start = b""
     for data in reads:
-        start = type(data)(start + data)
-        if without_boms(start).lstrip().startswith(b"{") or len(start.lstrip()) > 16:
+        start += data
+        if len(start) >= SAMPLE_BYTES or (isinstance(data, Paused) and b"\n" in start):
             break
-    first = Block(without_boms(start), name, 1, reading.errors, reading.text_field)
-    if ARRAY_START.match(first.data):
-        return array_blocks(first, reads, cutting.size)
-    is_guess = reading.format is None and named_format(path) is None and not reading.skip_malformed
-    if is_guess and (opening := first.data.lstrip()[:1]) not in b"{[" and opening.isascii():
+    return without_boms(start[:SAMPLE_BYTES])
+
+
+def json_field(path: PathLike, name: str, start: bytes, reading: Reading) -> str | None:
+    """For lines or JSON that start so: the field that holds the text, or None if they are lines."""
+    if reading.format is not None or named_format(path) == "jsonl":
+        return None if reading.format == "lines" else reading.text_field
+    if reading.field is None:
+        return reading.text_field if is_json(start, reading.skip_malformed) else None
+    if not reading.skip_malformed and (opening := start.lstrip()[:1]) not in b"{[" and opening.isascii():
         raise InputError(
             f"{name} does not start with a JSON record, which --field implies for a name like this; "
-            f"for a table, give {reading.format_option} csv or tsv"
+            "for a table, give --text-format csv or tsv"
         )
-    return cut_blocks(chain([start], reads), name, cutting, reading.errors, reading.text_field)
+    return reading.field
 
 
-def warn_unless_plain(start: bytes, name: str, reading: Reading, notes: Notes) -> None:
-    if reading.format is not None:
-        return
-    if _ARPA_START.match(start):
-        notes.warn(
-            "ARPA", f"{name} is an ARPA model but is read as text; 'statnlp convert' changes its format"
+def _array_lines(reads: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """One JSON array, of any size, as JSON Lines."""
+    array, has_begun = ArrayLines(), False
+    for data in reads:
+        if not has_begun:  # Only white space and a BOM stand before the bracket.
+            data = b"".join(data.partition(b"[")[1:])
+            has_begun = bool(data)
+        yield array.feed(data)
+        if array.has_extra_data:
+            break
+    if array.has_extra_data or not array.is_closed:
+        problem = "more follows its end" if array.is_closed else "it has no end"
+        raise InputError(
+            f"{name} is not one JSON array ({problem}); give an array of objects, or one object a line"
         )
-    for pattern, (kind, remedy) in _OTHER_STARTS.items():
-        if pattern.match(start[:1000] + b"\n" * (len(start) < 1000)):
-            options = remedy.format(reading.format_option)
-            notes.warn(
-                kind,
-                f"{name} starts like {kind} but is read as plain text; give {options}",
-            )
+
+
+def prose_blocks(blocks: Iterator[Block], name: str) -> Iterator[Block]:
+    """The blocks, unless their start shows something other than text. A pause holds none of them back."""
+    sample, held = b"", []
+    for block in blocks:
+        sample += block.data[: SAMPLE_BYTES - len(sample)]
+        held.append(block)
+        if len(sample) == SAMPLE_BYTES:
+            break
+        if block.pauses:
+            refuse_unless_prose(sample, name, may_go_on=True)
+            yield from held
+            held = []
+    refuse_unless_prose(sample, name)
+    while held:
+        yield held.pop(0)
+    yield from blocks
 
 
 def sound_blocks(

@@ -36,8 +36,6 @@ class Reading:
     format: str | None = None
     header: bool = True
     skip_malformed: bool = False
-    # The document commands' rules: null is a blank document, and a table is never read as lines.
-    as_documents: bool = False
 
     def __post_init__(self) -> None:
         if self.errors not in ("strict", "replace"):
@@ -49,11 +47,6 @@ class Reading:
     def goes_by_name(self) -> bool:
         """Whether nothing was said of the files' layout."""
         return self.field is None and self.format is None and self.header
-
-    @property
-    def format_option(self) -> str:
-        """Where a command writes a model, --format is that of the model."""
-        return "--format" if self.as_documents else "--text-format"
 
     @property
     def text_field(self) -> str:

@@ -112,10 +112,8 @@ class JsonRows(Rows):
 
     def __init__(self, block: Block, reading: Reading, reserved: Sequence[str] = ()) -> None:
         keys = [name.encode() for name in reserved]
-        self.text, self.found = block.records(True, keys, blank_nulls=reading.as_documents)
+        self.text, self.found = block.records(reading.skip_malformed, keys)
         fault = block.record_fault(self.text, self.found) if self.found.malformed else None
-        if fault and not reading.skip_malformed:
-            raise refusal(fault)
         self.block, self.text_column = block.documents(self.found), reading.text_field
         self.tally = Tally(len(self.found.places), self.found.malformed, fault)
         self._records: list[dict[str, Any]] | None = None
@@ -127,7 +125,7 @@ class JsonRows(Rows):
                 try:
                     self._records.append(parse_record(self.text[start:end]))
                 except InputError as error:
-                    raise self.fault(row, str(error)) from None
+                    raise refusal(self.fault(row, str(error))) from None
         return self._records
 
 

@@ -80,4 +80,9 @@ def join_tokens(tokens: Any, training: bool = False) -> str:
         raise InputError(
             f"the token {unsound[0]!r:.60} is empty or holds white space; split it or replace that"
         )
-    return " ".join("<unk>" if not token or _SEPARATOR.search(token) else token for token in tokens)
+    if 2 * sum(len(token.split()) > 1 for token in unsound) >= len(tokens):
+        raise InputError(
+            "these are sentences, not the tokens of one; give score_batch a flat list of sentences"
+        )
+    # The tab tells scoring that this is an unknown token, and not <unk> as written.
+    return " ".join("<unk>\t" if not token or _SEPARATOR.search(token) else token for token in tokens)

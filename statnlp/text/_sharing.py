@@ -10,19 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import count_line_ends
+from statnlp._core.lines import spaced_returns
 from statnlp.errors import FileError, InputError, _file_error
 from statnlp.storage._cluster import stored
 from statnlp.storage._columns import Column, FilePart, Parts
 from statnlp.storage._compression import is_compressed
-from statnlp.storage._container import MAGIC
 from statnlp.storage._pinned import PinnedPath
 from statnlp.storage._streams import PathLike, display_name
 from statnlp.storage._workspace import Workspace
 from statnlp.text._blocks import Block, without_boms
-from statnlp.text._files import ZIP_START, Cutting, cut_point, is_utf8
-from statnlp.text._json_arrays import ARRAY_START
-from statnlp.text._pieces import file_format, file_pieces, sound_blocks, warn_unless_plain
+from statnlp.text._files import Cutting, cut_point, has_cr_line_ends, is_utf8, refuse_binary
+from statnlp.text._mistakes import SAMPLE_BYTES, refuse_unless_prose
+from statnlp.text._pieces import ARRAY_START, file_format, file_pieces, json_field, sound_blocks
 from statnlp.text._reading import Notes, Reading, Wanted
 from statnlp.text._records import Piece
 from statnlp.text._source import TextSource
@@ -34,6 +33,7 @@ class _Spooled(NamedTuple):
     """A block in the temporary folder."""
 
     pickled: Column
+    pauses: bool = False
 
     def load(self) -> Any:
         return pickle.loads(np.asarray(self.pickled).data)
@@ -41,7 +41,7 @@ class _Spooled(NamedTuple):
 
 @dataclass
 class _Stretch(Block):
-    """A block that is still in its file. Unless it was numbered, its line is worked out for an error."""
+    """A block still in its file of line feeds. Unless it was numbered, an error works out its line."""
 
     path: Any = None  # a PinnedPath
     start: int = 0
@@ -49,15 +49,14 @@ class _Stretch(Block):
 
     def load(self) -> Block:
         part = FilePart(self.path, self.start, self.stop - self.start, np.dtype(np.uint8))
-        content = np.asarray(Parts([part], np.uint8))
-        self.data = without_boms(content.tobytes()) if self.starts_line else content.tobytes()
+        content = spaced_returns(np.asarray(Parts([part], np.uint8)).tobytes())
+        self.data = without_boms(content) if self.starts_line else content
         return self
 
     def line_fault(self, lines_above: int, problem: str) -> InputError:
         with self.path.unchanged(), open(self.path, "rb") as file:
             while self.first_line == 1 and (piece := file.read(min(1 << 22, self.start - file.tell()))):
-                splits_crlf = piece.endswith(b"\r") and file.peek(1).startswith(b"\n")
-                lines_above += count_line_ends(piece) - splits_crlf
+                lines_above += piece.count(b"\n")
         return super().line_fault(lines_above, problem)
 
 
@@ -85,7 +84,6 @@ def shared_pieces(
     numbered: bool,
 ) -> Iterator[Any]:
     """References to what `TextSource.pieces` gives, or if nothing is `wanted`, to blocks."""
-    corpus.check_folders(notes)
     job = _Job(corpus.reading, cutting, wanted, numbered, workspace.scratch.folder)
     files = [(path, _pinned(path)) for path in corpus.paths]
     for is_shared, run in groupby(files, lambda file: file[1] is not None):
@@ -97,7 +95,7 @@ def shared_pieces(
                 yield from pieces
         else:
             for piece in chain.from_iterable(job.pieces(path, display_name(path), notes) for path, _ in run):
-                yield _Spooled(workspace.share(_pickled(piece)))
+                yield _Spooled(workspace.share(_pickled(piece)), piece.pauses)
 
 
 class _Job(NamedTuple):
@@ -138,29 +136,31 @@ def _cut_file(name: str, path: PinnedPath, job: _Job) -> tuple[list[Any], Notes]
     """Cut a plain file where it lies, and spool any other into the temporary folder."""
     notes = Notes(deferred=True)
     with worker_reading(path):
-        pieces = _stretches(name, path, job, notes)
+        pieces = _stretches(name, path, job)
         if pieces is None:
             found = job.pieces(os.fspath(path), name, notes)
             return [_Spooled(stored(_pickled(piece), job.folder)) for piece in found], notes
         return pieces, notes
 
 
-def _stretches(name: str, path: PinnedPath, job: _Job, notes: Notes) -> list[_Stretch] | None:
-    reading, format = job.reading, file_format(path, job.reading)
-    field = reading.text_field if format == "jsonl" else None
-    is_sifted = field is not None and reading.skip_malformed and job.wanted is None
-    if format not in ("lines", "jsonl") or not is_utf8(reading.encoding) or is_sifted:
+def _stretches(name: str, path: PinnedPath, job: _Job) -> list[_Stretch] | None:
+    reading = job.reading
+    if file_format(path, reading) not in ("lines", "jsonl") or not is_utf8(reading.encoding):
         return None
     with open(path, "rb") as file:
-        start = without_boms(file.read(_PEEK_BYTES))
-        if (
-            is_compressed(start)
-            or start.startswith((MAGIC, ZIP_START))
-            or (field and ARRAY_START.match(start))
-        ):
+        start = file.read(SAMPLE_BYTES)
+        if is_compressed(start):
             return None
-        if field is None:
-            warn_unless_plain(start, name, reading, notes)
+        refuse_binary(start, name)
+        if has_cr_line_ends(chain([start], iter(lambda: file.read(_PEEK_BYTES), b""))):
+            return None
+        field = json_field(path, name, without_boms(start), reading)
+        is_sifted = reading.skip_malformed and job.wanted is None
+        if field is not None and (is_sifted or ARRAY_START.match(without_boms(start))):
+            return None
+        if field is None and reading.format is None:
+            file.seek(0)
+            refuse_unless_prose(without_boms(spaced_returns(file.read(_PEEK_BYTES)))[:SAMPLE_BYTES], name)
         cuts = list(_cuts(file, job.cutting.size, job.cutting.within_lines and field is None))
         whole = _Stretch(b"", name, errors=reading.errors, field=field, path=path)
         stretches = [
@@ -169,7 +169,7 @@ def _stretches(name: str, path: PinnedPath, job: _Job, notes: Notes) -> list[_St
         ]
         for above, below in pairwise(stretches if job.numbered else ()):
             file.seek(above.start)
-            below.first_line = above.first_line + count_line_ends(file.read(above.stop - above.start))
+            below.first_line = above.first_line + file.read(above.stop - above.start).count(b"\n")
         return stretches
 
 
@@ -180,7 +180,7 @@ def _cuts(file: Any, size: int, within_lines: bool) -> Iterator[tuple[int, bool]
     while position < end:
         file.seek(position)
         window = file.read(min(size, _PEEK_BYTES))
-        cut, starts_line = cut_point(window, within_lines)
+        cut, starts_line = cut_point(window.replace(b"\r", b" "), within_lines)
         # A gap at the window's very start may follow a marker that the window does not show whole.
         if ((starts_line and cut) or cut > 4) and position + cut < end:
             yield position + cut, starts_line

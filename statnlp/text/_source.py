@@ -8,14 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from statnlp._core.lines import spaced_returns
 from statnlp.errors import InputError, _file_error
 from statnlp.storage._compression import COMPRESSED_SUFFIXES
 from statnlp.storage._streams import PathLike, display_name
-from statnlp.text._blocks import Block
+from statnlp.text._blocks import Block, without_boms
 from statnlp.text._files import Cutting
 from statnlp.text._folders import shards_in
 from statnlp.text._ids import IdArrays
-from statnlp.text._pieces import file_format, file_pieces, sound_blocks
+from statnlp.text._pieces import file_format, file_pieces, prose_blocks, sound_blocks
 from statnlp.text._reading import Notes, Reading, Wanted, named_format
 from statnlp.text._records import Piece
 from statnlp.text._sentences import sentence_blocks
@@ -39,7 +40,7 @@ class TextSource:
         for path in paths:
             if path == "-" or not os.path.isdir(path):
                 files.append(path)
-            elif shards := shards_in(os.fspath(path)):
+            elif shards := shards_in(os.fspath(path), self.reading.format):
                 files += shards
                 self.folders |= dict.fromkeys(shards, os.fspath(path))
             else:
@@ -79,9 +80,9 @@ class TextSource:
         return other
 
     def as_word_list(self) -> "TextSource":
-        """A list of words has no header, even if it is named like a table."""
-        is_table = self.paths and named_format(self.paths[0]) in ("csv", "tsv")
-        return self.with_reading(format="lines") if is_table and self.reading.goes_by_name else self
+        """A list of words has no header, even if it is named like a table, and may look like counts."""
+        is_list = self.paths and named_format(self.paths[0]) in (None, "csv", "tsv")
+        return self.with_reading(format="lines") if is_list and self.reading.goes_by_name else self
 
     def blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
         """The text alone."""
@@ -91,20 +92,13 @@ class TextSource:
 
     def pieces(self, cutting: Cutting, wanted: Wanted, notes: Notes) -> Iterator[Piece]:
         """The text with what is `wanted` of its rows. Open each with `as_rows`, and count its tally."""
-        self.check_folders(notes)
         for path in self.paths:
             yield from file_pieces(
                 path, self._alias or display_name(path), self.reading, cutting, wanted, notes
             )
 
     def check_folders(self, notes: Notes) -> None:
-        kinds = {named_format(path) is None: path for path in self.folders}
-        if len(kinds) > 1 and self.reading.format is None:
-            notes.warn(
-                "mixed",
-                f"{kinds[True]} is read as text beside tables such as {kinds[False]}; "
-                "to leave it out, name the files",
-            )
+        """Folders are checked as they are listed."""
 
 
 class SentenceSource(TextSource):
@@ -117,6 +111,17 @@ class SentenceSource(TextSource):
 
     def blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
         return sentence_blocks(self._sentences, cutting.size, training)
+
+
+class OpenFileSource(SentenceSource):
+    """The lines of an open file are running text, as those of a named one are."""
+
+    def blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
+        items = super().blocks(cutting, training)
+        blocks = (
+            Block(without_boms(spaced_returns(each.data)), self.name, each.first_line) for each in items
+        )
+        return prose_blocks(blocks, self.name)
 
 
 class IdSource(TextSource):

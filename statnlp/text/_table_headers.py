@@ -2,7 +2,9 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from statnlp.errors import InputError, OptionError
 
@@ -10,8 +12,10 @@ _SEPARATORS = ",;\t|"
 _LONGEST_CELL = 2**31 - 1
 
 
-class NoTextColumn(InputError):
-    """A table lacks the column that should hold its text."""
+class Header(NamedTuple):
+    line: int  # its number, or 0 if the rows start without one
+    separator: str
+    names: list[str]
 
 
 def allow_long_cells() -> None:
@@ -21,26 +25,77 @@ def allow_long_cells() -> None:
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
     allow_long_cells()
+    lines = [line.replace("\r", " ").rstrip(" \n") + "\n" for line in lines]
     return list(csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t"))
 
 
-def find_header(
-    lines: list[str], columns: Iterable[tuple[str, str]], tabs: bool
-) -> tuple[int, str, list[str]]:
-    """The first line and separator that show the most wanted columns, or else the most columns."""
-    wanted = {_folded(name) for _, name in columns}
-    candidates = [
-        (number, separator, _split([line], separator)[0])
-        for number, line in enumerate(lines, 1)
-        if line.strip()
-        for separator in ("\t" * tabs + _SEPARATORS)
-    ]
+def find_header(lines: Iterable[tuple[int, str]], wanted: list[str], tabs: bool) -> Header:
+    """Among numbered lines, the first that shows the most `wanted` columns and has only titles above it.
 
-    def shown(candidate: tuple[int, str, list[str]]) -> int:
-        return len(wanted.intersection(map(_folded, candidate[2])))
+    If none shows any, it is the first line that is as wide as the table.
+    """
+    names, separators = set(map(_folded, wanted)), "\t" * tabs + _SEPARATORS
+    best, most, seen = None, 0, list[tuple[int, str]]()
+    for number, line in lines:
+        for separator in separators:
+            cells = _split([line], separator)[0]
+            shown = len(names.intersection(map(_folded, cells)))
+            if shown > most and _are_titles(seen, number, line, len(cells) == 1):
+                best, most = Header(number, separator, cells), shown
+        if most == len(names):
+            break
+        seen.append((number, line))
+    return best or _first_row(seen, separators)
 
-    best = max(candidates, key=shown)
-    return best if shown(best) else max(candidates[: len(_SEPARATORS) + tabs], key=lambda each: len(each[2]))
+
+def _are_titles(above: list[tuple[int, str]], number: int, header: str, is_one_column: bool) -> bool:
+    """Whether the lines above can be left out. Otherwise the table began there, and `header` is data."""
+    above = [(at, line) for at, line in above if line.strip(_SEPARATORS + " \r\n")]
+    if not above or (above[0][1].startswith("sep=") and len(above) == 1):
+        return True
+    if is_one_column and above[-1][0] == number - 1 and (len(above) > 1 or " " not in above[0][1].strip()):
+        return False  # With one column, a title is one phrase, or is set off by a blank line.
+    return not any(
+        _is_row(line, header, separator)
+        for separator in _SEPARATORS
+        if is_one_column or separator in header
+        for _, line in above
+    )
+
+
+def _is_row(line: str, header: str, separator: str) -> bool:
+    """Whether the line fills the columns, as a title or a note does not."""
+    if separator not in line or line.startswith(("sep=", "# ")):
+        return False
+    cells, width = _split([line], separator)[0], len(_split([header], separator)[0])
+    is_spaced = separator != "\t" and separator + " " in header
+    is_prose = separator != "\t" and line.count(separator) == line.count(separator + " ") and not is_spaced
+    if is_prose or len(cells) < max(2, width) or cells[0].endswith(":"):
+        return False
+    return bool(cells[-1].strip()) or sum(bool(cell.strip()) for cell in cells) > max(1, width // 2)
+
+
+def _first_row(lines: list[tuple[int, str]], separators: str) -> Header:
+    """The table has one column unless its first line, or most of its rows, show a separator."""
+    lines = [(number, line) for number, line in lines if not line.startswith("sep=")] or lines
+    for separator in separators:
+        rows = _split([line for _, line in lines], separator)
+        width, times = Counter(map(len, rows)).most_common(1)[0]
+        is_usual = separator == separators[0]
+        if is_usual and len(rows[0]) > 1:
+            width = len(rows[0])
+        elif width == 1 or 2 * times <= len(rows) or (not is_usual and _is_punctuation(lines, separator)):
+            continue
+        for number, line in lines:
+            if len(cells := _split([line], separator)[0]) == width:
+                return Header(number, separator, cells)
+    return Header(lines[0][0], separators[0], _split([lines[0][1]], separators[0])[0] or [""])
+
+
+def _is_punctuation(lines: list[tuple[int, str]], separator: str) -> bool:
+    return separator in ",;" and all(
+        line.count(separator) == line.count(separator + " ") for _, line in lines
+    )
 
 
 def find_separator(lines: list[str], tabs: bool) -> tuple[str, int]:
@@ -61,6 +116,10 @@ def _folded(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name[:1000]).strip().casefold()
 
 
+def has_column(header: list[str], column: str) -> bool:
+    return _folded(column) in map(_folded, header)
+
+
 def column_position(header: list[str], column: str, option: str, place: str, has_header: bool) -> int:
     matches = [at for at, cell in enumerate(header) if cell == column]
     matches = matches or [at for at, cell in enumerate(header) if _folded(cell) == _folded(column)]
@@ -74,5 +133,5 @@ def column_position(header: list[str], column: str, option: str, place: str, has
         )
     names = ", ".join(repr(cell[:40]) for cell in header[:10])
     remedy = f"choose one with {option}" + ", and add --no-header for a number" * column.isdecimal()
-    kind = NoTextColumn if option == "--field" else InputError
-    raise kind(f"{place}: the header has no column {column!r} (it has {names}); {remedy}")
+    remedy += ", or give --text-format lines if each line is text" * (option == "--field")
+    raise InputError(f"{place}: the header has no column {column!r} (it has {names}); {remedy}")

@@ -10,12 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from statnlp._core.lines import spaced_returns
 from statnlp.errors import InputError
 from statnlp.storage._needs import need
 from statnlp.text._blocks import Block, joined_items, refusal
-from statnlp.text._reading import Notes, Reading, Tally, Wanted
+from statnlp.text._reading import Reading, Tally, Wanted
 from statnlp.text._records import Rows
-from statnlp.text._table_headers import allow_long_cells, column_position, find_header, find_separator
+from statnlp.text._table_headers import (
+    allow_long_cells,
+    column_position,
+    find_header,
+    find_separator,
+    has_column,
+)
 
 _HEADER_SEARCH = 20  # A title and notes may stand above the header.
 _LONGEST_WRAPPED_ROW = 1 << 24  # Or a quote that never closes would draw the whole file into memory.
@@ -24,6 +31,11 @@ _QUOTING_SEARCH = 1000  # lines
 _NO_SEPARATOR = "\x1f"
 _CELL_BYTES = 64  # what Python needs for a cell besides its text
 _UNREADABLE = re.compile("[\0\udc80-\udcff]")
+_STRAY_RETURN = re.compile(r"\r(?!\r*(\n|\Z))")
+_FED_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_HIDDEN_RETURN = (
+    "\ud800"  # stands for a stray CR in the csv module, which would end the row; no text holds it
+)
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
@@ -33,7 +45,10 @@ class _Malformed(Exception):
 
 class _Columns(NamedTuple):
     header: list[str]
+    headings: dict[str, str]  # the header, by names that are distinct
     positions: dict[str, int]  # of the text, which comes first, and of the other columns that are wanted
+    header_line: str | None
+    separator: str
 
 
 class TableRecord(dict[str, Any]):
@@ -41,13 +56,24 @@ class TableRecord(dict[str, Any]):
 
 
 class TableRows(Rows):
+    """With whole rows, `lines` has each as the file does, less its ending, and as wide as the header.
+
+    `separator` is empty where the file has none: for fastText's lines and for one column.
+    """
+
     def __init__(
-        self, block: Block, tally: Tally, format: str, layout: _Columns, rows: list[list[str]]
+        self,
+        block: Block,
+        tally: Tally,
+        format: str,
+        layout: _Columns,
+        rows: list[list[str]],
+        lines: list[str],
     ) -> None:
-        self.block, self.tally, self.format = block, tally, format
+        self.block, self.tally, self.format, self.lines = block, tally, format, lines
         self._positions, self._rows = layout.positions, rows
-        self._names = _distinct(layout.header)
-        self.headings = dict(zip(self._names, layout.header, strict=True))
+        self.headings, self._names = layout.headings, list(layout.headings)
+        self.header_line, self.separator = layout.header_line, layout.separator
         self.text_column = self._names[next(iter(layout.positions.values()))]
 
     def values(self, name: str) -> list[Any]:
@@ -75,118 +101,145 @@ def _distinct(header: list[str]) -> list[str]:
 
 
 class TableReader:
-    """One file's rows. Making it reads the header; if that fails, `blocks_read` has all that was taken."""
+    """One file's rows."""
 
-    def __init__(
-        self, blocks: Iterator[Block], format: str, reading: Reading, wanted: Wanted, notes: Notes
-    ) -> None:
-        self._format, self._reading, self._wanted = format, reading, wanted
-        self._blocks, self._notes = blocks, notes
-        self.blocks_read: deque[Block] = deque()
+    def __init__(self, blocks: Iterator[Block], format: str, reading: Reading, wanted: Wanted) -> None:
+        self._blocks, self._format, self._reading, self._wanted = blocks, format, reading, wanted
         self._ahead: deque[str] = deque()  # lines with their endings
         self._line = 0  # the last that was taken
-        self._has_unreadable = False
+        self._wrapped = ""  # the lines after the first of the last row
+        self._has_unreadable = self._has_stray_returns = self._pauses = False
+        self._has_line_feeds: bool | None = None  # as the first line's ending shows
         self._is_quoted: bool | None = None  # whether a TSV file has shown that its quotes enclose cells
 
     def rows(self, size: int) -> Iterator[TableRows]:
         """Runs of rows that take about `size` bytes. A header alone gives one run without rows."""
-        if not any(line.strip() for line in self._first_lines()):
+        if not next(self._first_lines(), None):
             return
-        self._like = replace(self.blocks_read[0], data=b"", first_line=0, errors="strict", is_sound=True)
-        layout = self._read_header()
-        self.blocks_read = deque(maxlen=0)
-        keeps_cells = self._wanted.whole_rows or bool(self._wanted.columns)
+        layout, whole_rows = self._read_header(), self._wanted.whole_rows
+        keeps_cells = whole_rows or bool(self._wanted.columns)
         text_at, overhead = next(iter(layout.positions.values())), _CELL_BYTES
-        overhead *= 1 + keeps_cells * len(layout.header)
-        rows = self._sound_rows(layout)
-        while True:
-            texts, numbers, kept, held = [], [], [], 0
-            self._skipped = Tally()
-            for number, cells in rows:
+        overhead *= 1 + whole_rows + keeps_cells * len(layout.header)
+        rows, goes_on = self._sound_rows(layout), True
+        while goes_on:
+            texts, numbers, kept, lines, held = [], [], [], [], 0
+            self._skipped, goes_on, pauses = Tally(), False, False
+            for number, cells, line in rows:
+                if not cells:
+                    goes_on = pauses = True
+                    break
                 texts.append(cells[text_at])
                 numbers.append(number)
                 if keeps_cells:
                     kept.append(cells)
-                held += overhead + (sum(map(len, cells)) if keeps_cells else len(cells[text_at]))
-                if held >= size:
+                if whole_rows:
+                    lines.append(line)
+                held += overhead + ((1 + whole_rows) * len(line) if keeps_cells else len(cells[text_at]))
+                if goes_on := held >= size:
                     break
             data, ends = joined_items(texts)
-            block = replace(self._like, data=data, item_bytes=ends, item_lines=np.array(numbers, np.int64))
-            yield TableRows(block, self._skipped._replace(sound=len(texts)), self._format, layout, kept)
-            if held < size:
-                return
+            if self._has_stray_returns:
+                data = spaced_returns(data)
+            places = np.array(numbers, np.int64)
+            block = replace(self._like, data=data, item_bytes=ends, item_lines=places, pauses=pauses)
+            tally = self._skipped._replace(sound=len(texts))
+            yield TableRows(block, tally, self._format, layout, kept, lines)
 
-    def _first_lines(self) -> list[str]:
-        """The lines from here on, as far as a header may stand."""
-        while len(filled := [at for at, line in enumerate(self._ahead, 1) if line.strip()]) < _HEADER_SEARCH:
-            if not self._read_block():
-                break
-        return list(islice(self._ahead, filled[:_HEADER_SEARCH][-1] if filled else 0))
+    def _first_lines(self) -> Iterator[tuple[int, str]]:
+        """The filled lines among which a header may stand, with their numbers. They stay ahead."""
+        seen = filled = 0
+        while seen < len(self._ahead) or self._read_block():
+            for line in list(islice(self._ahead, seen, None)):
+                seen += 1
+                if line.strip():
+                    yield seen, line
+                    if (filled := filled + 1) == _HEADER_SEARCH:
+                        return
 
     def _read_block(self) -> bool:
         if (block := next(self._blocks, None)) is None:
             return False
-        self.blocks_read.append(block)
+        if self._has_line_feeds is None:
+            self._like = Block(b"", block.source, 0, is_sound=True)
+            self._has_line_feeds = not re.match(rb"[^\r\n]*\r(?!\r*\n)", block.data)
+        while self._has_line_feeds and block.data.endswith(b"\r") and (rest := next(self._blocks, None)):
+            block = replace(block, data=block.data + rest.data, pauses=rest.pauses)
+        self._pauses = block.pauses
         try:
-            self._ahead.extend(map(bytes.decode, block.checked().splitlines(keepends=True)))
+            data = block.checked()
         except InputError:
             if not self._reading.skip_malformed or b"\0" in block.data[:2]:  # UTF-16 has no sound rows.
                 raise
-            self._has_unreadable = True
-            self._ahead.extend(line.decode(errors="surrogateescape") for line in block.data.splitlines(True))
+            data, self._has_unreadable = block.data, True
+        if self._has_line_feeds and spaced_returns(data) is not data:
+            self._has_stray_returns = True
+            self._ahead.extend(_FED_LINE.findall(data.decode(errors="surrogateescape")))
+        else:
+            self._ahead.extend([line.decode("utf-8", "surrogateescape") for line in data.splitlines(True)])
         return True
 
     def _read_header(self) -> _Columns:
-        reading = self._reading
-        columns = (("--field", reading.text_field), *self._wanted.columns)
-        lines, above = self._first_lines(), 0
+        reading, tabs = self._reading, self._format == "tsv"
+        columns = [("--field", reading.text_field), *self._wanted.columns]
         if self._format == "fasttext":
-            header, self._separator = ["label", "text"], ""
+            above, separator, header = 0, "", ["label", "text"]
         elif reading.header:
-            above, self._separator, header = find_header(lines, columns, self._format == "tsv")
+            above, separator, header = find_header(self._first_lines(), [name for _, name in columns], tabs)
         else:
-            self._separator, width = find_separator(lines, self._format == "tsv")
-            header = [str(number) for number in range(1, width + 1)]
-            columns = (("--field", "1"), *columns[1:]) if reading.field is None and width == 1 else columns
-        place = f"{self._like.source}, line {above or 1}"
+            separator, width = find_separator([line for _, line in self._first_lines()], tabs)
+            above, header = 0, [str(number) for number in range(1, width + 1)]
+        place, header_line = f"{self._like.source}, line {above or 1}", None
+        if len(header) == 1 and reading.field is None and not has_column(header, "text"):
+            if len(header[0].split()) > 1:  # A sentence is no column's name.
+                above, header = above - 1, ["text"]
+            else:
+                header_line = self._ahead[above - 1].rstrip("\r\n") if above else None
+            columns[0] = ("--field", header[0])
+        elif above:
+            header_line = self._ahead[above - 1].rstrip("\r\n")
         positions = {
             name: column_position(header, name, option, place, reading.header) for option, name in columns
         }
-        titles = [line for line in lines[: max(0, above - 1)] if line.strip() and not line.startswith("sep=")]
-        # In a file without a header, they are text that would be lost.
-        if titles and not reading.as_documents:
-            remedy = f"if they are text, give --no-header or {reading.format_option} lines"
-            self._notes.warn(
-                "title", f"{place} is taken for the header, and the lines above are left out; {remedy}"
-            )
         # In "text, label" the spaces belong to the separator.
-        self._is_spaced = self._separator != "\t" and f"{self._separator} " in lines[max(0, above - 1)]
-        self._is_spaced &= bool(above)
+        self._is_spaced = separator != "\t" and f"{separator} " in (header_line or "")
         self._width, self._line = len(header), above
         if self._width == 1:  # One column needs no separator, so its commas are text.
-            self._separator = _NO_SEPARATOR
+            separator = ""
+        self._separator = separator or _NO_SEPARATOR
         for _ in range(above):
             self._ahead.popleft()
         allow_long_cells()
-        return _Columns(header, positions)
+        headings = dict(zip(_distinct(header), header, strict=True))
+        return _Columns(header, headings, positions, header_line, separator)
 
-    def _sound_rows(self, layout: _Columns) -> Iterator[tuple[int, list[str]]]:
-        """The line on which each row starts, and as many cells as the header has."""
+    def _sound_rows(self, layout: _Columns) -> Iterator[tuple[int, list[str], str]]:
+        """Each row's first line, as many cells as the header has, and its source. No cells mean a pause."""
         ahead, width, separator = self._ahead, self._width, self._separator
-        repeated = layout.header if width > 1 and self._reading.header and separator else None
-        is_simple = bool(separator) and not self._is_spaced
-        while ahead or self._read_block():
+        repeated = layout.header if width > 1 and layout.header_line else None
+        is_simple = self._format != "fasttext" and not self._is_spaced
+        while True:
             if not ahead:
+                if self._pauses:
+                    yield 0, [], ""
+                if not self._read_block():
+                    return
                 continue
             line = ahead.popleft()
             number = self._line = self._line + 1
             try:
-                is_plain = is_simple and '"' not in line
-                cells = line.rstrip("\r\n").split(separator) if is_plain else self._cells(line)
-                if not any(map(str.strip, cells)) or cells == repeated:
+                if is_simple and '"' not in line:
+                    line = line.rstrip("\r\n")
+                    cells = line.split(separator)
+                else:
+                    self._wrapped = ""
+                    cells = self._cells(line)
+                    line = (line + self._wrapped).rstrip("\r\n")
+                # Spreadsheets leave blank rows, but quotes show a row that is meant to be empty.
+                if (not any(map(str.strip, cells)) and '"' not in line) or cells == repeated:
                     continue
-                if len(cells) != width:
+                if (extra := len(cells) - width) != 0:
                     cells = self._fitted(cells, layout)
+                    line = line.rsplit(separator, extra)[0] if extra > 0 else line + separator * -extra
                 if self._has_unreadable and _UNREADABLE.search("".join(cells)):
                     raise _Malformed("the row holds a NUL or is not valid UTF-8; see --encoding and --errors")
             except _Malformed as problem:
@@ -195,7 +248,7 @@ class TableReader:
                     raise refusal(fault) from None
                 self._skipped = self._skipped.plus(Tally(0, 1, fault))
                 continue
-            yield number, cells
+            yield number, cells, line
 
     def _fitted(self, cells: list[str], layout: _Columns) -> list[str]:
         first = "header" if self._reading.header else "first row"
@@ -204,7 +257,7 @@ class TableReader:
                 f"the row has {len(cells)} cells, and the {first} {self._width}; "
                 f"put quotes around text that holds {self._separator!r}"
             )
-        if len(cells) <= (last := max(layout.positions.values())):
+        if len(cells) <= (last := max(layout.positions.values())) and any(map(str.strip, cells)):
             raise _Malformed(
                 f"the row ends before the column {layout.header[last]!r}; "
                 "add its cells, or put quotes around text that holds a line break"
@@ -258,7 +311,7 @@ class TableReader:
             else:
                 raise _Malformed(
                     "a quote opens here and closes on a later line, which may be one cell or several rows; "
-                    f"for one cell give {self._reading.format_option} csv, or else double the quotes"
+                    "for one cell give --text-format csv, or else double the quotes"
                 )
         return self._is_quoted
 
@@ -270,7 +323,7 @@ class TableReader:
             yield line
             size = given = 0
             while self._ahead or self._read_block():
-                if size > _LONGEST_WRAPPED_ROW and not self._reading.as_documents:
+                if size > _LONGEST_WRAPPED_ROW:
                     raise csv.Error("a quote is still open after 16 MiB")
                 if self._ahead:
                     taken.append(self._ahead.popleft())
@@ -283,10 +336,13 @@ class TableReader:
                         given = len(taken)
 
         try:
-            reader = csv.reader(
-                lines(), delimiter=self._separator, strict=True, skipinitialspace=skips_spaces
+            source = map(self._hiding_returns, lines())
+            cells = next(
+                csv.reader(source, delimiter=self._separator, strict=True, skipinitialspace=skips_spaces)
             )
-            return next(reader), len(taken)
+            if self._has_stray_returns:
+                cells = [cell.replace(_HIDDEN_RETURN, "\r") for cell in cells]
+            return cells, len(taken)
         except csv.Error as error:
             raise _Malformed(
                 f"the row's quotes do not pair up ({error}); "
@@ -295,10 +351,13 @@ class TableReader:
         finally:
             self._ahead.extendleft(reversed(taken))
 
+    def _hiding_returns(self, lines: str) -> str:
+        return _STRAY_RETURN.sub(_HIDDEN_RETURN, lines) if self._has_stray_returns else lines
+
     def _drop(self, count: int) -> None:
-        self._line += count
-        for _ in range(count):
-            self._ahead.popleft()
+        if count:
+            self._line += count
+            self._wrapped = "".join([self._ahead.popleft() for _ in range(count)])
 
 
 def _opens_after_space(cell: str) -> bool:

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from statnlp.cluster import read_documents
-from statnlp.errors import InputError, MissingFileError, StatNLPWarning
+from statnlp.errors import InputError, MissingFileError
 
 TEXTS = ['red; "fox", 1', "two\nlines", "", "café\tau lait"]
 LABELS = ["a", "b", "a", None]
@@ -76,7 +76,7 @@ def test_a_cell_may_be_long(tmp_path):
 
 
 def test_every_line_is_a_document(tmp_path):
-    documents = read(tmp_path, "a.txt", "one\r\n\rthree\u2028still\nfour".encode("utf-16"), encoding="utf-16")
+    documents = read(tmp_path, "a.txt", "one\r\n\nthree\u2028still\nfour".encode("utf-16"), encoding="utf-16")
     assert (documents.texts, documents.names) == (["one", "", "three\u2028still", "four"], list("1234"))
 
 
@@ -115,7 +115,7 @@ def test_a_folder(tmp_path):
         ("a.jsonl", '{"text": "a"}\n{"body": "b"}\n', "line 2: the record has no field 'text'"),
         ("a.jsonl", '{"text": "a", "label": ["x"]}\n', "line 1: the field 'label' is"),
         ("a.jsonl", '{"text": "a", "tag": "x"}\n', "no record has the field 'label'"),
-        ("a.json", '[\n{"text": "a"},\n{"text": }]', "line 3: this is not one JSON array"),
+        ("a.json", '[\n{"text": "a"},\n{"text": }]', "record 2: this is not a JSON record"),
         ("a.json", '[{"text": "a"}, {}]', "record 2: the record has no field"),
         ("a.txt", "red fox\n", "no labels"),
     ],
@@ -131,16 +131,14 @@ def test_a_missing_file(tmp_path):
         read_documents(tmp_path / "absent.csv")
 
 
-def test_records_read_as_plain_text_get_a_warning(tmp_path):
+def test_records_are_told_by_their_start(tmp_path):
     (tmp_path / "posts.txt").write_text('{"text": "red"}\n{"text": "blue"}\n')
-    with pytest.warns(StatNLPWarning, match="starts like JSON Lines"):
-        assert len(read_documents(tmp_path / "posts.txt")) == 2
-    with pytest.warns(StatNLPWarning, match="name the files"):
-        assert len(read_documents(tmp_path, field="text")) == 1
+    assert read_documents(tmp_path / "posts.txt").texts == ["red", "blue"]
+    assert read_documents(tmp_path, field="text").texts == ["red", "blue"]
 
 
 @pytest.mark.parametrize("header", ["id,text,label", '"Text";"Label"', "label\ttext"])
-def test_a_table_read_as_plain_text_gets_a_warning(tmp_path, header):
+def test_a_table_is_not_read_as_plain_text(tmp_path, header):
     (tmp_path / "posts.txt").write_text(f"{header}\n")
-    with pytest.warns(StatNLPWarning, match="starts like a table"):
+    with pytest.raises(InputError, match="starts like a table"):
         read_documents(tmp_path / "posts.txt")

@@ -20,8 +20,6 @@ TEXT = INPUTS / "text.txt"
     [
         (INPUTS / "glued_markers.txt", "glued_markers.txt: a marker lacks its space"),
         (["the ferry leaves</s>"], "lacks its space in 'leaves</s>'"),
-        (INPUTS / "text_counts.txt", "look like n-gram counts"),
-        (["     12 the", "      3 a bus", "      2 at", "      1 pier"], "look like n-gram counts"),
         (INPUTS / "unspaced.txt", "no spaces between its words.*--tokenizer chars"),
     ],
 )

@@ -40,9 +40,8 @@ def test_a_model_is_not_taken_for_text(tmp_path):
     with pytest.raises(StatNLPError, match="is an n-gram model; give the text"):
         statnlp.count(tmp_path / "model")
     model.save(tmp_path / "model.arpa")
-    with pytest.warns(StatNLPWarning) as caught:
+    with pytest.raises(StatNLPError, match="an ARPA model"):
         statnlp.count(tmp_path / "model.arpa")
-    assert "is an ARPA model" in str(caught[0].message)
 
 
 @pytest.mark.parametrize(
@@ -58,8 +57,8 @@ def test_a_wrong_kind_of_argument_gets_its_remedy(text, remedy):
         statnlp.count(text)
 
 
-def test_file_names_with_a_typo_are_warned_of(corpus):
-    with pytest.warns(StatNLPWarning, match="names a file"):
+def test_file_names_with_a_typo_are_refused(corpus):
+    with pytest.raises(StatNLPError, match="names a file"):
         statnlp.count([str(corpus), "typo.txt"])
 
 

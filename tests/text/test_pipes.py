@@ -29,6 +29,9 @@ def texts_from(descriptor, threads=2, **options):
         ("", "%s\n", {}),
         ("", "%s\r\n", {"encoding": "latin-1"}),
         ("", '{"t":"%s"}\n', {"field": "t"}),
+        ("", '{"text":"%s"}\n', {}),
+        ("id,text\n", '1,"%s"\n\n', {"format": "csv"}),
+        ("", "__label__a %s\n", {"format": "fasttext"}),
     ],
 )
 def test_each_line_is_answered_while_the_pipe_is_open(header, line, options, threads):

@@ -71,7 +71,7 @@ FORMS = {
     "CRLF": TEXT.replace("\n", "\r\n"),
     "CR": TEXT.replace("\n", "\r"),
     "CRCRLF": TEXT.replace("\n", "\r\r\n"),
-    "mixed endings": TEXT.replace("\n", "\r", 1).replace("\n", "\r\n", 1).rstrip(),
+    "mixed endings": TEXT.replace("\n", "\r\n", 2).rstrip(),
     "blank lines": "\n \t\n" + TEXT.replace("\n", "\n\f\n\n") + "  ",
     "other separators": TEXT.replace(" ", "\t", 2).replace(" ", "\v", 2).replace(" ", " \f "),
     "markers": "".join(f" <s> {line} </s> \n" for line in LINES),
@@ -101,7 +101,7 @@ def test_a_file_without_a_last_ending_does_not_run_into_the_next(write, reads_as
 def test_scoring_keeps_one_result_for_each_line(write):
     model = statnlp.train(LINES)
     expected = [model.score(line) for line in ("", "a café", "", "", "the end", "")]
-    assert model.score_batch(write("\r\na café\r \n\nthe end\n ")).tolist() == expected
+    assert model.score_batch(write("\r\na\rcafé\r\n \n\nthe end\n ")).tolist() == expected
 
 
 @pytest.mark.parametrize("suffix", COMPRESSORS)
@@ -187,7 +187,7 @@ def test_json_lines_hold_documents_of_sentences(write, reads_as):
         ('{"text": "a', "not a JSON record"),
         ('["a"]', "not a JSON object"),
         ('{"body": "a"}', "'body'.*--field"),
-        ('{"text": null}', "null, not text"),
+        ('{"text": 7}', "7, not text"),
         (r'{"text": "a\u0000"}', "NUL"),
         (r'{"text": "\ud800"}', "surrogate"),
     ],

@@ -84,11 +84,9 @@ def test_the_options_of_a_command_that_writes_a_model(cli):
     assert json.loads(result.stdout)["tokens"] == 25 and "skipped 1 malformed record" in result.stderr
 
 
-def test_a_null_record_is_refused_or_skipped():
-    with pytest.raises(InputError, match=r"line 3: .* is null.*--skip-malformed"):
-        counted(INPUTS / "null_record.jsonl")
-    with pytest.warns(StatNLPWarning, match="skipped 1 malformed record, the first at .*line 3"):
-        assert counted(Corpus(INPUTS / "null_record.jsonl", skip_malformed=True)) == counted(LINES)
+def test_a_null_record_is_blank():
+    assert counted(INPUTS / "null_record.jsonl") == counted(LINES)
+    assert read_documents(INPUTS / "null_record.jsonl").texts[2] == ""
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -102,7 +100,7 @@ def test_rows_do_not_depend_on_where_the_file_is_cut(tmp_path, separator, size):
     csv.writer(stream, delimiter=separator).writerows([["id", "text", "note"], *rows])
     found = streamed(written(tmp_path / "a.csv", stream.getvalue()), size)
     assert [list(record.values()) for _, record in found] == rows
-    lines = stream.getvalue().encode().splitlines()
+    lines = stream.getvalue().encode().split(b"\n")
     assert all(lines[number - 1].startswith(record["id"].encode()) for number, record in found)
 
 
@@ -135,15 +133,17 @@ def test_nested_fields_are_those_that_python_finds():
         return "{" + ", ".join(f'"{key}": {value(depth + 1)}' for key in keys) + "}"
 
     def expected(record):
-        inner = record.get("a")
-        return record["a.b"] if "a.b" in record else inner.get("b") if isinstance(inner, dict) else None
+        inner = record.get("a", 0)
+        nested = inner.get("b", 0) if isinstance(inner, dict) else inner and 0
+        text = record.get("a.b", nested)
+        return "" if text is None else text
 
     generator = random.Random(0)
     lines = [line for _ in range(5000) if (line := value(0)).startswith("{")]
     texts = {at: text for at, line in enumerate(lines) if isinstance(text := expected(json.loads(line)), str)}
     found = read_records("\n".join(lines).encode(), b"a.b", [], False)
     assert len(texts) > 100 and found.places["line"].tolist() == list(texts)
-    assert found.documents.decode().split() == list(texts.values())
+    assert found.documents.decode().splitlines() == list(texts.values())
 
 
 def test_nested_labels_and_whole_rows(tmp_path):
@@ -171,10 +171,9 @@ def test_a_malformed_row_costs_only_itself(tmp_path, bad):
                 assert counted(Corpus(path, skip_malformed=True), executor=executor) == counted(LINES)
 
 
-def test_a_table_without_the_column_is_read_as_lines_unless_one_was_named(tmp_path):
+def test_a_table_without_the_column_is_refused_unless_it_has_only_one(tmp_path):
     path = written(tmp_path / "a.csv", "\n".join(LINES * 2000))
-    with pytest.warns(StatNLPWarning, match="no column 'text'.*each whole line"):
-        assert counted(path) == counted(LINES * 2000)
+    assert counted(path) == counted(LINES * 2000)
     with pytest.raises(InputError, match="no column 'body'"):
         counted(Corpus(path, field="body"))
     with warnings.catch_warnings(action="error"):
@@ -206,26 +205,27 @@ def test_a_folder_of_shards(tmp_path):
     written(folder / "a.csv", f"text\n{LINES[0]}\n")
     written(folder / "b.jsonl.gz", gzip.compress(json.dumps({"text": LINES[1]}).encode()))
     written(folder / "more/c.json", json.dumps([{"text": line} for line in LINES[2:]]))
-    for name in ("README.md", "_SUCCESS", ".a.csv.crc"):
+    for name in ("README.md", "_SUCCESS", "MD5SUMS", "a.csv.sha256", "_temporary/0/a.csv", ".a.csv.crc"):
         written(folder / name, "not text")
     with warnings.catch_warnings(action="error"), ThreadPoolExecutor(1) as pool:
         assert counted(folder) == counted(folder, executor=pool) == counted(LINES)
         documents = read_documents(folder)
     assert (documents.texts, documents.names[1:3]) == (LINES, ["b.jsonl.gz:1", "more/c.json:1"])
     written(folder / "notes.txt", "more words")
-    with pytest.warns(StatNLPWarning, match="is read as text beside tables"):
-        counted(folder)
+    for read in (counted, read_documents):
+        with pytest.raises(InputError, match=r"notes\.txt lies beside tables"):
+            read(folder)
 
 
-def test_json_files_without_the_field_are_still_documents(tmp_path):
-    written(tmp_path / "a/1.json", '{\n"title": "red"\n}')
-    with pytest.warns(StatNLPWarning, match="each file of its folder is one document"):
-        assert read_documents(tmp_path, label_field="label").labels == ["a"]
+def test_a_table_among_documents_is_a_document(tmp_path):
+    for name in ("a/1.txt", "a/2", "b/3.json"):
+        written(tmp_path / name, "red fox")
+    assert read_documents(tmp_path, label_field="label").labels == ["a", "a", "b"]
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet"])
 def test_a_bom_is_dropped_at_the_start_of_any_line(tmp_path, name):
-    text = "\ufeffa b\n\ufeffb a\r\ufeffa"
+    text = "\ufeffa b\n\ufeffb a\r\n\ufeffa"
     if name == "a.parquet":
         pq, pa = pytest.importorskip("pyarrow.parquet"), pytest.importorskip("pyarrow")
         pq.write_table(pa.table({"text": [text, text]}), tmp_path / name)
@@ -234,33 +234,17 @@ def test_a_bom_is_dropped_at_the_start_of_any_line(tmp_path, name):
         written(tmp_path / name, rows)
     plain = written(tmp_path / "a.txt", f"{text}\n{text}")
     assert counted(tmp_path / name) == counted(plain) == counted(["a b", "b a", "a"] * 2)
-    assert read_documents(tmp_path / name).texts == ["a b\nb a\ra"] * 2
+    assert read_documents(tmp_path / name).texts == ["a b\nb a\r\na"] * 2
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_workers_warn_of_json_lines_read_as_text(tmp_path, pack):
-    path, model = written(tmp_path / "a.txt", pack(b'{"text": "a"}\n')), statnlp.load(INPUTS / "model.arpa")
+def test_workers_tell_json_lines_by_their_start(tmp_path, pack):
+    path = written(tmp_path / "a.txt", pack(b'{"text": "a b"}\n'))
+    model, out = statnlp.load(INPUTS / "model.arpa"), io.BytesIO()
     with ThreadPoolExecutor(1) as pool:
-        for work in (
-            statnlp.count,
-            model.evaluate,
-            lambda *args, **more: statnlp.score_files(model, *args, out=io.BytesIO(), **more),
-        ):
-            with pytest.warns(StatNLPWarning, match="a.txt starts like JSON Lines"):
-                work(path, executor=pool)
-
-
-def test_a_corpus_that_the_first_release_pickled():
-    corpus = Corpus.__new__(Corpus)
-    corpus.__dict__.update(
-        _paths=(INPUTS / "nested.jsonl",), _encoding="utf-8", _errors="strict", _field="doc.text"
-    )
-    assert counted(pickle.loads(pickle.dumps(corpus))) == counted(LINES)
-
-
-def test_lines_above_a_header_are_not_lost_silently(tmp_path):
-    with pytest.warns(StatNLPWarning, match="line 2 is taken for the header"):
-        counted(written(tmp_path / "words.csv", "a\ntext\nb\n"))
+        assert counted(path, executor=pool) == counted(["a b"])
+        statnlp.score_files(model, path, out=out, executor=pool)
+    assert json.loads(out.getvalue())["tokens"] == 3
 
 
 def test_a_table_whose_name_does_not_say_so(tmp_path):

@@ -1,0 +1,237 @@
+"""Input that is easily misread is read rightly, or refused with its cause."""
+
+import bz2
+import io
+import pickle
+import random
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import statnlp
+from statnlp import Corpus
+from statnlp.cluster import read_documents
+from statnlp.errors import InputError, OptionError
+from statnlp.text._corpus import as_source
+from statnlp.text._files import Cutting
+from statnlp.text._reading import Notes, Wanted
+
+LINES = ["the bus left", "a man waited at the stop", "the man left"]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True, parents=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def model():
+    return statnlp.train(LINES, smoothing="witten-bell")
+
+
+def counted(text, **options):
+    return pickle.dumps(statnlp.count(text, order=3, **options))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.csv", 'sentence\n"a b, c"\nd\n', ["a b, c", "d"]),
+        ("a.csv", "a b\nc, d\ne\n", ["a b", "c, d", "e"]),
+        ("a.tsv", "a, b\nc, d\n", ["a, b", "c, d"]),
+        ("a.csv", "word\nthe\ntext\nends\n", ["the", "text", "ends"]),
+        ("a.csv", "a b\nc d\ntext\n", ["a b", "c d", "text"]),
+        ("a.csv", "Survey results\ntext\na b\n", ["a b"]),
+        ("a.csv", "Survey\nMarch\n\ntext\na b\n", ["a b"]),
+        ("a.csv", "Survey, March\nid,text\n1,a\n", ["a"]),
+        ("a.csv", "Survey;;\nExported:;today;\n;;\nid;Text;n\n1;a;2\n", ["a"]),
+        ("a.csv", "sep=;\nid;text\n1;a\n", ["a"]),
+        ("a.csv", "type,text\ntext,a\n", ["a"]),
+        ("a.csv", 'text\na\n""\n\nb\n', ["a", "", "b"]),
+        ("a.csv", 'id,text\n1,a\n,\n"",""\n', ["a", ""]),
+        ("a.tsv", 'text\na\n""\nb\n', ["a", "", "b"]),
+        ("a.csv", 'id,text\n1,a\rb\n"2",c\rd\n', ["a b", "c d"]),
+        ("a.csv", 'id,text\r1,"a\nb"\r2,c\r', ["a\nb", "c"]),
+        ("a.jsonl", '{"text":\r"a"}\n{"text": null}\n', ["a", ""]),
+        ("part-0", '\ufeff\n{"id": 1, "text": "a"}\n', ["a"]),
+        ("part-0", '[\n {\n "text": "a"}]', ["a"]),
+        ("a.txt", "{curly} words\nText, and more\n", ["{curly} words", "Text, and more"]),
+        ("a.txt", "Text, and more\n", ["Text, and more"]),
+    ],
+)
+def test_models_and_documents_read_the_same(write, name, content, texts):
+    assert read_documents(write(name, content)).texts == texts
+    assert counted(write(name, content)) == counted(texts)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "id,review\n1,a b\n", "no column 'text'.*'review'"),
+        ("a.csv", "Survey results\nid;review\n1;a b\n2;c\n", "no column 'text'.*'review'"),
+        ("a.csv", "id,type,body\n1,text,a b\n", "no column 'text'.*'body'"),
+        ("a.csv", ",type\n0,text\n", "no column 'text'"),
+        ("a.csv", 'id,body\n1,"a\ntext\nb"\n', "no column 'text'.*'body'"),
+        ("a.tsv", "id\tbody\n1\ta,text,b\n", "no column 'text'.*'body'"),
+        ("a.tsv", "1\tphoto\ta b\n2\ttext\tc d\n", "no column 'text'"),
+        ("a.txt", "# a note\n\n\\data\\\nngram 1=1\n\n\\1-grams:\n-1\ta\n\\end\\\n", "ARPA"),
+        ("a.txt", "the\t2\nthe bus\t1\n", "counts"),
+        ("a.txt", "     12 the\n      3 a bus\n      2 at\n      1 pier\n", "counts"),
+        ("a.txt", '{"body": "a"}\n', "JSON.*--field"),
+        ("a.txt", "id,text\n1,a\n", "table"),
+        ("a.txt", "__label__a b\n", "fastText"),
+    ],
+)
+def test_other_things_are_not_prose_unless_one_says_so(write, model, name, content, cause):
+    path = write(name, content)
+    with ThreadPoolExecutor(1) as pool:
+        for read in (counted, read_documents, model.evaluate, lambda path: counted(path, executor=pool)):
+            with pytest.raises(InputError, match=f"{cause}.*--text-format lines"):
+                read(path)
+    assert counted(Corpus(path, format="lines")) == counted(content.splitlines())
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("size", [1, 13, 300])
+def test_a_lone_cr_is_a_space_wherever_the_file_is_cut(write, tune, ending, size):
+    generator = random.Random(size)
+    lines = [
+        "".join(generator.choices(["a", "bc", " ", "\r"], k=generator.randrange(12))) for _ in range(200)
+    ]
+    path = write("a.txt", ending.join([*lines, ""]))
+    expected = [line.split() for line in lines]
+
+    def in_turn(function, jobs):
+        return (function(*job) for job in jobs)
+
+    for cutting in (Cutting(size), Cutting(size, run_ahead=in_turn)):
+        text = b"".join(block.data for block in as_source(path).blocks(cutting))
+        assert [line.decode().split() for line in text.splitlines()] == expected
+    tune(worker_block_bytes=max(size, 100))
+    with ThreadPoolExecutor(1) as pool:
+        assert counted(path, executor=pool) == counted(expected)
+
+
+def test_rows_keep_their_source(write):
+    rows = ['1,"a"', '2,say "b"', '3,"c\r\nd"', "4,e\rf"]
+    path = write("a.csv", "\r\n".join(['"id",text,n', *(row + ",5" for row in rows), "6,g", "7,h,8,,"]))
+    (found,) = as_source(path).pieces(Cutting(), Wanted((), True), Notes())
+    assert (found.header_line, found.separator) == ('"id",text,n', ",")
+    assert found.lines == [*(row + ",5" for row in rows), "6,g,", "7,h,8"]
+    assert found.cells()["text"][3] == "e\rf"
+
+
+@pytest.mark.filterwarnings("error::statnlp.StatNLPWarning")
+@pytest.mark.parametrize("tokenizer", ["whitespace", "words", "chars"])
+def test_markers_within_a_line_end_a_sentence(write, tokenizer):
+    joined = f"<s> {LINES[0]} </s>  <s> {LINES[1]} </s>"
+    path = write("a.txt", f"{joined}\n\n{LINES[2]} </s>\t<s> {LINES[0]}")
+    assert counted(path, tokenizer=tokenizer) == counted([*LINES, LINES[0]], tokenizer=tokenizer)
+    model = statnlp.train(LINES, smoothing="witten-bell", tokenizer=tokenizer)
+    first, second, third = model.score_batch(LINES)
+    expected = pytest.approx([first + second, model.score(""), third + first])
+    assert model.score_batch(path).tolist() == expected
+    assert model.score_batch(path.read_text().split("\n")).tolist() == expected
+    assert model.score(joined) == pytest.approx(first + second)
+
+
+def test_token_lists_are_spelled_as_text_is():
+    options = {"lowercase": True, "fold": True, "unk": "UNK"}
+    tokens = [["The", "BUS", "didn\u2019t", "UNK"]]
+    assert counted(tokens, **options) == counted(["the bus didn't <unk>"], **options)
+    model = statnlp.train(["the bus didn't"], smoothing="witten-bell", **options)
+    assert model.evaluate(tokens).oovs == 1
+
+
+def test_file_names_are_no_texts(write, model, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    write("a.txt", "the bus left\n"), write("bus", "")
+    for read in (model.evaluate, model.score_batch, statnlp.count, statnlp.cluster.Vectorizer().fit):
+        with pytest.raises(OptionError, match="names a file"):
+            read(["a.txt"])
+    assert model.evaluate([Path("a.txt")]).tokens == 4
+    assert len(model.score_batch(["bus"])) == 1 and len(model.score_batch(["a.txt", "the bus"])) == 2
+    assert model.score(["a.txt"]) == model.score("a.txt")
+
+
+def test_a_cache_takes_an_open_file_as_one_document(write):
+    model = statnlp.train(
+        LINES * 3, cache=True, smoothing="witten-bell", heldout=write("dev.txt", "a man\n" * 9)
+    )
+    path = write("a.txt", "\n".join(LINES * 3))
+    with path.open() as file:
+        assert model.evaluate(file) == model.evaluate(path) != model.evaluate(LINES * 3)
+
+
+@pytest.mark.parametrize("value", ["1" * 5000, "[" * 5000 + "]" * 5000], ids=["number", "nesting"])
+@pytest.mark.parametrize("layout", ["%s\n%s\n", "[%s, %s]"])
+def test_records_too_much_for_python_can_be_skipped(write, value, layout):
+    path = write("a.json", layout % (f'{{"text": "a", "x": {value}}}', '{"text": "b"}'))
+    with pytest.raises(InputError, match="--skip-malformed"):
+        read_documents(path, keep_columns=True)
+    with pytest.warns(statnlp.StatNLPWarning, match="skipped 1"):
+        assert read_documents(path, keep_columns=True, skip_malformed=True).rows == [{"text": "b"}]
+
+
+@pytest.mark.parametrize(
+    "content", ['[{"text": "a"}] x', '[{"text": "a"}][{"text": "b"}]', '[{"text": "a"},']
+)
+def test_an_array_must_be_the_whole_file(write, content):
+    with pytest.raises(InputError, match="not one JSON array"):
+        read_documents(write("a.json", content), skip_malformed=True)
+
+
+def test_parquet_data_sets(tmp_path):
+    pq, pa = pytest.importorskip("pyarrow.parquet"), pytest.importorskip("pyarrow")
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    for folder in ("", "_temporary/0", "_delta_log", "lang=en"):
+        (tmp_path / folder).mkdir(exist_ok=True, parents=True)
+        table = pa.table({"text": [*LINES, None]})
+        pq.write_table(table, tmp_path / folder / "a.parquet", write_page_checksum=True, **options)
+    assert read_documents(tmp_path).texts == [*LINES, ""] * 2
+    assert counted(tmp_path) == counted(LINES * 2)
+    path = tmp_path / "a.parquet"
+    path.write_bytes(path.read_bytes().replace(b"bus", b"bug"))
+    with pytest.raises(InputError, match="damaged"):
+        counted(path)
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"[Content_Types].xml": "<Types/>", "xl/workbook.xml": "<workbook/>"},
+        {"mimetype": "application/vnd.oasis.opendocument.spreadsheet"},
+        None,
+    ],
+)
+def test_a_workbook_is_called_one(write, members):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in (members or {}).items():
+            archive.writestr(name, content)
+    path = write("a.csv", packed.getvalue() if members else bytes.fromhex("d0cf11e0a1b11ae1") + bytes(500))
+    for read in (counted, read_documents):
+        with pytest.raises(InputError, match=r"workbook.*CSV"):
+            read(path)
+
+
+def test_padding_after_bzip2_is_no_damage(write):
+    packed = bz2.compress("\n".join(LINES).encode())
+    assert counted(write("a.bz2", packed + bytes(509))) == counted(LINES)
+    with pytest.raises(InputError, match="damaged"):
+        counted(write("a.bz2", packed + bytes(3) + packed[:-5]))
+
+
+def test_a_very_wide_table(write):
+    names = [f"c{at}" for at in range(50_000)]
+    path = write("a.csv", ",".join([*names, "text"]) + "\n" + (",".join(["1"] * len(names)) + ",a b\n") * 3)
+    found = read_documents(path, keep_columns=True)
+    assert found.texts == ["a b"] * 3 and list(found.rows[2]) == [*names, "text"]
