@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from statnlp.text._corpus import Corpus, refuse_file_names
 from statnlp.text._files import Cutting, file_blocks
 from statnlp.text._folders import folder_files, holds_tables, shards_in
 from statnlp.text._json_records import ABSENT
+from statnlp.text._labels import merged
 from statnlp.text._pieces import file_pieces
 from statnlp.text._reading import Notes, Reading, Wanted
 from statnlp.text._records import Rows, as_rows
@@ -87,10 +87,11 @@ def _read(corpus: Corpus, wanted: Wanted) -> Documents:
     if not found:
         raise InputError(f"there are no documents in {', '.join(map(display_name, paths))}")
     texts, labels, names, rows = map(list, zip(*found, strict=True))
-    # One spelling for an accented label: macOS decomposes the names of folders.
-    labels = [label and unicodedata.normalize("NFC", label) for label in labels]
     return Documents(
-        texts, None if reader.label_field is None else labels, names, rows if wanted.whole_rows else None
+        texts,
+        None if reader.label_field is None else merged(labels),
+        names,
+        rows if wanted.whole_rows else None,
     )
 
 
