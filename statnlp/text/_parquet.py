@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from statnlp.errors import InputError
-from statnlp.storage._memory import format_size
 from statnlp.storage._needs import need
 from statnlp.storage._streams import PathLike
 from statnlp.text._blocks import Block
-from statnlp.text._parquet_files import MOST_ROWS, damaged, int96_unit, open_parquet
-from statnlp.text._parquet_pages import Page, pages
+from statnlp.text._parquet_files import damaged, int96_unit, open_parquet
 from statnlp.text._reading import Notes, Reading, Tally, Wanted
 from statnlp.text._records import Rows
 
 _IMPORT_BYTES = 56 << 20  # what importing pyarrow takes
 _RUNNING_BYTES = 24 << 20  # its code that is loaded as it runs, and its allocator's spare pages
 _METADATA_GROWTH = 10
+_BATCH_ROWS = 256  # few, since a file's totals say nothing of how uneven its rows are
 
 
 class ParquetRows(Rows):
@@ -123,12 +122,16 @@ def parquet_rows(
         for option, column in wanted.columns:
             _column_type(schema, column, name, option)
         columns = None if wanted.whole_rows else list({field: 0} | {each: 0 for _, each in wanted.columns})
-        for group in range(file.num_row_groups):
-            _need_for_pages(_text_pages(path, file, group, field), file, name)
-        for group in range(file.num_row_groups):
-            count = _batch_rows(path, file, group, field, size, wanted.whole_rows)
+        row_bytes = [
+            _row_bytes(file, group, field, wanted.whole_rows) for group in range(file.num_row_groups)
+        ]
+        # pyarrow holds a row in its page, in a dictionary and in the batch, each of which grows by copying.
+        held = 7 * max(row_bytes, default=0) + _METADATA_GROWTH * file.metadata.serialized_size
+        need("pages", held, f"the Parquet pages of {name}")
+        for group, mean in enumerate(row_bytes):
+            count = min(_BATCH_ROWS, 1 + size // mean)
             for batch in _gathered(file.iter_batches(count, [group], columns, use_threads=False), size):
-                yield ParquetRows(batch, name, row, reading)
+                yield from _runs(batch, name, row, reading, size)
                 row += len(batch)
                 pa.default_memory_pool().release_unused()
         groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -138,6 +141,19 @@ def parquet_rows(
         if row == 1:
             nothing = [pa.nulls(0, each.type) for each in schema]
             yield ParquetRows(pa.RecordBatch.from_arrays(nothing, schema=schema), name, row, reading)
+
+
+def _runs(batch: Any, name: str, row: int, reading: Reading, size: int) -> Iterator[ParquetRows]:
+    """The batch's rows, halved while their text is much more than `size`."""
+    from statnlp.text._arrow import take
+
+    rows = ParquetRows(batch, name, row, reading)
+    if len(batch) == 1 or len(rows.block.data) <= 2 * size:
+        yield rows
+        return
+    del rows
+    for half in np.array_split(np.arange(len(batch)), 2):
+        yield from _runs(take(batch, half), name, row + int(half[0]), reading, size)
 
 
 def _gathered(batches: Iterator[Any], size: int) -> Iterator[Any]:
@@ -157,43 +173,12 @@ def _gathered(batches: Iterator[Any], size: int) -> Iterator[Any]:
         yield from pa.Table.from_batches(held).combine_chunks().to_batches()
 
 
-def _text_pages(path: PathLike, file: Any, group: int, field: str) -> list[Page]:
+def _row_bytes(file: Any, group: int, field: str, whole_rows: bool) -> int:
+    """The mean size of what is read of a row group's rows."""
     sizes = file.metadata.row_group(group)
-    chunks = [each for each in map(sizes.column, range(sizes.num_columns)) if each.path_in_schema == field]
-    with open(path, "rb") as stream:
-        return [page for chunk in chunks for page in pages(stream, chunk)]
-
-
-def _batch_rows(path: PathLike, file: Any, group: int, field: str, size: int, whole_rows: bool) -> int:
-    """How many rows to read at once, so that those of the densest page hold about `size` bytes."""
-    sizes, found = file.metadata.row_group(group), _text_pages(path, file, group, field)
-    row_bytes = [page.size // max(1, page.values) for page in found]
-    if whole_rows:
-        row_bytes.append(sizes.total_byte_size // max(1, sizes.num_rows))
-    count = min(MOST_ROWS, size // max([1, *row_bytes]))
-    if sizes.num_rows and any(page.uses_dictionary for page in found):
-        # Any row of such a page may repeat the dictionary's longest text.
-        count = min(count, 4 * size // max(1, _longest_entry(path, file, group, field)))
-    return max(1, count)
-
-
-def _longest_entry(path: PathLike, file: Any, group: int, field: str) -> int:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    with open_parquet(path, metadata=file.metadata, read_dictionary=[field]) as coded:
-        batch = next(coded.iter_batches(1, [group], [field], use_threads=False), None)
-    if batch is None or not pa.types.is_dictionary((column := _column(batch, field)).type):
-        return 0
-    return pc.max(pc.binary_length(column.dictionary.cast(pa.large_binary()))).as_py() or 0
-
-
-def _need_for_pages(found: list[Page], file: Any, name: str) -> None:
-    """pyarrow unpacks a page whole, into buffers that grow by being copied."""
-    dictionary = sum(page.size for page in found if page.is_dictionary)
-    largest = max((page.size + page.stored_size for page in found), default=0)
-    size = 2 * largest + 3 * dictionary + _METADATA_GROWTH * file.metadata.serialized_size
-    need("pages", size, f"the Parquet pages of {name}, which hold up to {format_size(largest)}")
+    chunks = map(sizes.column, range(sizes.num_columns))
+    total = sum(each.total_uncompressed_size for each in chunks if whole_rows or each.path_in_schema == field)
+    return max(1, total // max(1, sizes.num_rows))
 
 
 def _column_type(schema: Any, column: str, name: str, option: str) -> Any:

@@ -12,7 +12,7 @@ from statnlp.storage._streams import PathLike
 from statnlp.text._files import PARQUET_START
 from statnlp.text._reading import SUFFIX_FORMATS, Notes
 
-MOST_ROWS = 1 << 12  # that are read at once
+_TIMES_AT_ONCE = 1 << 12
 
 
 def is_parquet(path: PathLike) -> bool:
@@ -66,7 +66,9 @@ def int96_unit(path: PathLike, name: str, notes: Notes) -> str:
         fields = zip(coarse.schema_arrow, fine.schema_arrow, strict=True)
         names = [one.name for one, other in fields if one.type != other.type]
         is_fine = is_far = False
-        readers = [file.iter_batches(MOST_ROWS, None, names, use_threads=False) for file in (coarse, fine)]
+        readers = [
+            file.iter_batches(_TIMES_AT_ONCE, None, names, use_threads=False) for file in (coarse, fine)
+        ]
         for batches in zip(*readers, strict=True) if names else ():
             arrays = ([leaf for column in batch.columns for leaf in leaves(column)] for batch in batches)
             for pair in zip(*arrays, strict=True):

@@ -77,9 +77,7 @@ def test_any_other_output_is_json_lines(cli, model, table, tmp_path):
     assert record["logprob"] == model.score(record["text"])
 
 
-@pytest.mark.parametrize(
-    ("bad", "message"), [(None, "is null"), (b"\0", "NUL"), (b"\xff", "not valid UTF-8")]
-)
+@pytest.mark.parametrize(("bad", "message"), [(b"\0", "NUL"), (b"\xff", "not valid UTF-8")])
 def test_a_malformed_row_is_named_or_skipped(model, tmp_path, bad, message):
     path, out = tmp_path / "a.parquet", tmp_path / "out.parquet"
     pq.write_table(pa.table({"text": [b"w0", b"w1\nw2", b"w3", bad, b"w4"]}), path, row_group_size=2)

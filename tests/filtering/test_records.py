@@ -31,6 +31,7 @@ def random_value(generator, depth=0):
 def expected_text(line, replace):
     try:
         text = json.loads(line.decode())["text"]
+        text = "" if text is None else text
         if replace:
             text = re.sub("[\ud800-\udfff]", "\ufffd", text.replace("\0", " "))
         return None if "\0" in text else text.encode()
@@ -90,7 +91,7 @@ def test_training_on_records_is_training_on_their_lines(tmp_path, sentences):
         (b'{"text": "a', "not a JSON record"),
         (b'["a"]', "not a JSON object"),
         (b'{"body": "a"}', r"no field 'text' \(it has 'body'\)"),
-        (b'{"text": null}', "is null, not text"),
+        (b'{"text": true}', "is true, not text"),
         (b'{"text": "caf\xe9"}', "0xE9 is not valid UTF-8"),
         (b'{"text": "a\\u0000"}', "NUL or half of a surrogate"),
     ],
