@@ -52,7 +52,7 @@ def test_text_blocks_may_end_anywhere(tmp_path, tune, ending, rows):
     text = BOM + ending.join(line.encode() for line in SENTENCES)
     for path in both(tmp_path, text):
         assert saved(statnlp.train(path, threads=3), tmp_path) == clean
-    for path in both(tmp_path, b"a\r\r" + BOM + b"\n" + text + b" \xff"):
+    for path in both(tmp_path, b"a" + ending + ending + BOM + ending + text + b" \xff"):
         with pytest.raises(InputError, match=f"line {len(SENTENCES) + 3}:"):
             statnlp.train(path, threads=3)
 

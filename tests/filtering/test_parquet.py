@@ -59,7 +59,7 @@ def test_filtering_keeps_order_columns_types_and_compression(cli, model, table, 
     assert written.schema.types[:5] == pq.read_schema(tmp_path / "a.parquet").types
     assert repr(written.select(range(5)).to_pylist()) == repr(table.filter(kept).to_pylist())
     assert written.schema.metadata[b"origin"] == b"test"
-    for name in scores.dtype.names:
+    for name in ("logprob", "tokens", "perplexity"):
         np.testing.assert_array_equal(written[name], scores[name][kept])
     assert pq.read_metadata(tmp_path / "out.parquet").row_group(0).column(0).compression == "ZSTD"
     cli("score", "model.slm", "a.parquet", "--max-perplexity", 0, "--out", "none.parquet")

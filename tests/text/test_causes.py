@@ -69,7 +69,7 @@ def test_a_column_of_sentences_points_to_score_batch():
         for score in (model.score, model.score_tokens):
             with pytest.raises(InputError, match="score_batch"):
                 score(column)
-    with pytest.warns(StatNLPWarning, match="score_batch"):
+    with pytest.raises(InputError, match="score_batch"):
         model.score(lines)
     with pytest.warns(StatNLPWarning, match="score_batch"):
         statnlp.train(TEXT, smoothing="mle", tokenizer="chars").score(pandas.Series(["今天", "明天"]))

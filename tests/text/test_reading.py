@@ -215,7 +215,7 @@ def test_a_token_with_white_space_is_refused_in_training_and_unknown_in_scoring(
     with pytest.raises(InputError, match=r"sentence 2: .*white space"):
         statnlp.train([["a"], ["a", token]])
     model = statnlp.train(["a b"])
-    assert model.score(["a", token]) == model.score("a <unk>")
+    assert model.score(["a", token, "b"]) == model.score("a unheard b")
 
 
 def test_a_list_of_file_names_is_refused_with_a_hint(write):
