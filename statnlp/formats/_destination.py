@@ -1,15 +1,16 @@
 """Delivering a model: to its file, if it has one, and to the caller."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from statnlp.errors import OptionError, _warn
-from statnlp.formats._format import Loading, Saving
-from statnlp.formats._registry import FORMATS, output_format, read_model_file
+from statnlp.errors import OptionError, StatNLPError, _warn
+from statnlp.formats._format import Saving
+from statnlp.formats._metadata import Metadata, OutputWithSideFile
+from statnlp.formats._registry import FORMATS, KNOWN_FILE, output_format, read_model_file, sources_of
 from statnlp.formats.arpa._unknown import CLOSED
-from statnlp.scorers._scorer import BackoffScorer, ModelData, Scorer
-from statnlp.storage._output import Output
+from statnlp.scorers._scorer import BackoffScorer, ModelData, ModelFile, Scorer
+from statnlp.storage._compression import COMPRESSED_SUFFIXES
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
 
@@ -25,7 +26,7 @@ class Destination(ExitStack):
         for option, value in saving._asdict().items():
             if out is None and value is not None:
                 raise OptionError(f"{option} applies to the file named by out; give that too")
-        self.format, self.saving = output_format(os.fspath(out or ""), saving.format), saving
+        self.format, self.saving = output_format(os.fspath(out or ""), saving), saving
         for option in saving._fields[1:]:
             if getattr(saving, option) is not None and option not in self.format.options:
                 takers = " or ".join(name for name, format in FORMATS.items() if option in format.options)
@@ -35,7 +36,7 @@ class Destination(ExitStack):
                 )
         self.format.check(saving)
         self._check(kind)
-        self._output = None if out is None else self.enter_context(Output(out))
+        self._output = None if out is None else self.enter_context(OutputWithSideFile(out))
 
     @property
     def later_stage(self) -> str:
@@ -51,25 +52,26 @@ class Destination(ExitStack):
         self._check(type(model.scorer))
         model = self.format.prepared(model, self.saving, workspace)
         self.format.write(self._output, model, self.saving, workspace)
-        if model.tokenizer.changes_text and not (
-            self.format.stores_tokenizer and model.tokenizer.is_storable
-        ):
-            _warn(
-                f"{self.format.title} cannot store its tokenizer; repeat {model.tokenizer.describe()} "
-                f"whenever {self._output.name} is loaded"
-                + ", or save a binary model"
-                * model.tokenizer.is_storable
-            )
+        if self.format.has_side_file:
+            self._output.metadata = Metadata.of(model)
+        lacks_place = self.format.has_side_file and not self._output.has_folder
+        if model.tokenizer.changes_text and (lacks_place or not model.tokenizer.is_storable):
+            _warn(f"{self._output.name} cannot keep its tokenizer; load it with {model.tokenizer.describe()}")
         self.close()
         return model
 
     def deliver(self, model: ModelData, workspace: Workspace) -> ModelData:
         """Write the model, and return it. Columns in the temporary folder are not needed afterwards."""
         model = self.write(model, workspace)
-        if self._output is not None and self._output.is_plain_file and self.format.is_mapped:
-            saved = read_model_file(self._output.path, Loading())
-            return replace(saved, tokenizer=model.tokenizer, training=saved.training or model.training)
-        return ModelData(model.scorer.outliving(workspace), model.tokenizer, model.training)
+        output = self._output
+        is_file = output and output.has_folder and not output.path.lower().endswith(COMPRESSED_SUFFIXES)
+        if output and is_file and self.format.is_mapped:
+            # The file is whole, though its mount may not map it, or show it only later.
+            with suppress(StatNLPError, OSError, MemoryError):
+                saved = read_model_file(output.path, KNOWN_FILE)
+                return replace(saved, tokenizer=model.tokenizer, training=saved.training or model.training)
+        file = ModelFile(self.format.name, sources=sources_of(output.path)) if output else None
+        return ModelData(model.scorer.outliving(workspace), model.tokenizer, model.training, file)
 
     def _check(self, kind: type[Scorer]) -> None:
         if not (self.format.holds_any_model or issubclass(kind, BackoffScorer)):

@@ -20,6 +20,9 @@ class Loading(NamedTuple):
     encoding: str = "utf-8"
     threads: int | None = None
     progress: bool = False
+    verify: bool = True
+    tokens_as_given: bool = False  # An ARPA file's comment and a KenLM file's side file are passed over.
+    as_kenlm: bool = False  # An ARPA file's markers and unknown word follow KenLM's rules.
     any_bytes: bool = False  # Words need not be UTF-8, as in KenLM.
     clips_logprobs: bool = False  # A log probability above 0 is read as 0, however large it is.
     # An open workspace to read into, in place of `threads` and `progress`. Its budget bounds the reading, so
@@ -40,7 +43,7 @@ class Format(ABC):
     title: ClassVar[str]  # as in "saved as ARPA"
     is_mapped: ClassVar[bool] = True  # so that opening takes no time, and workers can share the file
     holds_any_model: ClassVar[bool] = False  # and not only back-off models
-    stores_tokenizer: ClassVar[bool] = False
+    has_side_file: ClassVar[bool] = False  # for its `Metadata`, which the file itself cannot hold
     writes_in_pieces: ClassVar[bool] = True  # and so within any budget
     options: ClassVar[tuple[str, ...]] = ()  # the fields of `Saving` that apply
 

@@ -15,18 +15,16 @@ def load(
     fold: bool | None = None,
     unk: str | None = None,
     encoding: str = "utf-8",
-    verify: bool = False,
+    verify: bool = True,
     threads: int | None = None,
     progress: bool = False,
 ) -> Model:
-    """Open a binary or ARPA model, told apart by content. A binary file is mapped, not read.
+    """Open a binary, ARPA or KenLM model, told apart by content. A binary file is mapped.
 
-    `tokenizer`, `lowercase`, `fold` and `unk` say how an ARPA model reads text; a binary model stores them.
-    `encoding` is that of an ARPA file. `verify` checks every byte of a binary file.
+    `tokenizer`, `lowercase`, `fold` and `unk` say how an ARPA or KenLM model reads text, in place of what
+    its comment or side file says. `encoding` is that of an ARPA file.
+    `verify=False` opens a binary file at once, without checking it for damage.
     """
-    data = read_model_file(
-        path, Loading(TokenizerOptions(tokenizer, lowercase, unk, fold), encoding, threads, progress)
-    )
-    if verify:
-        data.scorer.check()
-    return Model._of(data)
+    options = TokenizerOptions(tokenizer=tokenizer, lowercase=lowercase, unk=unk, fold=fold)
+    loading = Loading(options, encoding=encoding, threads=threads, progress=progress, verify=verify)
+    return Model._of(read_model_file(path, loading))

@@ -4,14 +4,15 @@ import json
 import mmap
 import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
-from zlib_ng.zlib_ng import crc32
+from zlib_ng.zlib_ng import crc32, crc32_combine
 
-from statnlp._parallel import map_in_order
-from statnlp.errors import FormatError
+from statnlp._parallel import map_in_order, ranges
+from statnlp.errors import FileError, FormatError, _file_error
 from statnlp.storage._columns import Column, FilePart, Parts, chunks, parts_of
 from statnlp.storage._output import Output
 from statnlp.storage._pinned import PinnedPath
@@ -19,12 +20,12 @@ from statnlp.storage._scratch import Scratch, new_path, write_part
 from statnlp.storage._streams import OpenPipe, PathLike, display_name, map_file, open_input, starts_with
 
 MAGIC = b"\x89statnlp\r\n\x1a\n"
-FORMAT_VERSION = 2
-# A file gets the lowest version that knows all its settings, so that older releases read all that they can.
-_SETTINGS_SINCE = {"fold": 2}
+FORMAT_VERSION = 3
 
 _PREAMBLE = struct.Struct("<12sIII")  # magic, format version, header size, header checksum
 _ALIGNMENT = 64
+_TASK_BYTES = 1 << 24
+_READ_BYTES = 1 << 18  # few enough to be summed while they are in the cache
 _ENCODINGS = {
     name: np.dtype(code)
     for name, code in {
@@ -91,13 +92,7 @@ def _header(
     fields = {"kind": kind, "settings": settings, "sections": sections}
     text = json.dumps(fields, sort_keys=True, allow_nan=False).encode()
     text += b" " * (-(_PREAMBLE.size + len(text)) % _ALIGNMENT)
-    return _PREAMBLE.pack(MAGIC, _least_version(settings), len(text), crc32(text)) + text
-
-
-def _least_version(settings: Any) -> int:
-    if isinstance(settings, Mapping):
-        return max([_SETTINGS_SINCE.get(key, 1) for key in settings] + [_least_version([*settings.values()])])
-    return max(map(_least_version, settings), default=1) if isinstance(settings, list) else 1
+    return _PREAMBLE.pack(MAGIC, FORMAT_VERSION, len(text), crc32(text)) + text
 
 
 class Container:
@@ -151,14 +146,17 @@ class Container:
         return position
 
     @classmethod
-    def open(cls, path: PathLike) -> "Container":
-        """Map a file. A pipe or a compressed file is read into memory."""
+    def open(cls, path: PathLike, *, verify: bool = True, threads: int | None = None) -> "Container":
+        """Map a file, and check all of it unless told not to. A pipe or a compressed file is read whole."""
         with open_input(path) as stream:
-            return cls.from_stream(stream, path)
+            container = cls.from_stream(stream, path)
+        if verify:
+            container.verify(threads=threads)
+        return container
 
     @classmethod
     def from_stream(cls, stream: Any, path: PathLike) -> "Container":
-        """As `open`, where `open_input(path)` has been called already and nothing has been consumed."""
+        """The unverified container in `stream`, which is `open_input(path)` with nothing consumed."""
         name = display_name(path)
         if starts_with(path, MAGIC):
             return cls.mapped(path, name)
@@ -205,32 +203,73 @@ class Container:
             [FilePart(self._file, self.sections[name].position, len(array), array.dtype)], array.dtype
         )
 
-    def verify(self, mapped: bool = True) -> None:
-        """Check every section's checksum, through the mapping or by reading the file."""
+    def verify(self, mapped: bool = True, *, threads: int | None = None) -> None:
+        """Check every section, once. It reads the file and not the mapping, so no page stays resident."""
         if self._is_verified:
             return
-        for name, section in self.sections.items():
-            column = (self.array if mapped else self.column)(name, section.dtype)
-            end = section.position + section.size
-            if f"{_checksum(column):08x}" != section.checksum:
-                raise self.damaged(f"its section {name} does not match its checksum")
-            if mapped and any(self._data[end : end + -end % _ALIGNMENT]):
-                raise self.damaged(f"the padding after its section {name} is not zero")
-        self._is_verified = mapped
+        with self._reading() as read:
+
+            def summed(position: int, size: int) -> int:
+                checksum = 0
+                for start, stop in ranges(size, _READ_BYTES):
+                    checksum = crc32(read(position + start, stop - start), checksum)
+                return checksum
+
+            tasks = [
+                (name, section.position + start, stop - start)
+                for name, section in self.sections.items()
+                for start, stop in ranges(section.size, _TASK_BYTES)
+            ]
+            sums = map_in_order(
+                summed, (task[1:] for task in tasks), threads if self.size > _TASK_BYTES else 1
+            )
+            checksums = dict.fromkeys(self.sections, 0)
+            for checksum, (name, _, size) in zip(sums, tasks, strict=True):
+                checksums[name] = crc32_combine(checksums[name], checksum, size)
+            for name, section in self.sections.items():
+                end = section.position + section.size
+                if f"{checksums[name]:08x}" != section.checksum:
+                    raise self.damaged(f"its section {name} does not match its checksum")
+                if any(read(end, -end % _ALIGNMENT)):
+                    raise self.damaged(f"the padding after its section {name} is not zero")
+        self.trust()
+
+    def trust(self) -> None:
+        """Let `verify` do nothing from here on."""
+        self._is_verified = True
+
+    @contextmanager
+    def _reading(self) -> Iterator[Callable[[int, int], bytes]]:
+        """Gives a `read(position, size)` that any thread may call."""
+        try:
+            with self._file.opened() if self._file else nullcontext() as file:
+                if file is None:
+                    yield lambda position, size: self._data[position : position + size]
+                else:
+                    yield lambda position, size: os.pread(file.fileno(), size, position)
+        except FileError:
+            raise
+        except OSError as error:
+            raise _file_error(error, f"cannot read {self.name}") from None
 
     def damaged(self, problem: str) -> FormatError:
         return FormatError(f"{self.name} is damaged: {problem}; copy or build it again")
 
 
-def open_unpacked(path: PathLike, scratch: Scratch) -> Container:
+def open_unpacked(
+    path: PathLike, scratch: Scratch, *, verify: bool = True, threads: int | None = None
+) -> Container:
     """As `Container.open`, but a pipe or a compressed file goes into `scratch`, not into memory."""
     if starts_with(path, MAGIC):
-        return Container.open(path)
+        return Container.open(path, verify=verify, threads=threads)
     with open_input(path) as stream:
         copy, size = new_path(scratch.folder), 0
         while piece := stream.read(1 << 20):
             size += write_part(copy, size, np.frombuffer(piece, np.uint8)).size
-    return Container.mapped(copy, display_name(path))
+    container = Container.mapped(copy, display_name(path))
+    if verify:
+        container.verify(threads=threads)
+    return container
 
 
 def is_container(path: PathLike) -> bool:

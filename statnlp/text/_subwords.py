@@ -29,7 +29,8 @@ _PICTURES = {ord(character): 0x2400 + ord(character) for character in _SPACES + 
 
 def _cell(piece: str) -> bytes:
     # Only a marker that stands alone in the text is one, whatever the library finds inside a word.
-    return b"<unk> " if piece in _MARKERS else f"{piece} ".encode()
+    # The tab tells scoring that this is an unknown piece, and not <unk> as written.
+    return b"<unk>\t" if piece in _MARKERS else f"{piece} ".encode()
 
 
 def _joined(first: Words, cells: list[bytes]) -> Words:
@@ -161,7 +162,7 @@ class _TokenizerJson(Subwords):
 
 
 def read_subword_file(path: PathLike) -> tuple[str, bytes]:
-    """A tokenizer's kind, told by its content, and the bytes to store. Refuses a file that does not load."""
+    """A tokenizer's kind, told by its content, and the bytes to store."""
     with open_input(path) as stream:
         content = stream.read(_MOST_BYTES)
     if content.startswith(b"version https://git-lfs"):
@@ -172,7 +173,6 @@ def read_subword_file(path: PathLike) -> tuple[str, bytes]:
         kind = SENTENCEPIECE
     else:
         kind, content = TOKENIZER_JSON, _repeatable(settings)
-    load_subwords(kind, content, display_name(path))
     return kind, content
 
 

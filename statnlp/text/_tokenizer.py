@@ -12,6 +12,7 @@ from statnlp._core.words import WordIndex, Words
 from statnlp._lazy import lazy
 from statnlp.errors import OptionError
 from statnlp.storage._container import Container
+from statnlp.storage._streams import display_name
 from statnlp.text._folding import DOTTED_I, composed, folded
 from statnlp.text._subwords import (
     SENTENCEPIECE,
@@ -37,6 +38,7 @@ class Tokenizer:
     path: str = ""  # where that was read, for messages
     fold: bool = False
     spells_unknown: bool = False  # An unknown piece is the text that it covers, and not <unk>.
+    lacking: str = ""  # the digest of a subword tokenizer's file that was not found, in place of `content`
 
     joins_lines: ClassVar[bool] = False  # Each document comes to `rewrite` as one line.
     is_storable: ClassVar[bool] = True  # Its `settings` and `sections` are all that it does.
@@ -44,6 +46,8 @@ class Tokenizer:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tokenizer) or self._options != other._options:
             return False
+        if self.lacking or other.lacking:
+            return self.digest == other.digest
         return self.content == other.content or (
             self.name == TOKENIZER_JSON and essence(self.content) == essence(other.content)
         )
@@ -79,29 +83,44 @@ class Tokenizer:
         if name in BUILT_IN:
             return cls(str(name), bool(lowercase), unk, fold=bool(fold))
         kind, content = read_subword_file(name)
+        load_subwords(kind, content, display_name(name))
         return cls(kind, bool(lowercase), unk, content, os.fspath(name), bool(fold))
+
+    @classmethod
+    def from_settings(cls, settings: Any, content: bytes = b"") -> "Tokenizer":
+        """The tokenizer that has these `settings`. Raises ValueError if there is none."""
+        try:
+            plain = cls.from_options(None, settings["lowercase"], settings["unk"], "fold" in settings)
+            found = replace(plain, name=settings["tokenizer"])
+            if found.is_subword:
+                lacking = "" if content else str(settings["tokenizer_sha256"])
+                found = replace(found, content=content, lacking=lacking)
+        except (OptionError, KeyError, TypeError):
+            raise ValueError(settings) from None
+        if not (found.is_subword or found.name in BUILT_IN) or found.settings != settings:
+            raise ValueError(settings)
+        return found
 
     @classmethod
     def stored(cls, container: Container, settings: Any, prefix: str = "") -> "Tokenizer":
         """The tokenizer whose `settings` and `sections` a file holds. It never opens another file."""
+        section = prefix + _SECTION
+        content = container.array(section, np.uint8).tobytes() if section in container.sections else b""
         try:
-            name = settings["tokenizer"]
-            plain = cls.from_options(None, settings["lowercase"], settings["unk"], "fold" in settings)
-            found = replace(plain, name=name)
-        except (OptionError, KeyError, TypeError):
-            raise container.damaged("its tokenizer settings are malformed") from None
-        if name in (SENTENCEPIECE, TOKENIZER_JSON):
-            found = replace(found, content=container.array(prefix + _SECTION, np.uint8).tobytes())
-        if not (found.content or name in BUILT_IN) or found.settings != settings:
-            raise container.damaged("its tokenizer does not match its settings")
-        return found
+            return cls.from_settings(settings, content)
+        except ValueError:
+            raise container.damaged("its tokenizer does not match its settings") from None
+
+    @property
+    def is_subword(self) -> bool:
+        return self.name in (SENTENCEPIECE, TOKENIZER_JSON)
 
     @property
     def settings(self) -> dict[str, Any]:
         """What a file stores in its header."""
         settings = {"tokenizer": self.name, "lowercase": self.lowercase, "unk": self.unk}
         settings |= {"fold": True} if self.fold else {}
-        return settings | {"tokenizer_sha256": self._digest} if self.content else settings
+        return settings | {"tokenizer_sha256": self.digest} if self.is_subword else settings
 
     @property
     def sections(self) -> dict[str, np.ndarray]:
@@ -111,11 +130,11 @@ class Tokenizer:
     @property
     def pieces(self) -> Words | None:
         """The word that each of a subword tokenizer's ids stands for."""
-        return self._subwords.words if self.content else None
+        return self._subwords.words if self.is_subword else None
 
     @property
     def piece_names(self) -> list[str] | None:
-        return self._subwords.names if self.content else None
+        return self._subwords.names if self.is_subword else None
 
     def for_model(self, index: WordIndex, word_count: int) -> "Tokenizer":
         """A subword tokenizer for scoring. Another program's model may hold pieces that it lacks."""
@@ -125,13 +144,27 @@ class Tokenizer:
 
     @property
     def _subwords(self) -> Subwords:
+        self.check_usable()
         return load_subwords(self.name, self.content)
 
+    def check_usable(self) -> None:
+        """Refuse to read raw text without the subword model."""
+        if not self.content and self.is_subword:
+            raise OptionError(
+                f"the subword model that splits this model's text, {self._file_name}, is missing or has "
+                "changed; name it with --tokenizer (tokenizer=), or give --tokenizer whitespace for text "
+                "that is split already"
+            )
+
+    @property
+    def _file_name(self) -> str:
+        return self.path or f"<its {self.name} file, {self.digest[:8]}>"
+
     @lazy
-    def _digest(self) -> str:
+    def digest(self) -> str:
         from hashlib import sha256
 
-        return sha256(self.content).hexdigest()
+        return sha256(self.content).hexdigest() if self.content else self.lacking
 
     @property
     def changes_text(self) -> bool:
@@ -144,12 +177,10 @@ class Tokenizer:
 
     def describe(self, in_full: bool = False) -> str:
         """The command-line options that choose this tokenizer. `in_full` names even the default one."""
-        name = self.name
-        if self.content:
-            name = self.path or f"<its {self.name} file, {self._digest[:8]}>"
+        name = self._file_name if self.is_subword else self.name
         options = [f"--tokenizer {name}"] if in_full or name != "whitespace" else []
         options += ["--lowercase"] if self.lowercase else []
-        options += ["--fold"] if self.fold else []
+        options += ["--fold"] if self.fold else ["--no-fold"] if self.name == "words" else []
         options += [f"--unk {self.unk}"] if self.unk != "<unk>" else []
         return " ".join(options) or "--tokenizer whitespace"
 
@@ -167,7 +198,9 @@ class Tokenizer:
             return split_words(text)
         if self.name == "chars":
             return split_characters(text, starts_line)
-        return self._subwords.rewrite(text, self.spells_unknown) if self.content else text
+        if not self.is_subword or (self.lacking and not text.strip()):
+            return text
+        return self._subwords.rewrite(text, self.spells_unknown)
 
     def _normalised(self, text: bytes) -> bytes:
         if self.fold and not text.isascii():
@@ -200,7 +233,26 @@ class TokenizerOptions(NamedTuple):
     fold: bool | None = None
 
     def chosen(self) -> Tokenizer:
+        """For an existing file that does not say how it reads text."""
         return Tokenizer.from_options(self.tokenizer, bool(self.lowercase), self.unk, bool(self.fold))
+
+    def for_text(self) -> Tokenizer:
+        """For a model or counts made from text alone, where `words` folds unless it is told not to."""
+        return self._replace(fold=self.tokenizer == "words" if self.fold is None else self.fold).chosen()
+
+    def over(self, noted: Tokenizer) -> Tokenizer:
+        """The tokenizer of a comment or a side file, as the options change it.
+
+        To name the same one keeps its settings. Any other replaces them, as `whitespace` always does.
+        """
+        if self.tokenizer is not None:
+            named = Tokenizer.from_options(self.tokenizer, noted.lowercase, noted.unk, noted.fold)
+            if named != noted or named.name == "whitespace":
+                return self.chosen()
+            noted = named
+        given = self._replace(tokenizer=None).chosen()
+        names = [name for name in ("lowercase", "unk", "fold") if getattr(self, name) is not None]
+        return replace(noted, **{name: getattr(given, name) for name in names})
 
     def confirm(self, stored: Tokenizer, owner: str) -> Tokenizer:
         """The stored tokenizer, provided that no option that was given contradicts it."""
@@ -211,10 +263,10 @@ class TokenizerOptions(NamedTuple):
             "--tokenizer": named == stored,
             "--unk": self.unk in (None, stored.unk),
             "--lowercase": self.lowercase in (None, stored.lowercase),
-            "--fold": self.fold in (None, stored.fold),
+            "--fold" if self.fold else "--no-fold": self.fold in (None, stored.fold),
         }.items():
             if not agrees:
                 raise OptionError(
                     f"the tokenizer stored in {owner} is {stored.describe()}; leave out {option}"
                 )
-        return stored
+        return named if stored.lacking else stored

@@ -5,6 +5,7 @@ from io import BufferedReader
 
 from statnlp.errors import MemoryLimitError
 from statnlp.formats._format import Format, Loading, Saving
+from statnlp.formats._metadata import Metadata
 from statnlp.formats.arpa._reader import read_arpa
 from statnlp.formats.arpa._unknown import CLOSED, SPELLING, check_spelling, closed, spelling
 from statnlp.formats.arpa._writer import write_arpa
@@ -30,22 +31,24 @@ class Arpa(Format):
         return True
 
     def read(self, stream: BufferedReader, path: PathLike, loading: Loading) -> ModelData:
-        tokenizer, name = loading.tokenizer.chosen(), display_name(path)
+        loading.tokenizer.chosen()  # Refuses bad options before any wait on a pipe.
         given = loading.workspace
         with nullcontext(given) if given else Workspace(loading.threads, loading.progress) as workspace:
             try:
-                trie, unk = read_arpa(stream, name, loading, tokenizer.unk, workspace)
+                trie, unk, metadata = read_arpa(stream, path, loading, workspace)
             except MemoryLimitError:
                 raise
             except MemoryError:
+                if given:  # It says what would help.
+                    raise
                 raise MemoryLimitError(
-                    f"{name} does not fit in memory; convert it on a larger machine, "
-                    "as a binary model is mapped and needs little"
+                    f"{display_name(path)} does not fit in memory; `statnlp convert` makes a binary model of "
+                    "it within any budget (-S), and that is mapped and needs little"
                 ) from None
         scorer = TrieScorer(trie)
         scorer.lacks_unk = unk is None
         training = {} if unk in (None, "<unk>") else {SPELLING: unk}
-        return ModelData(scorer, tokenizer, training, ModelFile(self.name))
+        return ModelData(scorer, metadata.tokenizer, metadata.training | training, ModelFile(self.name))
 
     def prepared(self, model: ModelData, saving: Saving, workspace: Workspace) -> ModelData:
         if saving.write_unk != CLOSED:
@@ -58,6 +61,7 @@ class Arpa(Format):
     def write(self, output: Output, model: ModelData, saving: Saving, workspace: Workspace) -> None:
         trie = self._trie(model, workspace)
         unk = spelling(saving.write_unk, model.training.get(SPELLING), trie.vocabulary)
+        output.write(Metadata.of(model).line(output.path))
         write_arpa(output, trie, workspace, unk)
 
     def _trie(self, model: ModelData, workspace: Workspace) -> Trie[ModelLevel]:

@@ -12,6 +12,7 @@ from statnlp._core.arpa_entries import BadEntry, index_favouring, parse_entries
 from statnlp._core.words import WordIndex, Words, WordSet
 from statnlp.errors import FormatError, _warn
 from statnlp.formats._format import Loading
+from statnlp.formats._metadata import PREFIX, Metadata, metadata_in
 from statnlp.formats.arpa._faults import entry_problem, other_file, quoted, unsound_text
 from statnlp.formats.arpa._source import COPY_AGAIN, NAME_THE_ENCODING, ArpaSource, Run
 from statnlp.ngram._assembly import MAX_NGRAMS, Assembly, Repeats, assembly_bytes
@@ -20,6 +21,7 @@ from statnlp.ngram._listing import ListedTrie, all_but, listing
 from statnlp.ngram._sorted_assembly import SortedAssembly
 from statnlp.ngram._trie import MAX_ORDER, ModelLevel, Trie
 from statnlp.storage._needs import need
+from statnlp.storage._streams import PathLike, display_name
 from statnlp.storage._workspace import Workspace
 from statnlp.text._files import is_utf8
 from statnlp.text._vocabulary import BOS, EOS, MARKERS, UNK, WordTable, sorted_vocabulary
@@ -27,6 +29,8 @@ from statnlp.text._vocabulary import BOS, EOS, MARKERS, UNK, WordTable, sorted_v
 T = TypeVar("T")
 
 _COUNT = re.compile(rb"ngram[ \t]*(\d{1,30})[ \t]*=[ \t]*(\d{1,30})")
+_CAPITAL_UNK = re.compile(rb"<UNK>(?<!\S<UNK>)(?!\S)")
+_COMMENT = re.compile(rb"(?<![^\r\n])%b[^\r\n]*" % re.escape(PREFIX))
 _END = b"\\end\\"
 _SORTING_SHARE = 0.25  # of the progress bar
 # For each word: while the 1-grams are sorted, while the other orders are read, and afterwards
@@ -43,32 +47,39 @@ _ABSENT_MARKERS = {
 
 
 def read_arpa(
-    stream: BufferedReader, name: str, loading: Loading, unk: str, workspace: Workspace
-) -> tuple[Trie[ModelLevel], str | None]:
-    """The model in an ARPA file, and how it spells the unknown word, if it has one.
-
-    Where it has no <unk>, `unk` is the next spelling to try.
-    """
+    stream: BufferedReader, path: PathLike, loading: Loading, workspace: Workspace
+) -> tuple[Trie[ModelLevel], str | None, Metadata]:
+    """The model in an ARPA file, how it spells the unknown word if it has one, and what its comment says."""
+    name = display_name(path)
     _refuse_other_files(stream, name, loading.encoding)
-    reader = _Reader(ArpaSource(stream, name, loading.encoding, workspace), workspace, loading)
-    trie = reader.read(unk)
+    with closing(ArpaSource(stream, name, loading.encoding, workspace)) as source:
+        reader = _Reader(source, workspace, loading)
+        comment = reader.read_preamble()
+        metadata = metadata_in(b"" if loading.tokens_as_given else comment, path, loading.tokenizer)
+        trie = reader.read(metadata.tokenizer.unk)
     for warning in reader.warnings.values():
         _warn(warning)
-    return trie, None if reader.unk is None else reader.unk.decode()
+    return trie, None if reader.unk is None else reader.unk.decode(), metadata
 
 
-def read_listed_arpa(stream: BufferedReader, name: str, workspace: Workspace) -> ListedTrie:
-    """The model with the file's own entries listed. Words are any bytes, and none stands for a marker."""
+def read_listed_arpa(stream: BufferedReader, name: str, workspace: Workspace) -> tuple[ListedTrie, bytes]:
+    """The model with the file's own entries listed, and its line of `Metadata`, if any.
+
+    Words are any bytes, and none stands for a marker. If the file ends properly, a section may be shorter
+    than its header says, as Kaldi's scripts pass models through `grep -v`.
+    """
     _refuse_other_files(stream, name, "utf-8")
-    source = ArpaSource(stream, name, "utf-8", workspace)
-    reader = _Reader(source, workspace, Loading(any_bytes=True), respells=False)
-    trie = reader.read("<unk>")
+    with closing(ArpaSource(stream, name, "utf-8", workspace)) as source:
+        reader = _Reader(source, workspace, Loading(any_bytes=True), as_srilm=True)
+        comment = reader.read_preamble()
+        trie = reader.read("<unk>")
     absent = [marker for marker, (_, effect) in _ABSENT_MARKERS.items() if effect in reader.warnings]
     reader.warnings.pop(_ABSENT_MARKERS[UNK][1], None)
     for warning in reader.warnings.values():
         _warn(warning)
     unlisted = reader.fillers | {1: np.array(absent, int)}
-    return listing(trie, [all_but(size, unlisted.get(order)) for order, size in enumerate(trie.sizes, 1)])
+    listed = [all_but(size, unlisted.get(order)) for order, size in enumerate(trie.sizes, 1)]
+    return listing(trie, listed), comment
 
 
 def _refuse_other_files(stream: BufferedReader, name: str, encoding: str) -> None:
@@ -78,20 +89,22 @@ def _refuse_other_files(stream: BufferedReader, name: str, encoding: str) -> Non
 
 class _Reader:
     def __init__(
-        self, source: ArpaSource, workspace: Workspace, loading: Loading, respells: bool = True
+        self, source: ArpaSource, workspace: Workspace, loading: Loading, as_srilm: bool = False
     ) -> None:
-        self._respells = respells
+        self._as_srilm = as_srilm
+        self._merges_unks = False  # whether the file has both <unk> and <UNK>, and they are one word
         self.fillers: dict[int, np.ndarray] = {}  # by order, the nodes that the file lacks
         self._source, self._workspace, self._loading = source, workspace, loading
         self.warnings: dict[str, str] = {}  # the first of each kind; a file that is refused gives none
         self.unk: bytes | None = None
         self._counts: list[int] = []
         self._missing_unigram: FormatError | None = None  # raised unless it can be the unknown word
+        self._is_short = False  # whether a section had too few entries
         self._heading: bytes | None = None  # the last one read
 
     def read(self, unk: str) -> Trie[ModelLevel]:
-        with closing(self._source), ExitStack() as held:
-            self._skip_preamble()
+        """All that follows the preamble. Where there is no <unk>, `unk` is the next spelling to try."""
+        with ExitStack() as held:
             self._read_counts()
             with self._workspace.progress.stage("Reading", sum(self._counts)) as self._advance:
                 assembly, index, repeats = self._read_unigrams(unk, held)
@@ -106,7 +119,7 @@ class _Reader:
                     f"{self._source.name}: with the prefixes and suffixes that it lacks, it passes the limit "
                     f"of {MAX_NGRAMS:,} {error}-grams; prune the model"
                 ) from None
-        if (repeats := repeats.joined(assembly.repeats)).number:
+        if (repeats := repeats.joined(assembly.repeats)).number and not self._merges_unks:
             others = f", as do {repeats.number - 1:,} more" if repeats.number > 1 else ""
             self._note(
                 "repeat", repeats.first_line, f"this entry duplicates an earlier one{others}; the first wins"
@@ -123,12 +136,14 @@ class _Reader:
     def _ends_early(self, where: str) -> FormatError:
         return self._source.fault(self._source.last_line, f"the file ends early, {where}; {COPY_AGAIN}")
 
-    def _skip_preamble(self) -> None:
-        is_blank, has_nul = True, False
+    def read_preamble(self) -> bytes:
+        """Returns its line of `Metadata`, if it has one."""
+        is_blank, has_nul, comment = True, False, b""
         while self._heading != b"\\data\\":
             for run in self._source.runs():
                 text = run.text.tobytes()
                 is_blank, has_nul = is_blank and text.isspace(), has_nul or b"\0" in text
+                comment = next((found[0] + b"\n" for found in _COMMENT.finditer(text)), comment)
             self._heading = self._source.heading()
             if self._heading is None:
                 if is_blank:
@@ -141,6 +156,7 @@ class _Reader:
                     f"\\data\\ line of an ARPA file; {remedy}"
                 )
             is_blank = False
+        return comment
 
     def _read_counts(self) -> None:
         source = self._source
@@ -186,9 +202,10 @@ class _Reader:
             return
 
         def parse(run: Run) -> tuple[T, int, int, int, int]:
+            text = _CAPITAL_UNK.sub(b"<unk>", run.text) if self._merges_unks else run.text
             try:
                 words, logprob, backoff, lines, above_zero, with_backoff = parse_entries(
-                    run.text, order, index, self._loading.clips_logprobs
+                    text, order, index, self._loading.clips_logprobs
                 )
             except BadEntry as error:
                 line = run.first_line + error.args[1]
@@ -210,7 +227,11 @@ class _Reader:
         self._heading = source.heading()
         if found < declared and self._heading is None:
             raise self._ends_early(f"after {found:,} of its {declared:,} {order}-grams")
-        if found != declared:
+        if found < declared and self._as_srilm:
+            problem = f"the header declares {declared:,} {order}-grams, but only {found:,} are found"
+            self._note(f"short {order}", source.last_line, problem)
+            self._is_short = True
+        elif found != declared:
             fault = source.fault(
                 source.last_line,
                 f"the header declares {declared:,} {order}-grams, but {found:,} are found before this line; "
@@ -266,14 +287,18 @@ class _Reader:
         self, blocks: list[Any], unk: str
     ) -> tuple[WordTable, np.ndarray, np.ndarray, WordIndex, Repeats]:
         """It empties `blocks`."""
-        if not self._counts[0]:
+        if not any(len(block[1]) for block in blocks):
             raise FormatError(
                 f"{self._source.name} holds no 1-grams, so it is empty as a model; estimate it again"
             )
         text = b"\n" + b"".join(block[0] for block in blocks)
         logprob, backoff, lines = (np.concatenate([block[at] for block in blocks]) for at in (1, 2, 3))
         blocks.clear()
-        self.unk, *ends = _marker_spellings(text, unk.encode(), self._respells)
+        as_kenlm = self._loading.as_kenlm
+        if as_kenlm and b"\n<unk>\n" in text and b"\n<UNK>\n" in text:
+            self._merges_unks, text = True, _CAPITAL_UNK.sub(b"<unk>", text)
+        unks = [] if self._as_srilm else [b"<UNK>"] if as_kenlm else [unk.encode(), *_OTHER_UNKS]
+        self.unk, *ends = _marker_spellings(text, unks)
         if self._missing_unigram and (self.unk or not all(b"\n%b\n" % word in text for word in ends)):
             raise self._missing_unigram
         markers = [self.unk or b"<unk>", *ends]
@@ -286,13 +311,21 @@ class _Reader:
 
         entries = np.full(len(vocabulary), len(ids))  # each word's first entry
         np.minimum.at(entries, new_ids[ids], np.arange(len(ids)))
+        if self._merges_unks:  # In KenLM, the later entry wins.
+            entries[UNK] = np.flatnonzero(ids == UNK)[-1]
         logprob, backoff = (np.append(column, np.float32(0))[entries] for column in (logprob, backoff))
         for marker, (value, effect) in _ABSENT_MARKERS.items():
             if entries[marker] == len(ids):
-                logprob[marker] = value
-                self.warnings[effect] = f"{self._source.name} has no {vocabulary.word(marker)}, so {effect}"
+                logprob[marker], kind = value, effect
+                if as_kenlm and marker != UNK:
+                    logprob[marker], backoff[marker], effect = (
+                        logprob[UNK],
+                        backoff[UNK],
+                        "it scores as <unk>",
+                    )
+                self.warnings[kind] = f"{self._source.name} has no {vocabulary.word(marker)}, so {effect}"
                 if self._missing_unigram:
-                    self.warnings[effect] += "; its header counts one more 1-gram, as after `grep -v unk`"
+                    self.warnings[kind] += "; its header counts one more 1-gram, as after `grep -v unk`"
                 if marker != UNK:
                     markers[marker] += b" "  # No word matches this, so a longer n-gram with it is refused.
         first_words = b"\n".join(markers) + b"\n"
@@ -311,6 +344,8 @@ class _Reader:
 
     def _read_end(self) -> None:
         source = self._source
+        if self._heading is None and self._is_short:
+            raise self._ends_early("before \\end\\, and lacks n-grams")
         if self._heading is None:
             self._note("end", source.last_line, "\\end\\ is missing, but every declared n-gram is there")
         elif self._heading != _END:
@@ -324,15 +359,18 @@ class _Reader:
                 self._note("after", end_line, "the text after \\end\\ is ignored")
 
 
-def _marker_spellings(words: bytes, unk: bytes, respells: bool) -> tuple[Any, bytes, bytes]:
-    """The unknown word or None, and the two sentence markers. Each of `words` is between line feeds."""
+def _marker_spellings(words: bytes, unks: list[bytes]) -> tuple[Any, bytes, bytes]:
+    """The unknown word or None, and the two sentence markers. Each of `words` is between line feeds.
+
+    `unks` are the spellings to try after <unk>. Without any, no marker is respelled.
+    """
 
     def has(word: bytes) -> bool:
         return b"\n%b\n" % word in words
 
-    if not respells:
-        return unk if has(unk) else None, *_SENTENCE_MARKERS[0]
-    unknown = next(filter(has, (b"<unk>", unk, *_OTHER_UNKS)), None)
+    unknown = next(filter(has, (b"<unk>", *unks)), None)
+    if not unks:
+        return unknown, *_SENTENCE_MARKERS[0]
     usual, *others = _SENTENCE_MARKERS
     whole = (pair for pair in others if all(map(has, pair)) and unknown not in pair)
     return unknown, *(usual if any(map(has, usual)) else next(whole, usual))

@@ -1,5 +1,6 @@
 """The binary container as a `Format`."""
 
+from dataclasses import replace
 from io import BufferedReader
 
 from statnlp.formats._format import Format, Loading, Saving
@@ -17,7 +18,6 @@ class Binary(Format):
     name = "binary"
     title = "a binary model"
     holds_any_model = True
-    stores_tokenizer = True
 
     def sniff(self, start: bytes) -> bool:
         """A cut file counts, and one whose line ends were changed, so that each is called damaged."""
@@ -25,8 +25,12 @@ class Binary(Format):
 
     def read(self, stream: BufferedReader, path: PathLike, loading: Loading) -> ModelData:
         container = Container.from_stream(stream, path)
+        if loading.verify:
+            container.verify(threads=loading.workspace.threads if loading.workspace else loading.threads)
+        elif loading.workspace:  # Otherwise the first work that walks all its n-grams checks it.
+            container.trust()
         model = read_model(container)
-        loading.tokenizer.confirm(model.tokenizer, container.name)
+        model = replace(model, tokenizer=loading.tokenizer.confirm(model.tokenizer, container.name))
         if loading.workspace is not None and loading.workspace.is_strict:
             container.release_pages()
         return model

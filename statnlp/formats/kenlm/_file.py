@@ -9,7 +9,7 @@ from statnlp.errors import OptionError
 from statnlp.formats.kenlm._plan import damaged, read_plan
 from statnlp.text._vocabulary import BOS, EOS, MARKERS, NO_WORD, UNK, WordTable
 
-_STEP_BYTES = 1 << 22
+_STEP_BYTES = 1 << 20
 
 
 class KenlmFile:
@@ -58,7 +58,7 @@ class KenlmFile:
                 f"{self.name} was built without its words (build_binary -v), so it can only score text; "
                 "give `convert`, `mix` or `prune` a list of them with --vocab (vocab=)"
             )
-        text = self._word_bytes()
+        text = self.data[self.plan.end : self.words_end()].tobytes()
         words = Words(text.replace(b"\0", b"\n") + b"".join(MARKERS.word(id) + b"\n" for id in self.lacking))
         if len(words) == self.word_count:
             words = words.take(self.file_ids())
@@ -66,13 +66,13 @@ class KenlmFile:
                 return WordTable(words)
         raise damaged(self.name, "its words do not match their hashes")
 
-    def _word_bytes(self) -> bytes:
-        """Other data may follow the words, as in DeepSpeech's scorers."""
+    def words_end(self) -> int:
+        """Refuses a file that is cut within its words. Other data may follow, as in DeepSpeech's scorers."""
         wanted = self.id_count
         for start in range(self.plan.end, len(self.data), _STEP_BYTES):
             ends = np.flatnonzero(self.data[start : start + _STEP_BYTES] == 0)
             if len(ends) >= wanted:
-                return self.data[self.plan.end : start + ends[wanted - 1] + 1].tobytes()
+                return start + int(ends[wanted - 1]) + 1
             wanted -= len(ends)
         raise damaged(self.name, "it ends early, within its words")
 

@@ -10,6 +10,7 @@ from zlib_ng.zlib_ng import crc32
 
 from statnlp.errors import OptionError
 from statnlp.formats._format import Format, Loading, Saving
+from statnlp.formats._metadata import Metadata, metadata_beside
 from statnlp.formats.kenlm._file import KenlmFile
 from statnlp.formats.kenlm._plan import MOST_BITS, SIGNATURE, TYPE_POSITION, Plan, Variant
 from statnlp.formats.kenlm._probing_writer import ProbingWriter
@@ -26,6 +27,7 @@ class Kenlm(Format):
     name = "kenlm"
     title = "a KenLM file"
     writes_in_pieces = False
+    has_side_file = True
     is_trie: ClassVar[bool] = False
     writer: ClassVar[type[Writer]] = ProbingWriter
 
@@ -36,9 +38,12 @@ class Kenlm(Format):
 
     def read(self, stream: BufferedReader, path: PathLike, loading: Loading) -> ModelData:
         data, file = self._mapped(path) or (np.frombuffer(stream.read(), np.uint8), ModelFile(self.name))
-        return ModelData(
-            KenlmScorer(KenlmFile(data, display_name(path))), loading.tokenizer.chosen(), {}, file
-        )
+        opened = KenlmFile(data, display_name(path))
+        if loading.verify and opened.plan.variant.has_words:
+            opened.words_end()
+        metadata = None if loading.tokens_as_given else metadata_beside(path, loading.tokenizer)
+        metadata = metadata or Metadata(loading.tokenizer.chosen())
+        return ModelData(KenlmScorer(opened), metadata.tokenizer, metadata.training, file)
 
     def expect(self, sizes: tuple[int, ...], workspace: Workspace) -> None:
         self.writer.expect(Plan(Variant(self.is_trie), sizes), workspace)
