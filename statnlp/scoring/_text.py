@@ -15,7 +15,7 @@ from statnlp._progress import Progress
 from statnlp.errors import InputError, _warn
 from statnlp.scorers._scorer import BackoffScorer, ModelData, Passage, Scorer
 from statnlp.scoring._lead_ins import earlier_tokens, is_running_text, with_lead_ins
-from statnlp.scoring._token_ids import TokenIds, check_one_sentence
+from statnlp.scoring._token_ids import TokenIds
 from statnlp.storage._resources import Resources
 from statnlp.text._blocks import Block, Lines, Scanned
 from statnlp.text._files import Cutting
@@ -252,7 +252,7 @@ class TextScorer:
 
     def block_of(self, sentence: Sentence) -> Block:
         spelled = sentence if isinstance(sentence, str) else self.token_ids.spelled(sentence)
-        check_one_sentence(spelled, self.tokenizer, self.scorer.index)
+        self.token_ids.check_one_sentence(spelled)
         return next(sentence_blocks([spelled], _BLOCK_BYTES, training=False))
 
     def _words_and_ids(self, sentence: Sentence) -> tuple[list[bytes], np.ndarray, np.ndarray]:
@@ -314,8 +314,8 @@ class TextScorer:
     def logprob(self, word: str | int, context: Sentence) -> float:
         token = self.token_ids.spelled([word])[0] if is_id(word) else word
         ids = word_ids(self.scorer.index, [token]) if isinstance(token, str) else np.empty(0, np.uint32)
-        if isinstance(context, str) and isinstance(word, str) and not ids[0]:
-            ids = self.context_ids(word)
+        if isinstance(word, str) and not ids[0]:  # It is read as the context is: as text, or as a token.
+            ids = self.context_ids(word if isinstance(context, str) else [word])
         if len(ids) != 1:
             raise InputError(f"logprob takes one token, not {word!r:.60}; use score for several")
         if ids[0] == BOS:

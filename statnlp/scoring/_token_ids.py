@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.words import WordIndex
 from statnlp._lazy import lazy
 from statnlp.errors import InputError, OptionError
 from statnlp.scorers._scorer import Scorer
@@ -81,6 +80,23 @@ class TokenIds:
             last = self._last_given = given, self._order_of(words)
         return last[1]
 
+    def check_one_sentence(self, tokens: Any) -> None:
+        """Refuse sentences that have no spaces to show it. `join_tokens` refuses the others."""
+        if self._tokenizer.name == "whitespace" or not isinstance(tokens, list):
+            return
+        texts = [item for item in tokens[:100] if isinstance(item, str)]
+        split = sum(
+            len(self._tokenizer.rewrite(text.encode(errors="replace")).split()) > 1
+            for text in texts
+            if find_word(self._scorer.index, text) < 0 and text not in self._piece_set
+        )
+        if split > max(1, len(texts) / 2):
+            raise InputError("these are sentences, not the tokens of one; score_batch gives each its score")
+
+    @lazy
+    def _piece_set(self) -> set[str]:
+        return set(self._pieces or ())
+
     def _order_of(self, words: list[str]) -> IdOrder:
         by_column, by_token = self._scorer.vocabulary.index, self._scorer.index
         columns = word_ids(by_column, words)
@@ -123,15 +139,3 @@ class TokenIds:
     @lazy
     def _is_of_numbers(self) -> bool:
         return bool(re.fullmatch(rb"(?:\d{1,19}\n)++", self._words))
-
-
-def check_one_sentence(tokens: Any, tokenizer: Tokenizer, index: WordIndex) -> None:
-    """Refuse sentences that have no spaces to show it. `join_tokens` refuses the others."""
-    if tokenizer.name == "whitespace" or not isinstance(tokens, list):
-        return
-    texts = [item for item in tokens[:100] if isinstance(item, str)]
-    unknown = [
-        text.encode(errors="replace") for text in texts if len(text) > 1 and find_word(index, text) < 0
-    ]
-    if 2 * sum(len(tokenizer.rewrite(text).split()) > 1 for text in unknown) > len(texts):
-        raise InputError("these are sentences, not the tokens of one; score_batch gives each its own score")

@@ -148,6 +148,10 @@ class TopicMixture:
         """The same mixture with another `unk_penalty`, whose sign is ignored."""
         return self._of(self._general, self._topics, self._model.with_unk_penalty(penalty).unk_penalty)
 
+    def as_model(self) -> Model:
+        """The whole mixture as a `Model`, for `predict`, `generate`, `score_batch`, `mix` and the rest."""
+        return self._model
+
     def evaluate(
         self, documents: DocumentSource, *, threads: int | None = None, progress: bool = False
     ) -> Evaluation:
