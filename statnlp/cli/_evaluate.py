@@ -18,6 +18,7 @@ from statnlp.text._corpus import as_source
 @_options.tokenizing
 @_options.only_reading
 @_options.model_encoding
+@_options.no_verify
 @_options.temp_dir
 @_options.scheduler
 @_options.threads

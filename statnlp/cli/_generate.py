@@ -37,6 +37,7 @@ from statnlp.scoring._generation import DEFAULT_MAX_WORDS, Sampling
 @_options.seed
 @_options.tokenizing
 @_options.model_encoding
+@_options.no_verify
 @_options.threads
 @_options.quiet
 @_options.as_json

@@ -19,6 +19,7 @@ from statnlp.text._vocabulary import UNK
 )
 @_options.tokenizing
 @_options.model_encoding
+@_options.no_verify
 @_options.threads
 @_options.quiet
 @_options.as_json

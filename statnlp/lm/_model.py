@@ -227,7 +227,7 @@ class Model:
         threads: int | None = None,
         progress: bool = False,
     ) -> None:
-        """Write ARPA if the path is "-" or ends in .arpa, .arpa.gz and so on, and otherwise binary.
+        """The name chooses the format: ARPA for "-", .arpa or .lm, KenLM's for .klm or .binary, or binary.
 
         An existing file stays until the new one is complete.
 

@@ -42,7 +42,7 @@ def shared_model(model: ModelData, workspace: Workspace) -> SharedModel:
     path = new_path(workspace.scratch.folder)
     with scratch_errors(workspace.scratch.folder), open(path, "wb") as copy:
         write_model(copy, model)
-    return SharedModel(path, Container.open(path).checksum, model.tokenizer, model.unk_penalty)
+    return SharedModel(path, Container.open(path, verify=False).checksum, model.tokenizer, model.unk_penalty)
 
 
 def score_remotely(model: TextScorer, source: TextSource, resources: Resources) -> Iterator[ScoredBlock]:

@@ -158,7 +158,7 @@ class TextScorer:
             return lambda sentence, bos, eos: None
         scorer, tokenizer = self.scorer, self.tokenizer
         score: Callable[[Any, bool, bool], float | None] = SentenceScorer(
-            scorer.view, scorer.index, self._notices.unknown_words, self.unk_penalty, bool(tokenizer.content)
+            scorer.view, scorer.index, self._notices.unknown_words, self.unk_penalty, tokenizer.is_subword
         ).score_sentence
         if tokenizer.changes_text:
             score = partial(_score_rewritten, score, tokenizer)
@@ -198,7 +198,7 @@ class TextScorer:
 
     def _marked(self, ids: np.ndarray, block: Block, lines: Lines | None) -> np.ndarray:
         """The ids, with NO_WORD for each <unk> that is written in the text."""
-        has_pieces = bool(self.tokenizer.content)
+        has_pieces = self.tokenizer.is_subword
         if ids.all() or (has_pieces and not block.is_text):  # A piece's id is never a written <unk>.
             return ids
         marked = ids.copy()

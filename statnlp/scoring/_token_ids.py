@@ -82,7 +82,7 @@ class TokenIds:
 
     def check_one_sentence(self, tokens: Any) -> None:
         """Refuse sentences that have no spaces to show it. `join_tokens` refuses the others."""
-        if self._tokenizer.name == "whitespace" or not isinstance(tokens, list):
+        if self._tokenizer.name == "whitespace" or self._tokenizer.lacking or not isinstance(tokens, list):
             return
         texts = [item for item in tokens[:100] if isinstance(item, str)]
         split = sum(

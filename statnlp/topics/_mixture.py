@@ -180,14 +180,15 @@ class TopicMixture:
         self._model.save(path, format=format or format_for(path))
 
     @classmethod
-    def load(cls, path: PathLike) -> "TopicMixture":
-        """Map a file that `save` wrote, and check it for damage. `statnlp.load` opens it as a `Model`."""
-        container = Container.open(path)
+    def load(cls, path: PathLike, *, verify: bool = True) -> "TopicMixture":
+        """Map a file that `save` wrote, checking it for damage if `verify`, as `statnlp.load` does."""
+        container = Container.open(path, verify=verify)
         container.expect(TopicScorer.kind)
         stored = read_model(container)
         scorer = stored.scorer
         assert isinstance(scorer, TopicScorer)
-        scorer.check()
+        if verify:
+            scorer.check()
         general, *models = map(Model._of, scorer.parts)
         topics = Topics(models, scorer.priors, scorer.weights, scorer.telling_words)
         return cls._of(general, topics, stored.unk_penalty if UNK_PENALTY in stored.training else None)

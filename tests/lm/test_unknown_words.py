@@ -98,8 +98,10 @@ def test_evaluate_and_logprob_keep_the_convention_of_the_field(model):
 
 def test_a_penalty_that_was_set_is_kept(model, tmp_path):
     changed = model.with_unk_penalty(-7)
-    changed.save(tmp_path / "m.slm")
-    copies = pickle.loads(pickle.dumps(changed)), statnlp.load(tmp_path / "m.slm")
+    copies = [pickle.loads(pickle.dumps(changed))]
+    for format in ("binary", "compact"):
+        changed.save(tmp_path / format, format=format)
+        copies.append(statnlp.load(tmp_path / format))
     for each in (changed, model.with_unk_penalty(7), *copies):
         assert each.score("unseen") == pytest.approx(model.score("<unk>") - 7, abs=1e-4)
     assert model.unk_penalty != -7
@@ -182,6 +184,10 @@ def test_a_tokenizers_unknown_piece_pays(text, tmp_path):
     assert (paid(model, line), paid(model, [1, 0, 2]), paid(model, ["w1", "<unk>"])) == (1, 1, 0)
     assert model.score_batch([line])[0] == model.score(line)
     assert model.score_batch(statnlp.Corpus.from_ids([1, 0, 2], [0, 3]))[0] == model.score("w1 junk w2")
+    model.save(tmp_path / "m.arpa")
+    (tmp_path / "tokenizer.json").unlink()
+    tokens = ["w1", "junk", "other"]  # They need no tokenizer.
+    assert statnlp.load(tmp_path / "m.arpa").score(tokens) == pytest.approx(model.score(tokens))
 
 
 def test_a_word_that_the_first_model_lacks_counts_at_least_one_bit(text, sentences):

@@ -158,7 +158,7 @@ class _Reader:
 
 def check_model(container: Container, trie: Trie[ModelLevel], mapped: bool = True) -> None:
     """Refuse a model unless it is sound, which every use but looking up and scoring n-grams relies on."""
-    container.verify(mapped)
+    container.verify()
     check_structure(container, trie)
     for order, level in enumerate(trie.levels, 1):
         is_sound = all(_is_tier(above, row) for row, above in pairwise([level.words, *level.tiers]))
