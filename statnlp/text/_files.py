@@ -99,7 +99,7 @@ def has_cr_line_ends(reads: Iterable[bytes]) -> bool:
     returns = held = 0
     for data in reads:
         line, feed, _ = data.partition(b"\n")
-        returns += line.count(b"\r")
+        returns += line.count(b"\r") if b"\r" in line else 0  # The search is much the faster.
         held += len(line) if returns else 0
         if feed or returns > _MOST_STRAY_RETURNS or held > _LARGEST_READ:
             return not feed or returns > _MOST_STRAY_RETURNS

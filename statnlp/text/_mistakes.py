@@ -24,10 +24,10 @@ _CELL = rb'(?! )[\w" -]*'
 _OTHER_FORMATS = {
     rb"(?ms).*?^\\data\\\s+^ngram .*?^\\1-grams:": "an ARPA model; 'statnlp convert' changes its format",
     _JSON_START.pattern: "JSON; name the field that holds its text with --field",
-    rb'(?i)\s*(?=.*[,;\t])(%b[,;\t])*"?text"?([,;\t]%b)*[\r\n]' % (_CELL, _CELL): (
+    rb'(?i)(?=.*[,;\t])(%b[,;\t])*"?text"?([,;\t]%b)*[\r\n]' % (_CELL, _CELL): (
         "a table; give --text-format csv or tsv"
     ),
-    rb"\s*__label__\S": "fastText's format; give --text-format fasttext",
+    rb"__label__\S": "fastText's format; give --text-format fasttext",
 }
 # The least number of lines that shows each layout: SRILM's, and a word list's or `uniq -c`'s.
 _COUNT_LINES = {re.compile(rb"[^\t]*\S\t\d+"): 2, re.compile(rb"\S+ \d+| +\d+ \S.*"): 4}
@@ -50,7 +50,7 @@ def is_json(start: bytes, may_be_malformed: bool) -> bool:
 
 def refuse_unless_prose(sample: bytes, name: str, may_go_on: bool = False) -> None:
     """Refuse a file that was to be read as lines, if its first `SAMPLE_BYTES` show another format."""
-    found = (kind for pattern, kind in _OTHER_FORMATS.items() if re.match(pattern, sample))
+    found = (kind for pattern, kind in _OTHER_FORMATS.items() if re.match(pattern, sample.lstrip(b" \r\n")))
     kind = next(found, None)
     if kind is None and not may_go_on and _are_counts(sample):
         kind = "n-gram counts; give them as --read-counts (read_counts=)"
@@ -143,14 +143,14 @@ def _is_of_characters(vocabulary: WordTable) -> bool:
 
 
 def sample_warnings(sample: bytes, tokenizer: Tokenizer) -> dict[str, str]:
-    """What the start of a training text seems to be other than sentences, by kind."""
+    """What the start of a training text seems to be other than words, by kind. Refuses glued markers."""
     lines = [line.decode(errors="replace") for line in sample[:SAMPLE_BYTES].splitlines() if line.strip()]
     if len(sample) > SAMPLE_BYTES and len(lines) > 1:
         lines.pop()  # It was cut.
     text, found = "\n".join(lines), {}
-    if "s>" in text and (glued := _GLUED_MARKER.search(text)):
-        found["marker"] = (
-            f"a marker lacks its space in {glued[0].strip()[:40]!r}, so it is read as part of a word; "
+    if "s>" in text and 2 * len(glued := list(filter(None, map(_GLUED_MARKER.search, lines)))) > len(lines):
+        raise InputError(
+            f"a marker lacks its space in {glued[0][0].strip()[:40]!r}, and so in most lines; "
             "put a space there, or leave the markers out"
         )
     if warning := unspaced_warning(text, tokenizer.name):

@@ -50,11 +50,16 @@ def find_header(lines: Iterable[tuple[int, str]], wanted: list[str], tabs: bool)
 
 def _are_titles(above: list[tuple[int, str]], number: int, header: str, is_one_column: bool) -> bool:
     """Whether the lines above can be left out. Otherwise the table began there, and `header` is data."""
-    above = [(at, line) for at, line in above if line.strip(_SEPARATORS + " \r\n")]
-    if not above or (above[0][1].startswith("sep=") and len(above) == 1):
+    above = [
+        (at, line)
+        for at, line in above
+        if line.strip(_SEPARATORS + " \r\n") and not line.startswith(("sep=", "# "))
+    ]
+    if not above:
         return True
-    if is_one_column and above[-1][0] == number - 1 and (len(above) > 1 or " " not in above[0][1].strip()):
-        return False  # With one column, a title is one phrase, or is set off by a blank line.
+    is_word = is_one_column and _folded(header).strip('"') == "text"
+    if is_word and above[-1][0] == number - 1 and (len(above) > 1 or " " not in above[0][1].strip()):
+        return False  # Above this common word, a title is one phrase or is set off by a blank line.
     return not any(
         _is_row(line, header, separator)
         for separator in _SEPARATORS
@@ -65,7 +70,7 @@ def _are_titles(above: list[tuple[int, str]], number: int, header: str, is_one_c
 
 def _is_row(line: str, header: str, separator: str) -> bool:
     """Whether the line fills the columns, as a title or a note does not."""
-    if separator not in line or line.startswith(("sep=", "# ")):
+    if separator not in line:
         return False
     cells, width = _split([line], separator)[0], len(_split([header], separator)[0])
     is_spaced = separator != "\t" and separator + " " in header

@@ -1,6 +1,5 @@
 """Warnings that name the cause of a useless model or figure."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -15,18 +14,14 @@ TEXT = INPUTS / "text.txt"
 
 
 @pytest.mark.parametrize("tokenizer", ["whitespace", "words"])
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (INPUTS / "glued_markers.txt", "glued_markers.txt: a marker lacks its space"),
-        (["the ferry leaves</s>"], "lacks its space in 'leaves</s>'"),
-        (INPUTS / "unspaced.txt", "no spaces between its words.*--tokenizer chars"),
-    ],
-)
-def test_text_that_is_not_sentences_of_words(text, cause, tokenizer):
-    with pytest.warns(StatNLPWarning) as caught:
-        statnlp.count(text, tokenizer=tokenizer)
-    assert re.search(cause, str(caught[0].message))
+def test_text_that_is_not_sentences_of_words(tokenizer):
+    for text in (INPUTS / "glued_markers.txt", ["the ferry leaves</s>"]):
+        with pytest.raises(InputError, match="lacks its space"):
+            statnlp.count(text, tokenizer=tokenizer)
+    with pytest.raises(InputError, match="n-gram counts"):
+        statnlp.count(INPUTS / "text_counts.txt", tokenizer=tokenizer)
+    with pytest.warns(StatNLPWarning, match="no spaces between its words.*--tokenizer chars"):
+        statnlp.count(INPUTS / "unspaced.txt", tokenizer=tokenizer)
 
 
 @pytest.mark.parametrize(

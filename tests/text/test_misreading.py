@@ -51,6 +51,7 @@ def counted(text, **options):
         ("a.csv", "a b\nc d\ntext\n", ["a b", "c d", "text"]),
         ("a.csv", "Survey results\ntext\na b\n", ["a b"]),
         ("a.csv", "Survey\nMarch\n\ntext\na b\n", ["a b"]),
+        ("a.csv", "# Exported today\n# by hand\ntext\na b\n", ["a b"]),
         ("a.csv", "Survey, March\nid,text\n1,a\n", ["a"]),
         ("a.csv", "Survey;;\nExported:;today;\n;;\nid;Text;n\n1;a;2\n", ["a"]),
         ("a.csv", "sep=;\nid;text\n1;a\n", ["a"]),
