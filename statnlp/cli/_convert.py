@@ -16,7 +16,7 @@ from statnlp.storage._output import refuse_overwriting
 @_options.model
 @model_out
 @_options.order_limit
-@click.option(
+@_options.input_option(
     "--vocab", type=_options.INPUT, metavar="FILE", help="Keep only the words in this file, which is UTF-8."
 )
 @_options.lexicon
@@ -26,14 +26,15 @@ from statnlp.storage._output import refuse_overwriting
 @click.option("--normalise", is_flag=True, help="Make every history sum to 1, even if nothing is dropped.")
 @_options.tokenizing
 @_options.only_model_encoding
+@_options.no_verify
 @_options.budget
 @_options.threads
 @_options.quiet
 def command(model_path: str, out: str, encoding: str, quiet: bool, **options: Any) -> None:
-    """Save a model in the binary format, which loads at once, or as ARPA, which other toolkits read.
+    """Save a model in the format that the name of --out implies.
 
-    Tokenizer options given with an ARPA model are stored in the binary one. A model that loses orders
-    or words is normalised again.
+    Tokenizer options given with an ARPA or KenLM model are kept in the new file. A model that loses
+    orders or words is normalised again.
 
     \b
     Example:

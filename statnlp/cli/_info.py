@@ -5,13 +5,14 @@ from dataclasses import asdict
 from typing import Any
 
 import click
+import numpy as np
 
 from statnlp.cli import _options
 from statnlp.cli._printing import print_fields, print_json, shows_progress
-from statnlp.counts._data import CountData
-from statnlp.errors import _warn
+from statnlp.errors import FormatError, _warn
 from statnlp.formats.binary._models import LAYOUTS, read_model
-from statnlp.formats.binary._tries import COUNTS, read_counts
+from statnlp.formats.binary._stored import Stored
+from statnlp.formats.binary._tries import COUNTS, ngram_counts, read_counts
 from statnlp.lm._counts import Counts
 from statnlp.lm._loading import load
 from statnlp.lm._model import Model
@@ -20,7 +21,10 @@ from statnlp.scorers._scorer import BackoffScorer, Scorer
 from statnlp.storage._container import Container, is_container
 from statnlp.storage._streams import peekable
 from statnlp.storage._workspace import Workspace
+from statnlp.text._vocabulary import BOS
 from statnlp.transforms._sum_errors import sum_errors
+
+_ESTIMATORS = {"em": "MultinomialMixture", "kmeans": "KMeans", "naive-bayes": "NaiveBayes"}
 
 
 @click.command("info")
@@ -42,11 +46,11 @@ def command(model_path: str, check: bool, quiet: bool, as_json: bool, **options:
       statnlp info model.slm --check
     """
     path = peekable(model_path)
-    container = Container.open(path) if is_container(path) else None
+    container = Container.open(path, verify=check, threads=options["threads"]) if is_container(path) else None
     if container is None or container.kind in LAYOUTS:
         progress = shows_progress(quiet)
         model = (
-            load(path, progress=progress, **options)
+            load(path, verify=check, progress=progress, **options)
             if container is None
             else Model._of(read_model(container))
         )
@@ -54,14 +58,14 @@ def command(model_path: str, check: bool, quiet: bool, as_json: bool, **options:
         if check:
             facts |= _checked_facts(model._data.scorer, options["threads"], progress)
     elif container.kind == COUNTS:
-        facts = counts_facts(Counts._of(CountData(*read_counts(container))))
+        facts = _stored_counts_facts(container)
+        if check:
+            read_counts(container)
     elif container.kind == "document model":
-        facts = {"kind": container.kind} | _document_model_facts(model_path)
+        facts = {"kind": container.kind} | _document_model_facts(container, check)
     else:
         facts = {"kind": container.kind}
     if check:
-        if container is not None:
-            container.verify()
         facts.setdefault("check", "passed")
     print_facts(facts, as_json)
 
@@ -94,18 +98,36 @@ def _checked_facts(scorer: Scorer, threads: int | None, progress: bool) -> dict[
         return asdict(sum_errors(scorer.to_trie(workspace), workspace))
 
 
-def _document_model_facts(path: str) -> dict[str, Any]:
-    from statnlp.cluster import DocumentModel
+def _document_model_facts(container: Container, check: bool) -> dict[str, Any]:
+    settings = container.settings
+    if check:
+        from statnlp.cluster._model_file import read
 
-    model = DocumentModel.load(path)
-    estimator, vectorizer = model.estimator, model.vectorizer
-    facts: dict[str, Any] = {"estimator": type(estimator).__name__}
-    if hasattr(estimator, "classes_"):
-        facts["classes"] = estimator.classes_.tolist()
-    else:
-        facts["n_clusters"] = estimator.n_clusters
-    facts |= {"words": len(vectorizer.words_), "ngram_range": list(vectorizer.ngram_range)}
-    return facts | {"settings": vectorizer._features.tokenizer.settings}
+        read(container, None)
+    try:
+        facts: dict[str, Any] = {"estimator": _ESTIMATORS[settings["method"]]}
+        if settings["classes"]:
+            facts["classes"] = settings["classes"]
+        else:
+            facts["n_clusters"] = len(container.array("weights", np.float64))
+        facts["words"] = len(container.array("idf", np.float64))
+        facts["ngram_range"] = settings["vectorizer"].get("ngram_range", [1, 1])
+        return facts | {"settings": settings["tokenizer"]}
+    except (KeyError, TypeError, AttributeError):
+        raise FormatError(
+            f"{container.name} has settings that this statnlp does not know; upgrade statnlp"
+        ) from None
+
+
+def _stored_counts_facts(container: Container) -> dict[str, Any]:
+    """As `counts_facts`, from the header and the unigrams alone."""
+    stored = Stored(container, container.settings)
+    sizes = ngram_counts(stored)
+    counts = stored.array("1.counts", np.uint32, np.uint64, length=sizes[0])
+    sentences = int(counts[BOS])
+    totals = {"sentences": sentences, "tokens": int(counts.sum(dtype=np.uint64)) - sentences}
+    described = {"ngram_counts": sizes, "settings": stored.tokenizer().settings}
+    return {"kind": COUNTS, "order": len(sizes)} | totals | described
 
 
 def counts_facts(counts: Counts) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from statnlp.storage._output import refuse_overwriting
     metavar="0.95,0.05",
     help="One for each MODEL, summing to 1.",
 )
-@click.option("--heldout", type=_options.INPUT, metavar="TEXT", help="Fit the weights on this text.")
+@_options.input_option("--heldout", type=_options.INPUT, metavar="TEXT", help="Fit the weights on this text.")
 @click.option(
     "--exact", is_flag=True, help="Keep the models apart and sum them at every token. It has no ARPA form."
 )
@@ -31,6 +31,7 @@ from statnlp.storage._output import refuse_overwriting
 @_options.tokenizing
 @_options.reading
 @_options.model_encoding
+@_options.no_verify
 @_options.budget
 @_options.threads
 @_options.quiet

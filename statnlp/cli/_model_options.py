@@ -2,7 +2,7 @@
 
 import click
 
-from statnlp.cli._options import INPUT, together
+from statnlp.cli._options import INPUT, input_option, together
 from statnlp.formats._registry import FORMATS
 
 model_out = together(
@@ -10,7 +10,7 @@ model_out = together(
         "--out",
         required=True,
         metavar="MODEL",
-        help="The file to write: ARPA if it is - or ends in .arpa, .arpa.gz and so on, and otherwise binary.",
+        help="The file to write: ARPA for -, .arpa or .lm, KenLM's for .klm or .binary, or else binary.",
     ),
     click.option("--format", type=click.Choice(sorted(FORMATS)), help="Overrides what --out implies."),
     click.option(
@@ -20,6 +20,6 @@ model_out = together(
         "--write-unk", metavar="WORD", help="Spell the unknown word so in ARPA; none leaves it out."
     ),
 )
-lacking_words = click.option(
+lacking_words = input_option(
     "--vocab", type=INPUT, metavar="FILE", help="The words of a KenLM file built without them."
 )

@@ -21,7 +21,7 @@ from statnlp.lm._transforms import prune
     help="Drop an n-gram if that raises the perplexity by less than this share, such as 3e-8.",
 )
 @click.option("--size", type=int, metavar="N", help="Keep N n-grams, counting every order.")
-@click.option(
+@_options.input_option(
     "--history-model",
     type=_options.INPUT,
     metavar="MODEL",
@@ -30,6 +30,7 @@ from statnlp.lm._transforms import prune
 @lacking_words
 @_options.tokenizing
 @_options.model_encoding
+@_options.no_verify
 @_options.budget
 @_options.threads
 @_options.quiet

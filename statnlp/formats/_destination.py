@@ -1,6 +1,7 @@
 """Delivering a model: to its file, if it has one, and to the caller."""
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -9,8 +10,10 @@ from statnlp.formats._format import Saving
 from statnlp.formats._metadata import Metadata, OutputWithSideFile
 from statnlp.formats._registry import FORMATS, KNOWN_FILE, output_format, read_model_file, sources_of
 from statnlp.formats.arpa._unknown import CLOSED
+from statnlp.formats.kenlm._scorer import KenlmScorer
 from statnlp.scorers._scorer import BackoffScorer, ModelData, ModelFile, Scorer
 from statnlp.storage._compression import COMPRESSED_SUFFIXES
+from statnlp.storage._output import refuse_overwriting
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
 
@@ -44,6 +47,30 @@ class Destination(ExitStack):
         if self.saving.write_unk == CLOSED:
             return f"--write-unk {CLOSED}"
         return "" if self.format.writes_in_pieces else f"writing {self.format.title}"
+
+    def spare(self, inputs: Sequence[ModelData], replaceable: Sequence[ModelData]) -> None:
+        """Refuse to write over an input, unless it is `replaceable` and loses nothing unasked."""
+        if self._output is None or not os.path.isfile(path := self._output.path):
+            return
+        refuse_overwriting(path, [model.tokenizer.path for model in inputs], "out")
+        for model in replaceable:
+            own = model.file.sources[0] if model.file and model.file.sources else ""
+            if model.file and os.path.exists(own) and os.path.samefile(own, path):
+                old = FORMATS[model.file.format]
+                if self.saving.format is None and old.family != self.format.family:
+                    raise OptionError(
+                        f"{path} is {old.title}, and would be overwritten by {self.format.title}; "
+                        "choose another --out, or say which you want with --format (format=)"
+                    )
+                if isinstance(model.scorer, KenlmScorer) and model.scorer.file.has_extras:
+                    raise OptionError(
+                        f"{path} has rest costs or other data beside its model, which would be overwritten; "
+                        "choose another --out"
+                    )
+                return
+        refuse_overwriting(
+            path, [each for model in inputs if model.file for each in model.file.sources], "out"
+        )
 
     def write(self, model: ModelData, workspace: Workspace) -> ModelData:
         """Returns the model that was written."""

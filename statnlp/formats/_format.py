@@ -41,6 +41,7 @@ class Saving(NamedTuple):
 class Format(ABC):
     name: ClassVar[str]  # as --format takes it
     title: ClassVar[str]  # as in "saved as ARPA"
+    family: ClassVar[str]  # The same programs read all the formats of one.
     is_mapped: ClassVar[bool] = True  # so that opening takes no time, and workers can share the file
     holds_any_model: ClassVar[bool] = False  # and not only back-off models
     has_side_file: ClassVar[bool] = False  # for its `Metadata`, which the file itself cannot hold

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from statnlp.errors import InputError, OptionError
 from statnlp.formats._format import Loading
@@ -25,8 +26,8 @@ class ModelToLoad:
     ) -> None:
         self._path, self._loading = path, Loading(tokenizer, encoding)
 
-    def read(self, workspace: Workspace) -> ModelData:
-        model = read_model_file(self._path, self._loading._replace(workspace=workspace))
+    def read(self, workspace: Workspace, verify: bool) -> ModelData:
+        model = read_model_file(self._path, self._loading._replace(workspace=workspace, verify=verify))
         self.ngram_counts = model.scorer.ngram_counts
         return model
 
@@ -34,9 +35,9 @@ class ModelToLoad:
 ModelOrPath = Model | PathLike | ModelToLoad
 
 
-def operands(models: Iterable[ModelOrPath], workspace: Workspace) -> list[ModelData]:
+def operands(models: Iterable[ModelOrPath], workspace: Workspace, verify: bool) -> list[ModelData]:
     """The models, which must all read text alike."""
-    loaded = [_read(model, workspace) for model in models]
+    loaded = [_read(model, workspace, verify) for model in models]
     for number, model in enumerate(loaded, 1):
         if model.tokenizer != loaded[0].tokenizer:
             raise InputError(
@@ -44,7 +45,8 @@ def operands(models: Iterable[ModelOrPath], workspace: Workspace) -> list[ModelD
                 f"and model {number} has {model.tokenizer.describe(in_full=True)}; "
                 "train them alike, or give an ARPA file those options"
             )
-    return loaded
+    whole = next((model.tokenizer for model in loaded if model.tokenizer.content), None)
+    return [replace(each, tokenizer=whole) if whole and each.tokenizer.lacking else each for each in loaded]
 
 
 def spelled(models: list[ModelData], vocab: WordList | None, workspace: Workspace) -> list[ModelData]:
@@ -61,9 +63,9 @@ def spelled(models: list[ModelData], vocab: WordList | None, workspace: Workspac
     ]
 
 
-def _read(model: ModelOrPath, workspace: Workspace) -> ModelData:
+def _read(model: ModelOrPath, workspace: Workspace, verify: bool) -> ModelData:
     if isinstance(model, str | os.PathLike):
         model = ModelToLoad(model)
     if not isinstance(model, Model | ModelToLoad):
         raise OptionError(f"a model is a statnlp.Model or a path, not {type(model).__name__}")
-    return model._data if isinstance(model, Model) else model.read(workspace)
+    return model._data if isinstance(model, Model) else model.read(workspace, verify)

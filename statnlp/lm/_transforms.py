@@ -1,6 +1,7 @@
 """`mix`, `prune` and `convert`."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
@@ -36,6 +37,7 @@ def mix(
     format: str | None = None,
     bits: int | None = None,
     write_unk: str | None = None,
+    verify: bool = True,
     memory: int | str | None = None,
     temp_dir: PathLike | None = None,
     threads: int | None = None,
@@ -48,9 +50,10 @@ def mix(
     weights: one for each model, summing to 1. A model of weight 0 is left out.
     heldout: in place of weights, text to fit them on. The result has them in its `settings`.
     exact: keep the models apart, and sum them at every token. Any model can be mixed so, but the result
-        has no ARPA form.
+        has no ARPA form. Models whose lower orders are uniform filler, such as mle, are always mixed so.
     vocab: the words of a KenLM file that was built without them.
     out, format, bits, write_unk: also save the result, as `Model.save` does.
+    verify: check binary files for damage, as `load` does.
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
     if isinstance(models, str) or not isinstance(models, Iterable) or not (given := list(models)):
@@ -68,11 +71,21 @@ def mix(
         Destination(out, Saving(format, bits, write_unk), kind) as destination,
         resources.workspace(destination.later_stage if source is None else "the held-out text") as workspace,
     ):
+        loaded = operands(given, workspace, verify)
+        used = loaded if source is not None else list(compress(loaded, shares))
+        if len(used) > 1 and any(model.filler_order for model in used):
+            exact = True  # Backing off to the filler would be far from the weighted sum.
+            if not destination.format.holds_any_model:
+                raise OptionError(
+                    "a model's lower orders are uniform filler, as with mle or laplace, so the mixture must "
+                    f"be exact, which {destination.format.title} cannot hold; save it as a binary model"
+                )
+        destination.spare(loaded, replaceable=used)
+        del used
         use = Use.BUNDLED if exact else Use.WALKED
         if format is not None or vocab is not None:
             use |= Use.UNPACKED if vocab is None else Use.WALKED
-        loaded = within_budget(operands(given, workspace), use, workspace)
-        loaded = spelled(loaded, vocab, workspace)
+        loaded = spelled(within_budget(loaded, use, workspace), vocab, workspace)
         if source is not None:
             workspace.later_stage = destination.later_stage
             with workspace.progress.stage("Fitting weights"):
@@ -92,6 +105,7 @@ def prune(
     format: str | None = None,
     bits: int | None = None,
     write_unk: str | None = None,
+    verify: bool = True,
     memory: int | str | None = None,
     temp_dir: PathLike | None = None,
     threads: int | None = None,
@@ -104,6 +118,7 @@ def prune(
     history_model: says how likely each history is, which the lower orders of a Kneser-Ney model misjudge.
     vocab: the words of a KenLM file that was built without them.
     out, format, bits, write_unk: also save the result, as `Model.save` does.
+    verify: check binary files for damage, as `load` does.
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
     check_target(threshold, size)
@@ -113,7 +128,9 @@ def prune(
         Resources(threads, progress, memory, temp_dir).workspace(destination.later_stage) as workspace,
     ):
         given = [model] if history_model is None else [model, history_model]
-        loaded = within_budget(operands(given, workspace), Use.WALKED, workspace)
+        loaded = operands(given, workspace, verify)
+        destination.spare(loaded, replaceable=loaded[:1])
+        loaded = within_budget(loaded, Use.WALKED, workspace)
         whole, *others = spelled(loaded, vocab, workspace)
         smaller = pruned(whole, threshold, size, others[0] if others else None, workspace)
         return Model._of(destination.deliver(smaller, workspace))
@@ -131,6 +148,7 @@ def convert(
     format: str | None = None,
     bits: int | None = None,
     write_unk: str | None = None,
+    verify: bool = True,
     memory: int | str | None = None,
     temp_dir: PathLike | None = None,
     threads: int | None = None,
@@ -143,6 +161,7 @@ def convert(
     lexicon: as `vocab`, but from the first column of a pronunciation dictionary or a symbol table.
     normalise: make every history sum to 1, even if nothing is dropped.
     out, format, bits, write_unk: also save the result, as `Model.save` does.
+    verify: check binary files for damage, as `load` does.
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
     refuse_overwriting(out, [vocab, lexicon], "out")
@@ -153,7 +172,10 @@ def convert(
         words = WordOptions(vocab, None, vocab_size, lexicon)
         is_walked = normalise or write_unk is not None or any(each is not None for each in (order, *words))
         use = Use.WALKED if is_walked else Use.UNPACKED
-        (whole,) = within_budget(operands([model], workspace), use, workspace)
+        loaded = operands([model], workspace, verify)
+        destination.spare(loaded, replaceable=loaded)
+        (whole,) = within_budget(loaded, use, workspace)
+        del loaded
         changed = converted(whole, order, words, normalise, workspace)
         advise_training(destination, changed)
         return Model._of(destination.deliver(changed, workspace))

@@ -23,6 +23,8 @@ def converted(
     scorer = model.scorer.as_backoff("cut down or normalised")
     if order is not None and not (isinstance(order, Integral) and 1 <= order <= scorer.order):
         raise OptionError(f"order must be from 1 to the model's own, {scorer.order}, not {order!r}")
+    if order not in (None, scorer.order):
+        refuse_filler(model, "cut to a lower order", f"train it again with --order {order}")
     if words.vocab_size is not None and (words.vocab is not None or words.lexicon is not None):
         raise OptionError(f"give only one of {'lexicon' if words.vocab is None else 'vocab'} and vocab_size")
     with workspace.borrowing(0, "this model and the list of words"):  # Reading a list changes the reserve.
@@ -35,6 +37,14 @@ def converted(
         kept = without_words(trie, allowed, order, workspace)
         trie, training = subset(trie, kept, workspace), training | {"normalised": True}
     return ModelData(TrieScorer(trie), model.tokenizer, training)
+
+
+def refuse_filler(model: ModelData, action: str, remedy: str) -> None:
+    if model.filler_order:
+        raise OptionError(
+            f"a model whose lower orders are uniform filler, as with mle or laplace, cannot be {action}; "
+            f"{remedy}"
+        )
 
 
 def _allowed_words(trie: Trie[ModelLevel], limits: WordLimits) -> np.ndarray:

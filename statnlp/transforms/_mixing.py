@@ -8,7 +8,7 @@ import numpy as np
 
 from statnlp._core.discounting import log10
 from statnlp._core.mixing import add_share
-from statnlp.errors import OptionError, _warn
+from statnlp.errors import OptionError
 from statnlp.formats.arpa._unknown import SPELLING
 from statnlp.ngram._trie import ModelLevel, Trie, has_unknown_ngrams, search_tiers, unigram_shape
 from statnlp.ngram._union import Member, united_level
@@ -17,7 +17,7 @@ from statnlp.scorers._mixture import MixtureScorer
 from statnlp.scorers._scorer import BackoffScorer, ModelData
 from statnlp.scorers._trie import TrieScorer
 from statnlp.storage._workspace import Workspace
-from statnlp.text._vocabulary import BOS, united_vocabulary
+from statnlp.text._vocabulary import united_vocabulary
 
 
 def merged(models: Sequence[ModelData], weights: np.ndarray, workspace: Workspace) -> ModelData:
@@ -30,11 +30,6 @@ def merged(models: Sequence[ModelData], weights: np.ndarray, workspace: Workspac
                 "add --exact (exact=True), which mixes any models"
             )
     tries = list(workspace.map(lambda scorer: scorer.to_trie(workspace), ((scorer,) for scorer in used)))
-    if len(tries) > 1 and any(map(_has_uniform_lower_orders, tries)):
-        _warn(
-            "a model stores uniform lower orders, as mle, laplace and good-turing do, so this mixture is far "
-            "from the weighted sum at n-grams that no model has; --exact (exact=True) gives the true sum"
-        )
     trie = mixed_trie(tries, weights[weights > 0], workspace)
     return ModelData(TrieScorer(trie), models[0].tokenizer, _training(models, weights, normalised=True))
 
@@ -59,11 +54,6 @@ def _training(models: Sequence[ModelData], weights: np.ndarray, normalised: bool
     training = {"smoothing": "mixture", "parameters": {"weights": weights.tolist()}, "normalised": normalised}
     spellings = [model.training[SPELLING] for model in models if SPELLING in model.training]
     return training | {SPELLING: spellings[0]} if spellings else training
-
-
-def _has_uniform_lower_orders(trie: Trie[ModelLevel]) -> bool:
-    unigrams = np.delete(np.asarray(trie.levels[0].logprob), BOS)
-    return trie.order > 1 and unigrams.min() == unigrams.max()
 
 
 def mixed_trie(

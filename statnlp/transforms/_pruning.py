@@ -22,6 +22,7 @@ from statnlp.scorers._trie import TrieScorer
 from statnlp.storage._columns import Column
 from statnlp.storage._workspace import Workspace
 from statnlp.text._vocabulary import BOS, EOS
+from statnlp.transforms._converting import refuse_filler
 
 _HALF = 16  # bits of a float32
 
@@ -34,6 +35,8 @@ def pruned(
     workspace: Workspace,
 ) -> ModelData:
     scorer = model.scorer.as_backoff("pruned")
+    for each in filter(None, (model, history_model)):
+        refuse_filler(each, "used in pruning", "train with --prune, or with another --smoothing")
     if size is not None and size < scorer.ngram_counts[0]:
         raise OptionError(
             f"size is {size:,}, but pruning keeps all {scorer.ngram_counts[0]:,} unigrams; "

@@ -26,7 +26,7 @@ def parse(content):
     """The header, and each section's position, by the layout in docs/formats.md."""
     magic, version, size, checksum = struct.unpack_from("<12sIII", content)
     text, position, positions = content[24 : 24 + size], 24 + size, {}
-    assert (magic, version, checksum) == (b"\x89statnlp\r\n\x1a\n", 1, zlib.crc32(text))
+    assert (magic, version, checksum) == (b"\x89statnlp\r\n\x1a\n", 3, zlib.crc32(text))
     header = json.loads(text)
     for section in header["sections"]:
         assert position % 64 == 0
@@ -133,9 +133,9 @@ def test_damage_anywhere_never_crashes_and_is_caught_by_verifying(content, sente
         path = tmp_path / str(trial)
         path.write_bytes(damaged)
         with pytest.raises(statnlp.StatNLPError):
-            statnlp.load(path, verify=True)
+            statnlp.load(path)
         try:
-            model = statnlp.load(path)
+            model = statnlp.load(path, verify=False)
         except statnlp.StatNLPError:
             continue
         use(model, probes)
@@ -146,7 +146,7 @@ def test_damage_anywhere_never_crashes_and_is_caught_by_verifying(content, sente
 @pytest.mark.parametrize(
     "name", ["vocabulary.offsets", "vocabulary.slots", "2.offsets", "3.words", "2.tier1"]
 )
-def test_verifying_checks_the_structure_as_well_as_the_checksums(name, content, tmp_path):
+def test_walking_a_model_checks_its_structure_as_well_as_the_checksums(name, content, tmp_path):
     header, positions = parse(content)
     (section,) = (section for section in header["sections"] if section["name"] == name)
     damaged = bytearray(content)
@@ -156,4 +156,4 @@ def test_verifying_checks_the_structure_as_well_as_the_checksums(name, content, 
     damaged[20:end] = struct.pack("<I", zlib.crc32(text)) + text
     (tmp_path / "model").write_bytes(damaged)
     with pytest.raises(FormatError, match="malformed"):
-        statnlp.load(tmp_path / "model", verify=True)
+        statnlp.convert(tmp_path / "model")

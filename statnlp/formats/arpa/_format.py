@@ -18,7 +18,7 @@ from statnlp.storage._workspace import Workspace
 
 
 class Arpa(Format):
-    name = "arpa"
+    name = family = "arpa"
     title = "an ARPA file"
     is_mapped = False
     options = ("write_unk",)

@@ -15,7 +15,7 @@ from statnlp.storage._workspace import Workspace
 
 
 class Binary(Format):
-    name = "binary"
+    name = family = "binary"
     title = "a binary model"
     holds_any_model = True
 

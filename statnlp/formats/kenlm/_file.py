@@ -66,6 +66,12 @@ class KenlmFile:
                 return WordTable(words)
         raise damaged(self.name, "its words do not match their hashes")
 
+    @property
+    def has_extras(self) -> bool:
+        """Whether it holds more than a model that is read from it does."""
+        variant = self.plan.variant
+        return variant.has_rest or len(self.data) > (self.words_end() if variant.has_words else self.plan.end)
+
     def words_end(self) -> int:
         """Refuses a file that is cut within its words. Other data may follow, as in DeepSpeech's scorers."""
         wanted = self.id_count

@@ -24,7 +24,7 @@ from statnlp.storage._workspace import Workspace
 
 
 class Kenlm(Format):
-    name = "kenlm"
+    name = family = "kenlm"
     title = "a KenLM file"
     writes_in_pieces = False
     has_side_file = True

@@ -1,0 +1,153 @@
+"""Damaged files are refused, no input is overwritten with less, and filler is never taken for an estimate."""
+
+import json
+import os
+import pickle
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import statnlp
+from statnlp.cli import _info
+from statnlp.cluster import DocumentModel
+from statnlp.errors import FormatError, OptionError
+from statnlp.storage import _container
+from statnlp.topics import TopicMixture
+
+HERE = Path(__file__).parent
+LOADERS = {
+    ".slm": statnlp.load,
+    ".counts": statnlp.Counts.load,
+    ".sdm": DocumentModel.load,
+    ".stm": TopicMixture.load,
+}
+CONTAINERS = [path for path in sorted(HERE.glob("*/*")) if path.suffix in LOADERS]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def model(sentences):
+    return statnlp.train(sentences(100), smoothing="witten-bell")
+
+
+def damage_end(path):
+    content = bytearray(Path(path).read_bytes())
+    content[-70] ^= 1
+    Path(path).write_bytes(content)
+
+
+@pytest.mark.parametrize("path", CONTAINERS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_every_damaged_copy_is_refused(path):
+    generator, content, load = random.Random(0), path.read_bytes(), LOADERS[path.suffix]
+    load(path)
+    for _ in range(100):
+        damaged, start = bytearray(content), generator.randrange(16, len(content))  # after the version
+        old = content[start : start + generator.choice([1, 8, 512])]
+        flipped = bytes([old[0] ^ 1 << generator.randrange(8)]) + old[1:]
+        new = generator.choice([flipped, bytes(len(old)), generator.randbytes(len(old)), old[::-1]])
+        if new != old:
+            damaged[start : start + len(old)] = new
+            Path("copy").write_bytes(damaged)
+            with pytest.raises(FormatError, match="damaged"):
+                load("copy")
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_sections_are_summed_in_pieces(threads, model, monkeypatch):
+    monkeypatch.setattr(_container, "_TASK_BYTES", 100)
+    monkeypatch.setattr(_container, "_READ_BYTES", 33)
+    model.save("m.slm")
+    assert statnlp.load("m.slm", threads=threads).score("w1") == model.score("w1")
+    damage_end("m.slm")
+    with pytest.raises(FormatError, match="damaged"):
+        statnlp.load("m.slm", threads=threads)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_checking_maps_no_pages(tmp_path):
+
+    with open("large", "wb") as file:
+        _container.write_container(file, "zeros", {}, {"zeros": np.zeros(1 << 25, np.uint8)})
+    container = _container.Container.open("large")
+    after = Path("/proc/self/smaps").read_text().partition(str(tmp_path / "large"))[2]
+    assert 1024 * int(after.partition("Rss:")[2].split()[0]) < container.size / 4
+
+
+def test_the_check_can_be_skipped_and_pickles_do_not_repeat_it(model):
+    model.save("m.slm")
+    damage_end("m.slm")
+    assert pickle.loads(pickle.dumps(statnlp.load("m.slm", verify=False))).order == 3
+    with pytest.raises(FormatError, match="damaged"):
+        statnlp.convert("m.slm")
+    assert statnlp.convert("m.slm", verify=False).order == 3
+
+
+@pytest.mark.parametrize("name", ["model.slm", "ngrams.counts", "kmeans.sdm", "topics.stm"])
+def test_info_reads_the_rest_only_to_check_it(name):
+    Path(name).write_bytes((HERE / "v1" / name).read_bytes())
+    sound = CliRunner().invoke(_info.command, [name, "--json"]).stdout
+    damage_end(name)
+    assert json.loads(CliRunner().invoke(_info.command, [name, "--json"]).stdout) == json.loads(sound)
+    assert isinstance(CliRunner().invoke(_info.command, [name, "--check"]).exception, FormatError)
+
+
+@pytest.mark.parametrize("format", ["kenlm", "kenlm-trie"])
+def test_a_kenlm_file_that_is_cut_within_its_words_is_refused(format, model):
+    model.save("m.klm", format=format)
+    for _ in range(40):
+        os.truncate("m.klm", os.path.getsize("m.klm") - 1)
+        with pytest.raises(FormatError, match="ends early"):
+            statnlp.load("m.klm")
+
+
+def test_a_file_that_cannot_be_mapped_again_is_no_failure(model, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(19, "No such device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("mmap.mmap", type("mmap", (), {"__init__": refuse}))
+        returned = statnlp.convert(model, out="m.slm")
+    assert returned.score("w1 w2") == statnlp.load("m.slm").score("w1 w2") == model.score("w1 w2")
+
+
+def test_an_input_is_overwritten_only_with_what_was_asked_for(model):
+    model.save("a.slm"), model.save("b.slm"), model.save("decoder.bin", format="kenlm")
+    Path("more.klm").write_bytes(Path("decoder.bin").read_bytes() + b"a trie of the lexicon")
+    before = {name: Path(name).read_bytes() for name in os.listdir()}
+    for loss in (
+        lambda: statnlp.prune("a.slm", size=300, history_model="b.slm", out="b.slm"),
+        lambda: statnlp.mix(["a.slm", statnlp.load("b.slm")], weights=[1, 0], out="b.slm"),
+        lambda: statnlp.prune("decoder.bin", size=300, out="decoder.bin"),
+        lambda: statnlp.convert("more.klm", out="more.klm"),
+    ):
+        with pytest.raises(OptionError, match="overwritten"):
+            loss()
+    assert before == {name: Path(name).read_bytes() for name in os.listdir()}
+    assert statnlp.convert("a.slm", order=2, out="a.slm").order == 2
+    assert sum(statnlp.prune("decoder.bin", size=300, out="decoder.bin", format="kenlm").ngram_counts) == 300
+
+
+@pytest.mark.parametrize("name", ["m.slm", "m.arpa", "m.klm"])
+@pytest.mark.parametrize("smoothing", ["mle", "laplace"])
+def test_filler_is_never_taken_for_an_estimate(name, smoothing, sentences):
+    bigrams = statnlp.train(sentences(100), 2, smoothing=smoothing, out=name)
+    unigrams = statnlp.train(sentences(100), 1, smoothing=smoothing)
+    for misuse in (
+        lambda: statnlp.convert(name, order=1),
+        lambda: statnlp.prune(name, threshold=1e-4),
+        lambda: statnlp.mix([name, unigrams], weights=[0.5, 0.5], out="mixed.arpa"),
+    ):
+        with pytest.raises(OptionError, match="filler"):
+            misuse()
+    mixed = statnlp.mix([name, unigrams], weights=[0.5, 0.5])
+    assert mixed.distribution("w9") == pytest.approx(
+        (bigrams.distribution("w9") + unigrams.distribution()) / 2, rel=1e-5
+    )
