@@ -1,6 +1,8 @@
 """Damaged files are refused, no input is overwritten with less, and filler is never taken for an estimate."""
 
+import errno
 import json
+import mmap
 import os
 import pickle
 import random
@@ -109,11 +111,16 @@ def test_a_kenlm_file_that_is_cut_within_its_words_is_refused(format, model):
 
 
 def test_a_file_that_cannot_be_mapped_again_is_no_failure(model, monkeypatch):
-    def refuse(*arguments, **options):
-        raise OSError(19, "No such device")
+    mapping = mmap.mmap
+
+    class Unmappable(mapping):
+        def __new__(cls, descriptor, *arguments, **options):
+            if descriptor >= 0:
+                raise OSError(errno.ENODEV, "No such device")
+            return mapping(descriptor, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr("mmap.mmap", type("mmap", (), {"__init__": refuse}))
+        patch.setattr(mmap, "mmap", Unmappable)
         returned = statnlp.convert(model, out="m.slm")
     assert returned.score("w1 w2") == statnlp.load("m.slm").score("w1 w2") == model.score("w1 w2")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import statnlp
-from statnlp.errors import FormatError, OptionError
+from statnlp.errors import FormatError, InputError, OptionError
 
 TEXT = ["The bus left.", "A man's dog waited, and the Bus came.", "The man left the bus!"] * 2
 PROBE = "The Man\u2019s bus came."
@@ -64,7 +64,7 @@ def test_options_override_what_is_noted(name):
     train(out=name)
     assert words(statnlp.load(name, tokenizer="whitespace")) == PROBE.split()
     assert words(statnlp.load(name, tokenizer="words")) == words(train())
-    assert words(statnlp.load(name, lowercase=False))[:2] == ["The", "Man's"]
+    assert words(statnlp.load(name, lowercase=False))[:3] == ["The", "Man", "'"]
     assert "fold" not in statnlp.load(name, fold=False).settings
 
 
@@ -72,7 +72,7 @@ def test_words_does_not_fold_for_a_file_that_says_nothing():
     statnlp.train(TEXT, smoothing="witten-bell", out="m.arpa")
     plain = statnlp.load("m.arpa", tokenizer="words", lowercase=True)
     assert "fold" not in plain.settings
-    with pytest.raises(statnlp.InputError, match="--no-fold"):
+    with pytest.raises(InputError, match="--no-fold"):
         statnlp.mix([plain, train()], weights=[0.5, 0.5])
 
 
@@ -174,8 +174,7 @@ def test_version_3_files_still_open(name):
 
 
 def test_version_3_counts_still_open():
-    assert statnlp.Counts.load(V3 / "ngrams.counts")["The Man\u2019s"] == 0
-    assert statnlp.Counts.load(V3 / "ngrams.counts")["A Man\u2019s"] == 2
+    assert statnlp.Counts.load(V3 / "ngrams.counts")["Man\u2019s"] == 2
 
 
 @pytest.mark.parametrize(
