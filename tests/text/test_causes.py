@@ -66,6 +66,6 @@ def test_a_column_of_sentences_points_to_score_batch():
                 score(column)
     with pytest.raises(InputError, match="score_batch"):
         model.score(lines)
-    with pytest.warns(StatNLPWarning, match="score_batch"):
+    with pytest.raises(InputError, match="score_batch"):
         statnlp.train(TEXT, smoothing="mle", tokenizer="chars").score(pandas.Series(["今天", "明天"]))
     assert model.score(pandas.Series(lines[0].split())) == model.score(lines[0])
