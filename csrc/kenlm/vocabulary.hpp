@@ -7,11 +7,12 @@ namespace statnlp::kenlm {
 
 // statnlp needs <s> and </s> to be 1 and 2. So a few ids differ from the file's, and all others are the same.
 struct Renumbering {
-    uint32_t before[4], after[4];
+    uint32_t before[16], after[16];
+    int size;
 
     uint32_t apply(uint32_t id) const {
         uint32_t result = id;
-        for (int at = 0; at < 4; ++at) result = id == before[at] ? after[at] : result;
+        for (int at = 0; at < size; ++at) result = id == before[at] ? after[at] : result;
         return result;
     }
 };

@@ -145,11 +145,15 @@ inline void pack_records(const Packing packing, const Record* records, size_t co
     for (const Record* record = records; record < records + count; ++record) {
         put(record->word, packing.word_bits);
         if (packing.logprob_centres) {
+            uint64_t code = 0;
             if (packing.backoff_bits) {  // Its codes 0 and 1 mean -0 and +0.
-                const uint32_t code = 2 + nearest_centre(packing.backoff_centres + 2, (1 << packing.backoff_bits) - 2, record->backoff);
-                put(record->backoff ? code : extends_right(record->backoff), packing.backoff_bits);
+                const uint32_t centres = (1 << packing.backoff_bits) - 2;
+                code = 2 + (centres ? nearest_centre(packing.backoff_centres + 2, centres, record->backoff) : 0);
+                code = record->backoff ? code : extends_right(record->backoff);
             }
-            put(nearest_centre(packing.logprob_centres, 1 << packing.logprob_bits, record->logprob), packing.logprob_bits);
+            // As in KenLM, a code too large for one bit runs over into the probability's.
+            const uint64_t level = nearest_centre(packing.logprob_centres, 1 << packing.logprob_bits, record->logprob);
+            put(level << packing.backoff_bits | code, packing.logprob_bits + packing.backoff_bits);
         } else {
             put(bits_of(record->logprob), packing.logprob_bits);
             put(bits_of(record->backoff), packing.backoff_bits);

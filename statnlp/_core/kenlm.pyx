@@ -18,8 +18,9 @@ cdef extern from "kenlm/scoring.hpp" namespace "statnlp::kenlm" nogil:
         Table(const uint8_t* start, uint64_t slots, uint64_t stride)
 
     cdef struct Renumbering:
-        uint32_t before[4]
-        uint32_t after[4]
+        uint32_t before[16]
+        uint32_t after[16]
+        int size
 
     cdef cppclass Vocabulary:
         Table table
@@ -100,8 +101,13 @@ def word_hashes(Words words not None):
 
 cdef Renumbering _renumbering(dict changes):
     cdef Renumbering result
-    for at, (before, after) in enumerate([*changes.items(), *[(0, 0)] * 4][:4]):
-        result.before[at], result.after[at] = before, after
+    if len(changes) > 16:
+        raise ValueError("too many ids change")
+    result.size = 0
+    for before, after in changes.items():
+        if before != after:
+            result.before[result.size], result.after[result.size] = before, after
+            result.size += 1
     return result
 
 
@@ -170,7 +176,8 @@ cdef class ProbingView(KenlmView):
         cdef size_t position
         self.file, self.word_count = file, word_count
         self.order = self.scorer.layout.order = len(tables)
-        self.scorer.to_file, self.scorer.word_bits = _renumbering(to_file), word_count.bit_length()
+        self.scorer.to_file = _renumbering(to_file)
+        self.scorer.word_bits = max(word_count, max(to_file.values(), default=0)).bit_length()
         for depth, table in enumerate(tables):
             position = table.position
             self.scorer.layout.tables[depth] = Table(&file[position], table.slots, table.stride)
@@ -199,7 +206,8 @@ cdef class ReversedTrieView(KenlmView):
         cdef PackedRows* level
         self.file, self.word_count = file, word_count
         self.order = self.scorer.layout.order = len(levels)
-        self.scorer.to_file, self.scorer.word_bits = _renumbering(to_file), word_count.bit_length()
+        self.scorer.to_file = _renumbering(to_file)
+        self.scorer.word_bits = max(word_count, max(to_file.values(), default=0)).bit_length()
         for depth, rows in enumerate(levels):
             level = &self.scorer.layout.levels[depth]
             level.start, level.size = self._address(rows.position), rows.size
