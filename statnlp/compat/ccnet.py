@@ -1,4 +1,4 @@
-"""Perplexity by CCNet's rules, as datatrove gives it, so that published cut-offs carry over."""
+"""Perplexity by CCNet's rules, so that its published cut-offs carry over."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ from statnlp.text._tokenizer import Tokenizer, TokenizerOptions
 
 __all__ = ["load"]
 
-_NUMBER = re.compile(r"\d+(?:[.,\u060c\u066b\u2396-\u2398]\d+)?")
+_DIGIT = re.compile(r"\d")
 # CCNet's ASCII for other punctuation, and the characters that become each.
 _ASCII_FOR = {
     '"': "„“”«»「」《》",
@@ -40,16 +40,18 @@ def load(
     encoding: str = "utf-8",
     threads: int | None = None,
     progress: bool = False,
+    verify: bool = True,
 ) -> Model:
     """As `statnlp.load`, but the model normalises each document as CCNet does, and scores it as one sentence.
 
     tokenizer: the SentencePiece model, unless the file stores it.
     """
-    data = read_model_file(path, Loading(TokenizerOptions(tokenizer), encoding, threads, progress))
+    data = read_model_file(path, Loading(TokenizerOptions(tokenizer), encoding, threads, progress, verify))
+    data.tokenizer.check_usable()
     if data.tokenizer.name != SENTENCEPIECE:
         raise OptionError("CCNet's rules need a SentencePiece model; name its .model file with --tokenizer")
     rules = _CCNetTokenizer(SENTENCEPIECE, content=data.tokenizer.content, path=data.tokenizer.path)
-    return Model._of(replace(data, tokenizer=rules))
+    return Model._of(replace(data, tokenizer=rules)).with_unk_penalty(0)
 
 
 class _WithoutMarks(dict[int, str]):
@@ -64,7 +66,7 @@ _WITHOUT_MARKS = _WithoutMarks()
 
 
 def _normalised(document: str) -> str:
-    return _NUMBER.sub("0", document.lower()).translate(_WITHOUT_MARKS).strip().translate(_PUNCTUATION)
+    return _DIGIT.sub("0", document.strip().lower().translate(_WITHOUT_MARKS)).translate(_PUNCTUATION)
 
 
 class _CCNetTokenizer(Tokenizer):
