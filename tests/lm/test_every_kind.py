@@ -54,7 +54,8 @@ def test_sentences_tokens_and_batches_agree(model):
     totals = [sum(token.logprob for token in model.score_tokens(probe)) for probe in PROBES]
     assert list(map(model.score, PROBES)) == pytest.approx(totals)
     assert model.score_batch(PROBES) == pytest.approx(totals)
-    assert model.evaluate(PROBES).logprob == pytest.approx(sum(totals))
+    whole = model.evaluate(PROBES)
+    assert whole.logprob + whole.oovs * model.unk_penalty == pytest.approx(sum(totals))
     assert len(model.generate(2, seed=0, max_words=5)) == 2
 
 

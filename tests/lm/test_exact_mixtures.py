@@ -40,7 +40,7 @@ def weighted_sum(models, weights, document):
     columns = [
         [
             0 if token.oov and token.word in known else 10**token.logprob
-            for token in model.score_tokens(document)
+            for token in model.with_unk_penalty(0).score_tokens(document)
         ]
         for model in models
     ]
@@ -83,11 +83,10 @@ def test_every_token_gets_the_weighted_sum(models, mixture, sentences):
     lines = sentences(30, 120, seed=7)
     documents = ["\n".join(lines[at : at + 3]) for at in range(0, 30, 3)]
     expected = [weighted_sum(models, WEIGHTS, document) for document in documents]
+    whole = mixture.with_unk_penalty(0)
     for document, logprobs in zip(documents, expected, strict=True):
-        assert [token.logprob for token in mixture.score_tokens(document)] == pytest.approx(
-            logprobs, abs=1e-5
-        )
-    assert mixture.score_batch(documents) == pytest.approx([each.sum() for each in expected], abs=1e-4)
+        assert [token.logprob for token in whole.score_tokens(document)] == pytest.approx(logprobs, abs=1e-5)
+    assert whole.score_batch(documents) == pytest.approx([each.sum() for each in expected], abs=1e-4)
     nested = statnlp.mix(
         [statnlp.mix(models[:2], weights=(0.625, 0.375), exact=True), models[2]],
         weights=(0.8, 0.2),

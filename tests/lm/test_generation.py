@@ -244,7 +244,7 @@ def test_a_damaged_file_neither_crashes_nor_hangs(tmp_path):
         damaged[random.integers(len(sound) // 4, len(sound) * 3 // 4, 300)] = random.integers(256, size=300)
         damaged.tofile(tmp_path / f"{attempt}.slm")
         try:
-            model = statnlp.load(tmp_path / f"{attempt}.slm")
+            model = statnlp.load(tmp_path / f"{attempt}.slm", verify=False)
         except statnlp.StatNLPError:
             continue
         for options in ({}, {"top_k": 3}, {"top_p": 0.5}):

@@ -42,7 +42,8 @@ def slow_logprob(mixture, document):
     for prior, weight, model in zip(mixture.priors, mixture.weights, mixture.models, strict=True):
         for line in lines:
             for own, general in zip(
-                model.score_tokens(line), mixture.general.score_tokens(line), strict=True
+                *(each.with_unk_penalty(0).score_tokens(line) for each in (model, mixture.general)),
+                strict=True,
             ):
                 prior *= (
                     weight * 10**own.logprob * (own.oov == general.oov) + (1 - weight) * 10**general.logprob
@@ -54,7 +55,7 @@ def slow_logprob(mixture, document):
 def test_scores_match_the_definition(mixture):
     texts = [PROBE, *documents(5, 1)]
     expected = [slow_logprob(mixture, text) for text in texts]
-    assert [mixture.score(text) for text in texts] == pytest.approx(expected, rel=1e-6)
+    assert [mixture.with_unk_penalty(0).score(text) for text in texts] == pytest.approx(expected, rel=1e-6)
     whole = mixture.evaluate(["", *texts, " \n"])
     assert whole.logprob == pytest.approx(sum(expected), rel=1e-6)
     plain = mixture.general.evaluate(texts)
@@ -72,7 +73,7 @@ def test_predictions_sum_to_one_and_multiply_to_the_score(mixture):
             assert distribution.sum() == pytest.approx(1, abs=1e-6)
             logprob += math.log10(distribution[words.index(word) if word in words else 0])
             context += "\n" if word == "</s>" else f" {word}"
-    assert logprob == pytest.approx(mixture.score(PROBE), rel=1e-6)
+    assert logprob == pytest.approx(mixture.with_unk_penalty(0).score(PROBE), rel=1e-6)
 
 
 def test_the_posterior_finds_the_topic_and_can_leave_it(mixture):
@@ -110,7 +111,7 @@ def test_fitted_weights_are_near_the_best_for_the_heldout_documents():
 def test_training_options_keep_predictions_normalised(options):
     mixture = TopicMixture.train([*documents(45, 0), ""], 3, **options)
     assert mixture.distribution(PROBE).sum() == pytest.approx(1, abs=1e-6)
-    assert mixture.score(PROBE) == pytest.approx(slow_logprob(mixture, PROBE), rel=1e-6)
+    assert mixture.with_unk_penalty(0).score(PROBE) == pytest.approx(slow_logprob(mixture, PROBE), rel=1e-6)
 
 
 def test_too_few_documents_get_a_default_weight():
