@@ -46,11 +46,11 @@ class Output:
 
     Entering the block refuses a path that cannot be written, so enter it before the work starts.
     "-", pipes and devices are written directly, and a terminal gets control characters as escapes.
-    A suffix such as .gz compresses.
+    A suffix such as .gz compresses, unless `compress` is false.
     """
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = os.fspath(path)
+    def __init__(self, path: PathLike, compress: bool = True) -> None:
+        self.path, self._compress = os.fspath(path), compress
         self.name = "standard output" if self.path == "-" else self.path
         self._file: Any = None
         self._compressor: Any = None
@@ -78,6 +78,12 @@ class Output:
                 data = memoryview(data)
             return (self._compressor or self._file).write(data)
 
+    def flush(self) -> None:
+        """Let the reader of a pipe or a device have what was written."""
+        if self._draft is None:
+            with self._naming_errors():
+                self._file.flush()
+
     def rewrite_start(self, data: bytes) -> None:
         """Replace the file's first bytes. Nothing more can be written afterwards."""
         with self._naming_errors():
@@ -104,14 +110,14 @@ class Output:
             self._file = Terminal.around(open(self.path, "ab"))  # noqa: SIM115
         else:
             self._open_draft(old)
-        self._compressor = compressing(self._file, self.path)
+        self._compressor = compressing(self._file, self.path) if self._compress else None
 
     def _open_draft(self, old: os.stat_result | None) -> None:
         if not os.path.basename(self.path):
             raise FileNotFoundError(errno.ENOENT, "the path has no file name")
         self._target = os.path.realpath(self.path)
         if old:
-            _check_replaceable(self._target, old)
+            check_replaceable(self._target, old)
         with suppress(FileNotFoundError):
             os.lstat(self._target)  # Refuses a name that is too long.
         folder = os.path.dirname(self._target)
@@ -119,32 +125,6 @@ class Output:
         self._draft = _draft_in(folder)  # Set first, so that whatever fails from here on removes the file.
         descriptor = _create(self._draft, 0o600 if old else 0o666)
         self._file = DirectWriter(descriptor) if can_seek else open(descriptor, "wb")  # noqa: SIM115
-
-    def _inherit(self, target: str) -> None:
-        """Give the draft the old file's owner, group, permissions and ACL, or else narrower ones."""
-        try:
-            old = os.stat(target)
-        except FileNotFoundError:
-            return
-        descriptor = self._file.fileno()
-        with suppress(OSError):  # Any member may set a file's group.
-            os.fchown(descriptor, -1, old.st_gid)
-        acls, mode = _acls(target), stat.S_IMODE(old.st_mode)
-        keeps_group = os.fstat(descriptor).st_gid == old.st_gid
-        if not _set_acls(descriptor, acls if keeps_group else {}) or (acls and not keeps_group):
-            mode &= 0o700
-        elif not keeps_group:  # People move between "group" and "others", so both get what both had.
-            mode = mode & 0o700 | (mode >> 3 & mode & 0o7) * 0o11
-        with suppress(OSError):  # CIFS and WSL's drives refuse. The draft then stays as it was made.
-            os.fchmod(descriptor, mode)
-        with suppress(OSError):  # Only root may give a file away.
-            os.fchown(descriptor, old.st_uid, -1)
-        new = os.fstat(descriptor)
-        if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
-            _warn(
-                f"{self.name} passes from owner and group {old.st_uid}:{old.st_gid} to "
-                f"{new.st_uid}:{new.st_gid}, as you may not set those; restore them with chown"
-            )
 
     def _commit(self) -> None:
         if self._compressor is not None:
@@ -154,7 +134,7 @@ class Output:
         self._file.flush()
         if self._draft is None or self._target is None:
             return
-        self._inherit(self._target)
+        inherit_permissions(self._file.fileno(), self._target, self.name)
         os.fsync(self._file.fileno())
         self._file.close()  # A mount of an object store uploads the file now, and may fail.
         try:
@@ -226,25 +206,51 @@ def _try_folder(folder: str) -> bool:
                 os.unlink(path)
 
 
+def inherit_permissions(draft: int | str, target: str, name: str) -> None:
+    """Give a draft the owner, group, permissions and ACL of the file that it replaces, or narrower ones."""
+    try:
+        old = os.stat(target)
+    except FileNotFoundError:
+        return
+    with suppress(OSError):  # Any member may set a file's group.
+        os.chown(draft, -1, old.st_gid)
+    acls, mode = _acls(target), stat.S_IMODE(old.st_mode)
+    keeps_group = os.stat(draft).st_gid == old.st_gid
+    if not _set_acls(draft, acls if keeps_group else {}) or (acls and not keeps_group):
+        mode &= 0o700
+    elif not keeps_group:  # People move between "group" and "others", so both get what both had.
+        mode = mode & 0o700 | (mode >> 3 & mode & 0o7) * 0o11
+    with suppress(OSError):  # CIFS and WSL's drives refuse. The draft then stays as it was made.
+        os.chmod(draft, mode)
+    with suppress(OSError):  # Only root may give a file away.
+        os.chown(draft, old.st_uid, -1)
+    new = os.stat(draft)
+    if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+        _warn(
+            f"{name} passes from owner and group {old.st_uid}:{old.st_gid} to "
+            f"{new.st_uid}:{new.st_gid}, as you may not set those; restore them with chown"
+        )
+
+
 def _acls(file: str | int) -> dict[str, bytes]:
     with suppress(OSError, AttributeError):  # Only Linux has these calls, and not on every file system.
         return {name: os.getxattr(file, name) for name in os.listxattr(file) if name in _ACLS}
     return {}
 
 
-def _set_acls(descriptor: int, acls: dict[str, bytes]) -> bool:
+def _set_acls(file: int | str, acls: dict[str, bytes]) -> bool:
     """Whether the file then has just these. It may have come with others, from its folder."""
     try:
-        for name in _acls(descriptor).keys() - acls.keys():
-            os.removexattr(descriptor, name)
+        for name in _acls(file).keys() - acls.keys():
+            os.removexattr(file, name)
         for name, value in acls.items():
-            os.setxattr(descriptor, name, value)
+            os.setxattr(file, name, value)
     except OSError:
         return False
     return True
 
 
-def _check_replaceable(target: str, old: os.stat_result) -> None:
+def check_replaceable(target: str, old: os.stat_result) -> None:
     """Raise now what the final rename is known to raise."""
     if not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))

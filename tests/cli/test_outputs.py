@@ -188,7 +188,7 @@ def test_the_draft_of_a_private_file_is_private(tmp_path):
 
 def test_a_file_system_that_refuses_chmod_gets_its_file(tmp_path, monkeypatch):
     (path := tmp_path / "model").touch(0o600)
-    for name in ("chmod", "fchmod", "fchown"):
+    for name in ("chmod", "chown"):
         monkeypatch.setattr(os, name, refusing(errno.EPERM))
     save(path)
     assert (statnlp.load(path).order, path.stat().st_mode & 0o777) == (3, 0o600)
