@@ -24,6 +24,7 @@ class Tuning(NamedTuple):
 
     # These bound memory by sampling, so they alone bear on results.
     sample_block_bytes: int = 1 << 16  # of the text from which `score --buckets` takes its cut-offs
+    ranked_documents: int = 1 << 21  # past this many, `score --keep` finds its limit from a random sample
     sample_tokens: int = 1 << 18  # of held-out text
     resampled_groups: int = 50_000  # past this many sentences, neighbours are resampled together
 

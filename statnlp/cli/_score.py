@@ -15,15 +15,13 @@ from statnlp.errors import InputError
 from statnlp.lm._filtering import score_files
 from statnlp.lm._loading import load
 from statnlp.lm._model import Model
-from statnlp.scoring._files import ScoreSummary
-from statnlp.scoring._shard_names import is_folder
-from statnlp.scoring._shards import ShardError, cutoffs_text
-from statnlp.storage._output import refuse_overwriting
+from statnlp.scoring._files import ScoreSummary, check_names
+from statnlp.scoring._shards import ShardError, cutoffs_text, is_folder
 from statnlp.text._corpus import as_source
 from statnlp.text._pieces import file_format
 from statnlp.text._table_headers import allow_long_cells
 
-_THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference")
+_THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference", "keep")
 
 
 @click.command("score")
@@ -46,7 +44,7 @@ _THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference")
     metavar="COLUMN",
     help="For --words: consecutive rows that agree in this column are one sentence. It may repeat.",
 )
-@click.option(
+@_options.input_option(
     "--minus",
     type=_options.INPUT,
     metavar="MODEL",
@@ -61,27 +59,41 @@ _THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference")
 @click.option(
     "--max-difference", type=float, metavar="BITS", help="Keep only documents up to this --minus difference."
 )
-@click.option("--rejected", metavar="PATH", help="Write what the thresholds drop here.")
+@click.option(
+    "--keep",
+    type=float,
+    metavar="SHARE",
+    help="Keep only this best share, such as 0.05, by perplexity or by the --minus difference.",
+)
+@click.option("--rejected", metavar="PATH", help="Write what --keep and the thresholds drop here.")
 @click.option(
     "--buckets",
     type=_options.CommaList(float, "0.3,0.6"),
     metavar="Q,Q",
-    help="Label head, middle and tail by these quantiles of perplexity, such as 0.3,0.6.",
+    help="Label head, middle and tail by these quantiles, such as 0.3,0.6, ranked as for --keep.",
 )
 @click.option(
     "--cutoffs",
     type=_options.CommaList(float, "250,600"),
     metavar="P,P",
-    help="Label head, middle and tail by these perplexities, as --buckets prints them.",
+    help="Label head, middle and tail by these perplexities or differences, as --buckets prints them.",
+)
+@click.option(
+    "--unk-penalty",
+    type=float,
+    metavar="X",
+    help="What an unknown word pays on top of <unk>, in log10; 0 gives KenLM's scores.  "
+    "[default: enough to make it as rare as the rarest word]",
 )
 @click.option("--prefix", default="", metavar="TEXT", help="Goes before the names of the new fields.")
 @click.option("--header", is_flag=True, help="Name the columns of a table that would have no header.")
 @click.option(
-    "--ccnet", is_flag=True, help="With a SentencePiece model: normalise and score as CCNet and datatrove do."
+    "--ccnet", is_flag=True, help="With a SentencePiece model: normalise and score as CCNet does."
 )
 @_options.tokenizing
 @_options.only_reading
 @_options.model_encoding
+@_options.no_verify
 @_options.threads
 @_options.temp_dir
 @_options.scheduler
@@ -109,14 +121,14 @@ def command(
       statnlp score model.slm test.txt
       statnlp score model.slm items.csv --words --out surprisal.csv
       statnlp score model.slm crawl.jsonl.gz --max-perplexity 500 --out clean.jsonl.gz
+      statnlp score domain.slm pool.txt --minus general.slm --keep 0.05 --out best.txt
       statnlp score model.slm shards/ --buckets 0.3,0.6 --out scored/
     """
     corpus, progress = _options.take_corpus(texts, options), shows_progress(quiet)
     source = as_source(corpus)
     if not is_folder(out):
         source.size()  # Refuses a missing text before a large model is read.
-    refuse_overwriting(out, [*source.paths, model_path, minus])
-    refuse_overwriting(options["rejected"], [*source.paths, model_path, minus], "--rejected")
+        check_names(source, [out, options["rejected"]], [model_path, minus, options["tokenizer"]])
     is_filtering = any(options[name] is not None for name in _THRESHOLDS)
     loading = _options.take_loading(options, model_encoding, progress)
     read = _load_for_ccnet if ccnet else load
@@ -126,7 +138,7 @@ def command(
         is_lines = file_format(source.paths[0], source.reading) == "lines"
         is_table = not as_json and (options["tokens"] or (is_lines and not is_filtering))
         options["header"] |= is_table
-        target, progress = _Terminal(is_table), False
+        target, progress = _AlignedTable() if is_table else out, False
     with _options.connected(scheduler) as executor, _listing_bad_shards():
         summary = score_files(
             model,
@@ -139,8 +151,11 @@ def command(
             **options,
         )
     if options["buckets"]:
-        tell(f"The head and the middle end at these perplexities: --cutoffs {cutoffs_text(summary.cutoffs)}")
+        figures = "perplexities" if minus is None else "differences"
+        tell(f"The head and the middle end at these {figures}: --cutoffs {cutoffs_text(summary.cutoffs)}")
     if not quiet:
+        if summary.limit is not None:
+            tell(f"The best share ends at --max-{'perplexity' if minus is None else 'difference'} {summary.limit!r}")
         _tell_summary(summary, is_filtering)
 
 
@@ -172,21 +187,22 @@ def _load_for_ccnet(path: str, **loading: Any) -> Model:
     return ccnet.load(path, **loading)
 
 
-class _Terminal:
-    """Shows rows with their control characters escaped, and those of a table in columns under a header."""
+class _AlignedTable:
+    """Shows tab-separated rows in columns, for a terminal."""
 
     _WIDTH = 14
-    _HEADINGS = {"surprisal": "bits", "cross_entropy_difference": "difference"}  # noqa: RUF012
 
-    def __init__(self, is_table: bool) -> None:
-        self._is_table, self._headings = is_table, self._HEADINGS
+    def __init__(self) -> None:
+        self._headings = {"surprisal": "bits", "cross_entropy_difference": "difference"}
 
     def write(self, data: bytes) -> None:
-        if not self._is_table:
-            for line in data.decode().split("\n")[:-1]:
-                print("\t".join(map(safe, line.split("\t"))))
+        if data.startswith(b"{"):  # The pipe turned out to hold JSON.
+            print(data.decode(), end="")
             return
         allow_long_cells()
         for cells in csv.reader(io.StringIO(data.decode(), newline=""), delimiter="\t"):
             print(" ".join(safe(self._headings.get(cell, cell)).rjust(self._WIDTH) for cell in cells))
             self._headings = {}
+
+    def flush(self) -> None:
+        sys.stdout.flush()

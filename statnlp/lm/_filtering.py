@@ -9,11 +9,9 @@ from statnlp.errors import OptionError
 from statnlp.lm._model import Model, text_scorer
 from statnlp.scoring._buckets import with_cutoffs
 from statnlp.scoring._documents import check_comparable
-from statnlp.scoring._file_tasks import FileTasks
-from statnlp.scoring._files import Job, Models, ScoreSummary, check_job, write_scores
+from statnlp.scoring._files import FileTasks, Job, Models, ScoreSummary, check_job, check_names, write_scores
 from statnlp.scoring._request import Filtering
-from statnlp.scoring._shard_names import is_folder
-from statnlp.scoring._shards import write_shards
+from statnlp.scoring._shards import is_folder, write_shards
 from statnlp.storage._resources import Resources
 from statnlp.storage._streams import PathLike
 from statnlp.text._corpus import Corpus, as_source
@@ -29,9 +27,11 @@ def score_files(
     min_perplexity: float | None = None,
     max_perplexity: float | None = None,
     max_difference: float | None = None,
+    keep: float | None = None,
     rejected: PathLike | BinaryIO | None = None,
     buckets: Sequence[float] | None = None,
     cutoffs: Sequence[float] | None = None,
+    unk_penalty: float | None = None,
     tokens: bool = False,
     words: bool = False,
     group: str | Sequence[str] | None = None,
@@ -46,17 +46,20 @@ def score_files(
 ) -> ScoreSummary:
     """Score each line or record of some files and write the results in order, in constant memory.
 
-    A row or record keeps its columns and gains those of `Model.score_documents`. A plain
+    A row or record keeps its columns and gains logprob, tokens and perplexity. A plain
     line becomes a tab-separated row of the same figures or, where a threshold is given, stays as it is.
 
     out: a path, "-" or a binary stream. A suffix such as .gz compresses, and .parquet gives Parquet.
         A folder, which exists or ends in "/", gets an output for each file. A later run skips those that are
-        finished. If some files are bad, the rest are done before an InputError lists them.
+        finished, and replaces only these files' own outputs. If some files are bad, the rest are done before
+        an InputError lists them.
     minus: a second model, for the cross-entropy difference of Moore-Lewis selection.
     min_perplexity, max_perplexity, max_difference: keep only the documents within these limits.
+    keep: keep only the best share, such as 0.05, by perplexity or, with `minus`, by the difference.
     rejected: where to write the other documents.
     buckets: shares such as (0.3, 0.6). A column `bucket` says "head", "middle" or "tail" by those quantiles
-        of a sample's perplexities. `cutoffs` gives the two perplexities instead, as a summary has them.
+        of a sample, ranked as for `keep`. `cutoffs` gives the two figures instead, as a summary has them.
+    unk_penalty: as `Model.with_unk_penalty`, for both models.
     words, group: write a row for each word instead, as `Model.score_words` gives them.
     tokens: write a row for each token instead: its line, word, surprisal, order, oov and logprob.
     json: write JSON Lines in place of plain lines or tab-separated rows. So does an `out` named .jsonl.
@@ -66,6 +69,9 @@ def score_files(
     executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the files.
     """
     models = Models(text_scorer("model", model), None if minus is None else text_scorer("minus", minus))
+    if unk_penalty is not None:
+        first, second = (each and each.with_unk_penalty(unk_penalty) for each in (model, minus))
+        models = Models(text_scorer("model", first), second and text_scorer("minus", second))
     check_comparable(*models)
     corpus = as_source(files).with_reading(skip_malformed=True) if skip_malformed else as_source(files)
     if not corpus.paths:
@@ -73,8 +79,20 @@ def score_files(
             "score_files takes a path, a list of pathlib.Path or a Corpus of files; "
             "for documents in memory use Model.score_documents"
         )
-    keeping = min_perplexity, max_perplexity, max_difference, buckets, cutoffs
-    options = Filtering(*keeping, tokens, words, group, json, header, prefix)
+    options = Filtering(
+        min_perplexity=min_perplexity,
+        max_perplexity=max_perplexity,
+        max_difference=max_difference,
+        keep=keep,
+        buckets=buckets,
+        cutoffs=cutoffs,
+        tokens=tokens,
+        words=words,
+        group=group,
+        json=json,
+        header=header,
+        prefix=prefix,
+    )
     request = options.request(corpus.reading, minus is not None, rejected is not None)
     job = Job(corpus, [out] if rejected is None else [out, rejected], request, Notes())
     resources = Resources(threads, progress, None, temp_dir, executor)
@@ -83,6 +101,7 @@ def score_files(
     if is_folder(out):
         return write_shards(models, job, resources)
     corpus.size()  # Refuses a missing file.
+    check_names(corpus, job.targets, models.files)
     check_job(job)
     with ExitStack() as stack:
         job = with_cutoffs(job, FileTasks(models, resources, stack))

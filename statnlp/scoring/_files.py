@@ -3,14 +3,16 @@
 import copy
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from threading import Event
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from statnlp._parallel import map_in_order
+from statnlp._parallel import map_in_order, submit, thread_count
 from statnlp._progress import Progress
 from statnlp._tuning import tuning
 from statnlp.errors import OptionError
@@ -22,12 +24,14 @@ from statnlp.scoring._text import TextScorer
 from statnlp.scoring._words import grouped, warn_if_ungrouped
 from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._resources import Resources
-from statnlp.storage._streams import PathLike, display_name
+from statnlp.storage._streams import PathLike, display_name, is_stream
 from statnlp.text._blocks import Block
+from statnlp.text._files import content_suffix
 from statnlp.text._pieces import file_format
 from statnlp.text._reading import Notes, named_format
 from statnlp.text._records import LineRows, Rows, as_rows
 from statnlp.text._source import TextSource
+from statnlp.text._table_output import check_table_name
 
 Target = PathLike | BinaryIO
 
@@ -36,7 +40,8 @@ Target = PathLike | BinaryIO
 class ScoreSummary:
     """How many lines or documents `score_files` scored and kept, and how many malformed ones it skipped.
 
-    The numbers include the `reused` shards, which an earlier run had finished. `cutoffs` are the buckets'.
+    The numbers include the `reused` shards, which an earlier run had finished. `cutoffs` are the buckets',
+    and `limit` is the perplexity, or with `minus` the difference, at which the share to `keep` ends.
     """
 
     documents: int
@@ -44,11 +49,20 @@ class ScoreSummary:
     skipped: int
     reused: int = 0
     cutoffs: tuple[float, ...] = ()
+    limit: float | None = None
 
 
 class Models(NamedTuple):
     first: TextScorer
     minus: TextScorer | None
+
+    @property
+    def files(self) -> list[str]:
+        """Those that the models and their tokenizers were read from."""
+        paths: list[str | None] = []
+        for model in (each.model for each in self if each):
+            paths += [model.tokenizer.path, *((model.file.path, *model.file.sources) if model.file else ())]
+        return list(filter(None, paths))
 
 
 class Job(NamedTuple):
@@ -64,6 +78,47 @@ class Job(NamedTuple):
         return _name(self.targets[0])
 
 
+class FileTasks:
+    """Runs tasks that each take one whole file, on threads or on workers, which get the models once."""
+
+    def __init__(self, models: Models, resources: Resources, stack: ExitStack) -> None:
+        self._models, self._resources, self._stack = models, resources, stack
+        self._workspace: Any = None
+
+    def map(self, task: Callable[..., Any], jobs: list[tuple[Any, ...]]) -> Generator[tuple[int, Any], None, None]:
+        """Yield each job's number with `task(models, threads, stopping, *job)`, in any order."""
+        resources = self._resources
+        if resources.executor is None or not jobs:
+            yield from self._on_threads(task, jobs)
+            return
+        from statnlp.scoring._remote import shared_model
+        from statnlp.storage._cluster import ClusterWorkspace
+
+        if self._workspace is None:
+            workspace = ClusterWorkspace(resources.executor, False, None, resources.temp_dir)
+            self._workspace = self._stack.enter_context(workspace)
+            self._shared = [each and shared_model(each.model, workspace) for each in self._models]
+        yield from enumerate(self._workspace.map(_on_worker, ((task, self._shared, job) for job in jobs)))
+
+    def _on_threads(self, task: Callable[..., Any], jobs: list[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+        threads, stopping = thread_count(self._resources.threads), Event()
+        each = max(1, threads // max(1, len(jobs)))
+        with ThreadPoolExecutor(threads, thread_name_prefix="statnlp") as pool:
+            try:
+                numbers = {
+                    submit(pool, task, self._models, each, stopping, *job): at for at, job in enumerate(jobs)
+                }
+                for future in as_completed(numbers):
+                    yield numbers.pop(future), future.result()
+            finally:
+                stopping.set()  # Neither Ctrl-C nor a full disk should wait for whole files.
+                pool.shutdown(cancel_futures=True)
+
+
+def _on_worker(task: Callable[..., Any], shared: list[Any], job: tuple[Any, ...]) -> Any:
+    return task(Models(*(each and each.open() for each in shared)), 1, Event(), *job)
+
+
 def write_scores(models: Models, job: Job, resources: Resources) -> ScoreSummary:
     notices = models.first.notices(job.corpus.name)
     with Progress(resources.progress).stage("Scoring", job.corpus.size()) as advance:
@@ -75,18 +130,31 @@ def write_scores(models: Models, job: Job, resources: Resources) -> ScoreSummary
 
         kept = run_job(models, job, resources, report)
     job.notes.finish()
-    return ScoreSummary(job.notes.tally.sound, kept, job.notes.tally.skipped, cutoffs=job.request.cutoffs)
+    return summary_of(job, kept)
+
+
+def summary_of(job: Job, kept: int, reused: int = 0) -> ScoreSummary:
+    tally, request = job.notes.tally, job.request
+    limit = request.last_kept[0] if request.last_kept else None
+    return ScoreSummary(tally.sound, kept, tally.skipped, reused, request.cutoffs, limit)
+
+
+def check_names(corpus: TextSource, targets: list[Any], model_files: list[Any]) -> None:
+    """Refuse outputs that would replace an input, or whose names promise what cannot be written."""
+    for name, option in zip(map(_name, targets), ("--out", "--rejected"), strict=False):
+        refuse_overwriting(name, [*corpus.paths, *model_files], option)
+        # Lines that are picked from page.html may go into another .html.
+        is_like_input = content_suffix(name) in map(content_suffix, corpus.paths) and not named_format(name)
+        if not is_like_input:
+            check_table_name(name, option, parquet=True)
 
 
 def check_job(job: Job) -> None:
     """Refuse, before any work, files and names that do not go together."""
     formats = {file_format(path, job.corpus.reading): path for path in job.corpus.paths}
-    # A table without its text column is read as lines.
     kinds = {kind_of(format): display_name(path) for format, path in formats.items()}
-    if len(kinds) > 1 and not formats.keys() <= {"lines", "csv", "tsv"}:
+    if len(kinds) > 1:
         raise mixed_kinds(kinds)
-    for target, option in zip(job.targets, ("out", "rejected"), strict=False):
-        refuse_overwriting(target, job.corpus.paths, option)
     names = list(map(_name, job.targets))
     first, last = (output_format(next(iter(formats)), name, job.request) for name in (names[0], names[-1]))
     if first != last and (named_format(names[-1]) or first == "parquet"):
@@ -122,9 +190,17 @@ def _name(target: Target) -> str:
 
 def _writer(target: Target, job: Job, stack: ExitStack) -> Callable[[Any], Any]:
     output: Any = stack.enter_context(Output(target)) if isinstance(target, str | os.PathLike) else target
-    if named_format(job.out_name) != "parquet":
+    if named_format(job.out_name) == "parquet":
+        return stack.enter_context(parquet_writer(output, job.corpus.paths[0], job.corpus.reading.text_field))
+    if not (any(map(is_stream, job.corpus.paths)) and hasattr(output, "flush")):
         return output.write
-    return stack.enter_context(parquet_writer(output, job.corpus.paths[0], job.corpus.reading.text_field))
+
+    def answer(content: bytes) -> None:
+        """A pipe's writer may be waiting for this before it goes on."""
+        output.write(content)
+        output.flush()
+
+    return answer
 
 
 def _laid_out(
@@ -156,7 +232,7 @@ def _laid_out(
 def _written(
     models: Models, job: Job, writers: list[Any], threads: int | None
 ) -> Generator[Written, None, None]:
-    cutting = models.first.cutting()
+    cutting = replace(models.first.cutting(), prompt=True)
     found = job.corpus.pieces(cutting, job.request.wanted, job.notes)
     pieces, layout = _laid_out(found, models, job, writers)
     yield from map_in_order(write_piece, ((piece, *models, job.request, layout) for piece in pieces), threads)
@@ -173,8 +249,9 @@ def _written_remotely(
     with ClusterWorkspace(resources.executor, False, None, resources.temp_dir) as workspace:
         shared = [each and shared_model(each.model, workspace) for each in models]
         is_detailed = request.tokens or request.words
-        cutting = models.first.cutting(tuning().worker_block_bytes // (16 if is_detailed else 1))
-        numbered = is_detailed or request.reading.skip_malformed or models.first.reach(models.minus) > 0
+        size = tuning().worker_block_bytes // (16 if is_detailed else 1)
+        cutting = replace(models.first.cutting(size), prompt=True)
+        numbered = any((is_detailed, request.keep, request.reading.skip_malformed, models.first.reach(models.minus)))
         found = shared_pieces(job.corpus, cutting, request.wanted, job.notes, workspace, numbered)
         pieces, layout = _laid_out(found, models, job, writers)
         for written in workspace.map(

@@ -48,10 +48,8 @@ def output_format(input_format: str, out_name: str, request: Request) -> str:
         return named
     if request.as_json or named == "jsonl":
         return "jsonl"
-    if (
-        input_format == "lines" and request.limits
-    ):  # Lines that pass stay as they are, so any name suits them.
-        return "lines"
+    if input_format == "lines" and request.filters:
+        return "lines"  # Those that pass stay as they are, so any name suits them.
     if named or request.tokens:
         return named or "tsv"
     return {"csv": "csv", "jsonl": "jsonl", "parquet": "jsonl"}.get(input_format, "tsv")

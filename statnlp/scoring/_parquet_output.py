@@ -13,6 +13,8 @@ from statnlp.text._parquet_files import open_parquet
 
 _ROW_GROUP_BYTES = 1 << 24
 _CODECS = {"UNCOMPRESSED": "none", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4"}
+# Spark and Avro's readers trust these over the file's own schema, and would not see the new columns.
+_STORED_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
 
 
 def check_joinable(paths: Sequence[PathLike]) -> None:
@@ -89,9 +91,10 @@ def parquet_writer(output: Any, like: PathLike, field: str) -> Iterator[Callable
 
     def write(batch: Any) -> None:
         nonlocal held_bytes, writer
-        writer = writer or pq.ParquetWriter(
-            sink, batch.schema, compression=_codecs(batch.schema, like, field)
-        )
+        if writer is None:
+            metadata = (batch.schema.metadata or {}).items()
+            schema = batch.schema.with_metadata({key: each for key, each in metadata if key not in _STORED_SCHEMAS})
+            writer = pq.ParquetWriter(sink, schema, compression=_codecs(schema, like, field))
         if not batch.schema.equals(writer.schema):  # One has INT96 times with nanoseconds.
             raise _unlike("a later file", os.fspath(like))
         if len(batch):

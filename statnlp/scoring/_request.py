@@ -1,6 +1,8 @@
 """What `score_files` is asked to compute and keep."""
 
 import math
+import os
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -11,6 +13,7 @@ import numpy as np
 from statnlp.errors import OptionError
 from statnlp.scoring._documents import DIFFERENCE, score_dtype
 from statnlp.text._reading import Reading, Wanted
+from statnlp.text._records import Rows
 
 BUCKETS = ("head", "middle", "tail")
 
@@ -22,13 +25,23 @@ class Request:
     limits: tuple[tuple[str, float, float], ...]  # a figure's name, and its lowest and highest values to keep
     keeps_rejected: bool
     shares: tuple[float, ...]  # of the documents up to the end of the head and of the middle
-    cutoffs: tuple[float, ...]  # the highest perplexities of those two
+    cutoffs: tuple[float, ...]  # the highest `ranking` of those two
+    keep: float | None  # the best share
     tokens: bool
     words: bool
     groups: tuple[str, ...]
     prefix: str
     as_json: bool
     header: bool
+    last_kept: tuple[float, ...] = ()  # the `ranking` and the tie-breaker at which the best share ends
+
+    @property
+    def filters(self) -> bool:
+        return bool(self.limits or self.keep)
+
+    @property
+    def needs_ranking(self) -> bool:
+        return bool(self.shares or self.keep)
 
     @property
     def new_columns(self) -> list[str]:
@@ -41,11 +54,24 @@ class Request:
     def wanted(self) -> Wanted:
         return Wanted(tuple(("--group", name) for name in self.groups), whole_rows=not self.tokens)
 
-    def passing(self, scores: np.ndarray) -> np.ndarray:
+    def ranking(self, scores: np.ndarray) -> np.ndarray:
+        """The figure by which buckets and the best share go. Lower is better."""
+        figures = scores[DIFFERENCE if self.has_minus else "perplexity"]
+        return np.where(np.isnan(figures), np.inf, figures)  # Both models find such a document impossible.
+
+    def passing(self, scores: np.ndarray, rows: Rows) -> np.ndarray:
         kept = np.ones(len(scores), bool)
         for name, low, high in self.limits:
             kept &= (low <= scores[name]) & (scores[name] <= high)
+        if self.last_kept:
+            figures, (figure, tie) = self.ranking(scores), self.last_kept
+            kept &= (figures < figure) | ((figures == figure) & (tie_breakers(rows) <= tie))
         return kept
+
+
+def tie_breakers(rows: Rows) -> np.ndarray:
+    """What orders documents of equal scores: the line's number, plus a fraction that tells files apart."""
+    return rows.numbers + zlib.crc32(os.fsencode(os.path.normpath(rows.block.source))) / 2**32
 
 
 class Filtering(NamedTuple):
@@ -54,6 +80,7 @@ class Filtering(NamedTuple):
     min_perplexity: float | None = None
     max_perplexity: float | None = None
     max_difference: float | None = None
+    keep: float | None = None
     buckets: Sequence[float] | None = None
     cutoffs: Sequence[float] | None = None
     tokens: bool = False
@@ -65,27 +92,42 @@ class Filtering(NamedTuple):
 
     def request(self, reading: Reading, has_minus: bool, keeps_rejected: bool) -> Request:
         limits, groups = self._limits(has_minus), group_names(self.group)
-        shares, cutoffs = (
-            _pair("buckets", self.buckets, 1, "0.3,0.6"),
-            _pair("cutoffs", self.cutoffs, math.inf, "250,600"),
-        )
+        shares = _pair("buckets", self.buckets, 0, 1, "0.3,0.6")
+        lowest, example = (-math.inf, "-0.5,0.5") if has_minus else (0, "250,600")
+        cutoffs, keep = _pair("cutoffs", self.cutoffs, lowest, math.inf, example), self.keep
+        if keep is not None and (isinstance(keep, bool) or not isinstance(keep, Real) or not 0 < keep <= 1):
+            raise OptionError(f"--keep takes a share above 0 and up to 1, such as 0.05, not {keep!r:.60}")
         if self.tokens and self.words:
             raise OptionError("give --tokens or --words, not both")
-        if (self.tokens or self.words) and (limits or has_minus or shares or cutoffs):
+        if (self.tokens or self.words) and (limits or keep or has_minus or shares or cutoffs):
             unit = "token" if self.tokens else "word"
             raise OptionError(
-                f"--{unit}s shows every {unit} under one model; leave out --minus, thresholds and buckets"
+                f"--{unit}s shows every {unit} under one model; "
+                "leave out --minus, --keep, thresholds and buckets"
             )
         if groups and not self.words:
             raise OptionError("--group says which rows make a sentence for --words; add that")
         if shares and cutoffs:
             raise OptionError("--buckets finds the cut-offs that --cutoffs gives; leave one out")
-        if keeps_rejected and not limits:
-            raise OptionError("--rejected keeps what a threshold drops; give one, such as --max-perplexity")
+        if keeps_rejected and not (limits or keep):
+            raise OptionError("--rejected keeps what a threshold drops; give --max-perplexity or --keep")
         if not isinstance(self.prefix, str) or not self.prefix.isprintable():
             raise OptionError(f"prefix must be printable text, not {self.prefix!r}")
-        writing = self.tokens, self.words, groups, self.prefix, self.json, self.header
-        return Request(reading, has_minus, limits, keeps_rejected, shares, cutoffs, *writing)
+        return Request(
+            reading=reading,
+            has_minus=has_minus,
+            limits=limits,
+            keeps_rejected=keeps_rejected,
+            shares=shares,
+            cutoffs=cutoffs,
+            keep=None if keep is None else float(keep),
+            tokens=self.tokens,
+            words=self.words,
+            groups=groups,
+            prefix=self.prefix,
+            as_json=self.json,
+            header=self.header,
+        )
 
     def _limits(self, has_minus: bool) -> tuple[tuple[str, float, float], ...]:
         for name in ("min_perplexity", "max_perplexity", "max_difference"):
@@ -113,12 +155,12 @@ def group_names(group: Any) -> tuple[str, ...]:
     return () if group is None else tuple(map(str, group if isinstance(group, list | tuple) else [group]))
 
 
-def _pair(name: str, values: Any, most: float, example: str) -> tuple[float, ...]:
+def _pair(name: str, values: Any, least: float, most: float, example: str) -> tuple[float, ...]:
     if values is None:
         return ()
     pair = tuple(values) if isinstance(values, list | tuple | np.ndarray) else ()
     if not (
-        len(pair) == 2 and all(isinstance(each, Real) for each in pair) and 0 <= pair[0] <= pair[1] <= most
+        len(pair) == 2 and all(isinstance(each, Real) for each in pair) and least <= pair[0] <= pair[1] <= most
     ):
         within = " from 0 to 1" * (most == 1)
         raise OptionError(f"--{name} takes two rising numbers{within}, such as {example}, not {values!r:.60}")

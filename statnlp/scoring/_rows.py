@@ -34,7 +34,7 @@ def write_piece(
     grouped = piece if isinstance(piece, Grouped) else None
     rows = grouped.rows if grouped else as_rows(piece, request.reading, layout.added)
     layout.check(rows)
-    lines, is_sound, tally = _tokenised(rows, shared_tokenizer(model, minus), request)
+    lines, is_sound, tally = tokenised(rows, shared_tokenizer(model, minus), request)
     size = len(getattr(rows, "text", rows.block.data))
     if request.tokens:
         columns, misplaced, non_ascii = _token_columns(rows, lines, is_sound, model)
@@ -44,19 +44,19 @@ def write_piece(
         content = layout.word_rows(rows, words.rows, words.columns)
         return Written([content], tally, tally.sound, size, words.misplaced, words.non_ascii)
     scores, scored = block_scores(rows.block, model, minus, lines)
-    passes = request.passing(scores)
+    passes = request.passing(scores, rows)
     contents = []
     for side in (passes, ~passes)[: 1 + request.keeps_rejected]:
         chosen = np.flatnonzero(side & is_sound)
         figures: dict[str, Any] = {name: scores[name][chosen] for name in scores.dtype.names or ()}
         if request.cutoffs:
-            buckets = np.searchsorted(request.cutoffs, figures["perplexity"])
+            buckets = np.searchsorted(request.cutoffs, request.ranking(scores)[chosen])
             figures["bucket"] = np.array(BUCKETS, object)[buckets].tolist()
         contents.append(layout.document_rows(rows, chosen, figures))
     return Written(contents, tally, int((passes & is_sound).sum()), size, scored.misplaced, scored.non_ascii)
 
 
-def _tokenised(rows: Rows, tokenizer: Tokenizer, request: Request) -> tuple[Lines, np.ndarray, Tally]:
+def tokenised(rows: Rows, tokenizer: Tokenizer, request: Request) -> tuple[Lines, np.ndarray, Tally]:
     """The rows' tokens, and which rows are sound. One with a word above the limit may have to be skipped."""
     lines, is_sound = rows.block.lines(tokenizer), np.ones(len(rows), bool)
     if not request.reading.skip_malformed or rows.format == "lines" or len(lines.text) <= MAX_WORD_BYTES:

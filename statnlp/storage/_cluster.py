@@ -19,7 +19,7 @@ from statnlp._tuning import Tuning, tuned
 from statnlp._version import __version__
 from statnlp.errors import FileError, OptionError, StatNLPError
 from statnlp.storage._columns import Column, FilePart, Parts, concatenate, parts_of
-from statnlp.storage._dask import DaskExecutor
+from statnlp.storage._dask import MEMORY_LIMIT_REMEDY, DaskExecutor
 from statnlp.storage._scratch import ScratchFile, new_path, write_part
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
@@ -75,9 +75,14 @@ class ClusterWorkspace(Workspace):
                 if type(error).__module__.split(".")[0] not in ("distributed", "concurrent"):
                     raise
                 raise StatNLPError(
-                    f"the executor could not finish a task ({type(error).__name__}: {error}); check that its "
-                    "workers are running, and that each has the memory given by -S/--memory (memory=)"
+                    f"the executor could not finish a task ({type(error).__name__}: {error}); {self._remedy()}"
                 ) from error
+
+    def _remedy(self) -> str:
+        is_chosen = self._has_budget and not self.has_default_budget  # Not every command has -S.
+        memory = "the memory given by -S/--memory (memory=)" if is_chosen else "enough memory"
+        remedy = f"check that its workers are running, and that each has {memory}"
+        return f"{remedy}. {MEMORY_LIMIT_REMEDY}" if self._dask else remedy
 
     def share(self, column: Column) -> Column:
         shared = [

@@ -11,6 +11,10 @@ from statnlp.errors import StatNLPError, _warn
 _POLL_SECONDS = 0.2
 _PARTING_SECONDS = 2.0  # A cluster that is shutting down fails its tasks before it closes its connections.
 _IDLE_SECONDS = 5.0
+MEMORY_LIMIT_REMEDY = (
+    "Dask counts a mapped model against every worker, and pauses or kills them, "
+    "so start them with --memory-limit 0 (memory_limit=0)"
+)
 
 
 class DaskExecutor(Executor):
@@ -18,7 +22,7 @@ class DaskExecutor(Executor):
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._has_warned = False
+        self._has_warned = self._has_warned_of_pause = False
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
         self.check()
@@ -28,13 +32,7 @@ class DaskExecutor(Executor):
 
     def width(self) -> int:
         """The workers' threads."""
-        self.check()
-        answer = self._in_its_loop(self._client.nthreads)
-        while not wait([answer], _POLL_SECONDS).done:
-            self.check()
-        if answer.exception():
-            self.check(_PARTING_SECONDS)
-        threads = sum(answer.result().values())
+        threads = sum(self._answer(self._client.nthreads).values())
         if not threads and not self._has_warned:
             self.check(_PARTING_SECONDS)
             self._has_warned = True
@@ -48,7 +46,26 @@ class DaskExecutor(Executor):
             self.check()
             if time.monotonic() - asked > _IDLE_SECONDS:
                 self.width()  # Warns if the workers have left.
+                self._warn_if_paused()
                 asked = time.monotonic()
+
+    def _warn_if_paused(self) -> None:
+        """Workers that are paused for a model's sake never go on."""
+        if not self._has_warned_of_pause and self.width() and not self._answer(self._running_threads):
+            self._has_warned_of_pause = True
+            _warn(f"waiting for workers that are all paused. {MEMORY_LIMIT_REMEDY}")
+
+    def _running_threads(self) -> Any:
+        return self._client.scheduler.ncores_running()
+
+    def _answer(self, question: Callable[[], Any]) -> Any:
+        self.check()
+        answer = self._in_its_loop(question)
+        while not wait([answer], _POLL_SECONDS).done:
+            self.check()
+        if answer.exception():
+            self.check(_PARTING_SECONDS)
+        return answer.result()
 
     def check(self, patience: float = 0) -> None:
         """Raise if the scheduler has gone, or goes within `patience` seconds."""
