@@ -87,9 +87,7 @@ _THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference", "keep")
 )
 @click.option("--prefix", default="", metavar="TEXT", help="Goes before the names of the new fields.")
 @click.option("--header", is_flag=True, help="Name the columns of a table that would have no header.")
-@click.option(
-    "--ccnet", is_flag=True, help="With a SentencePiece model: normalise and score as CCNet does."
-)
+@click.option("--ccnet", is_flag=True, help="With a SentencePiece model: normalise and score as CCNet does.")
 @_options.tokenizing
 @_options.only_reading
 @_options.model_encoding
@@ -128,7 +126,7 @@ def command(
     source = as_source(corpus)
     if not is_folder(out):
         source.size()  # Refuses a missing text before a large model is read.
-        check_names(source, [out, options["rejected"]], [model_path, minus, options["tokenizer"]])
+        check_names(source, [out, options["rejected"]], [model_path, minus])
     is_filtering = any(options[name] is not None for name in _THRESHOLDS)
     loading = _options.take_loading(options, model_encoding, progress)
     read = _load_for_ccnet if ccnet else load
@@ -155,7 +153,9 @@ def command(
         tell(f"The head and the middle end at these {figures}: --cutoffs {cutoffs_text(summary.cutoffs)}")
     if not quiet:
         if summary.limit is not None:
-            tell(f"The best share ends at --max-{'perplexity' if minus is None else 'difference'} {summary.limit!r}")
+            tell(
+                f"The best share ends at --max-{'perplexity' if minus is None else 'difference'} {summary.limit!r}"
+            )
         _tell_summary(summary, is_filtering)
 
 

@@ -48,7 +48,9 @@ def with_cutoffs(job: Job, tasks: FileTasks) -> Job:
     step = 1 if request.keep else -(-len(paths) // _SAMPLED_FILES)
     files = [(os.path.abspath(path), os.fspath(path), request) for path in paths[::step]]
     with closing(tasks.map(_ranked_file, files)) as results:
-        found = (sample._replace(documents=np.asarray(sample.documents).view(_RANKED)) for _, sample in results)
+        found = (
+            sample._replace(documents=np.asarray(sample.documents).view(_RANKED)) for _, sample in results
+        )
         samples = [_merged(found)] if request.keep else list(found)
     documents = np.concatenate([each.documents for each in samples])
     if not len(documents):

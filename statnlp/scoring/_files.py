@@ -85,7 +85,9 @@ class FileTasks:
         self._models, self._resources, self._stack = models, resources, stack
         self._workspace: Any = None
 
-    def map(self, task: Callable[..., Any], jobs: list[tuple[Any, ...]]) -> Generator[tuple[int, Any], None, None]:
+    def map(
+        self, task: Callable[..., Any], jobs: list[tuple[Any, ...]]
+    ) -> Generator[tuple[int, Any], None, None]:
         """Yield each job's number with `task(models, threads, stopping, *job)`, in any order."""
         resources = self._resources
         if resources.executor is None or not jobs:
@@ -251,7 +253,9 @@ def _written_remotely(
         is_detailed = request.tokens or request.words
         size = tuning().worker_block_bytes // (16 if is_detailed else 1)
         cutting = replace(models.first.cutting(size), prompt=True)
-        numbered = any((is_detailed, request.keep, request.reading.skip_malformed, models.first.reach(models.minus)))
+        numbered = any(
+            (is_detailed, request.keep, request.reading.skip_malformed, models.first.reach(models.minus))
+        )
         found = shared_pieces(job.corpus, cutting, request.wanted, job.notes, workspace, numbered)
         pieces, layout = _laid_out(found, models, job, writers)
         for written in workspace.map(

@@ -1,6 +1,6 @@
 """The format and the columns of what `score` writes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,24 @@ from statnlp.scoring._request import Request
 from statnlp.text._reading import named_format
 from statnlp.text._records import JsonRows, Rows
 from statnlp.text._table_output import (
+    SEPARATORS,
     Cells,
+    extended_rows,
     formatted,
     header_row,
     inert,
     inert_value,
+    joined_cells,
     json_key,
     listed,
     table_rows,
     taken,
+    verbatim,
 )
+from statnlp.text._tables import TableRows
 
 KINDS = {"lines": "plain text", "jsonl": "JSON Lines", "parquet": "Parquet"}  # Any other format is a table.
+_MANY_COLUMNS = 32  # Beyond this, a call for each column of each piece would outweigh the scoring.
 _TOKEN_COLUMNS = ["line", "word", "surprisal", "order", "oov", "logprob"]
 
 
@@ -67,7 +73,7 @@ class Layout:
     drops_text: bool
     names_files: bool
     for_spreadsheet: bool
-    columns: dict[str, str] = field(default_factory=dict)  # the input's, with their headings, for a table
+    columns: list[str]  # the input's, for a table
     header: bytes = b""
 
     @classmethod
@@ -89,22 +95,36 @@ class Layout:
         names_files = several_files and own[0] == "line"
         prefix = "" if request.tokens else request.prefix
         own = [prefix + name for name in own + ["file"] * names_files]
-        columns = {name: getattr(first, "headings", {}).get(name, name) for name in names} if is_table else {}
-        had_header = passes_on and (request.reading.header or first.format not in ("csv", "tsv"))
+        had_header = passes_on and (first.format not in SEPARATORS or _header_line(first) is not None)
         is_new = request.words or (format == "csv" and not passes_on)
         has_header = is_table and (request.header or had_header or is_new)
-        return cls(
-            format,
-            kind_of(first.format),
-            first.block.source,
-            own if passes_on else [],
-            prefix,
-            drops_text,
-            names_files,
-            is_table and named_format(out_name) is not None,
-            columns,
-            header_row([*columns.values(), *own], format) if has_header else b"",
+        layout = cls(
+            format=format,
+            kind=kind_of(first.format),
+            source=first.block.source,
+            added=own if passes_on else [],
+            prefix=prefix,
+            drops_text=drops_text,
+            names_files=names_files,
+            for_spreadsheet=is_table and named_format(out_name) is not None,
+            columns=names if is_table else [],
         )
+        return replace(layout, header=layout._header(first, own)) if has_header else layout
+
+    def _header(self, first: Rows, own: list[str]) -> bytes:
+        """A table's headings stay as they were. Others are new to a spreadsheet, and must not be formulas."""
+        as_text = inert_value if self.for_spreadsheet else str
+        own = list(map(as_text, own))
+        if (line := _header_line(first)) is not None and self._copies(first):
+            return extended_rows(verbatim([line]), {name: [name] for name in own}, self.format)
+        heading = first.headings.__getitem__ if isinstance(first, TableRows) else as_text
+        return header_row([*map(heading, self.columns), *own], self.format)
+
+    def _copies(self, rows: Rows) -> bool:
+        """Whether these rows can be passed on byte for byte."""
+        if not isinstance(rows, TableRows) or self.drops_text or rows.columns() != self.columns:
+            return False
+        return rows.separator.encode() == SEPARATORS.get(self.format)
 
     def check(self, rows: Rows) -> None:
         """Refuse rows that do not fit."""
@@ -173,6 +193,8 @@ class Layout:
             return format_rows(
                 [(b"", Texts(rows.text, places["start"], places["brace"])), *fields], b"}\n", True
             )
+        if isinstance(rows, TableRows) and self._copies(rows):
+            return extended_rows(taken(verbatim(rows.lines), chosen), added, self.format)
         cells = _input_cells(rows, self.drops_text)
         self._refuse_clashes(rows, cells)
         if self.format != "jsonl":
@@ -181,13 +203,22 @@ class Layout:
             added = {
                 name: each.tolist() if isinstance(each, np.ndarray) else each for name, each in added.items()
             }
+        if len(cells) > _MANY_COLUMNS:
+            return extended_rows(taken(joined_cells(cells, self.format), chosen), added, self.format)
+        if (
+            isinstance(rows, TableRows)
+            and rows.format == self.format
+            and list(cells) == rows.columns() == [rows.text_column]
+        ):
+            return extended_rows(taken(_only_column(rows), chosen), added, self.format)
         columns: dict[str, Cells] = {
             name: taken(formatted(each, self.format), chosen) for name, each in cells.items()
         }
         return table_rows(columns | added, self.format)
 
     def _in_table(self, rows: Rows, cells: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        if extra := [name for name in cells if name not in self.columns]:
+        known = set(self.columns)
+        if extra := [name for name in cells if name not in known]:
             raise InputError(
                 f"{rows.block.source} has a column {extra[0][:40]!r} that the start of {self.source} lacks, "
                 "so the rows cannot share one table; name a folder or a .jsonl file as --out"
@@ -207,6 +238,21 @@ class Layout:
             batch,
             {name: listed(cells) if isinstance(cells, Texts) else cells for name, cells in added.items()},
         )
+
+
+def _header_line(rows: Rows) -> str | None:
+    return rows.header_line if isinstance(rows, TableRows) else None
+
+
+def _only_column(rows: TableRows) -> Texts:
+    """Its cells keep their bytes, unless they need quotes once there is a second column."""
+    separator = SEPARATORS[rows.format].decode()
+    return verbatim(
+        [
+            '"' + cell.replace('"', '""') + '"' if separator in line else line
+            for line, cell in zip(rows.lines, rows.cells()[rows.text_column], strict=True)
+        ]
+    )
 
 
 def _input_cells(rows: Rows, drops_text: bool) -> dict[str, list[Any]]:

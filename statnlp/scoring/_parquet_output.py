@@ -93,7 +93,9 @@ def parquet_writer(output: Any, like: PathLike, field: str) -> Iterator[Callable
         nonlocal held_bytes, writer
         if writer is None:
             metadata = (batch.schema.metadata or {}).items()
-            schema = batch.schema.with_metadata({key: each for key, each in metadata if key not in _STORED_SCHEMAS})
+            schema = batch.schema.with_metadata(
+                {key: each for key, each in metadata if key not in _STORED_SCHEMAS}
+            )
             writer = pq.ParquetWriter(sink, schema, compression=_codecs(schema, like, field))
         if not batch.schema.equals(writer.schema):  # One has INT96 times with nanoseconds.
             raise _unlike("a later file", os.fspath(like))

@@ -79,7 +79,11 @@ class OutputFolder:
                 f"another run, on {other['host']}, is writing {self.target(min(shared))}; "
                 "wait for it to end, or choose another folder"
             )
-        if shared or (is_live is False and other.get("host") == os.uname().nodename) or claim.endswith(".done"):
+        if (
+            shared
+            or (is_live is False and other.get("host") == os.uname().nodename)
+            or claim.endswith(".done")
+        ):
             _remove(claim)
 
     def target(self, name: str) -> str:
@@ -111,10 +115,14 @@ class OutputFolder:
     def publish(self, name: str, draft: str, receipt: dict[str, Any]) -> None:
         target, hidden, source = self.target(name), self._hidden(name), receipt["input"]
         if self.is_in_the_way(name, source):
-            raise OptionError(f"{target} was written by something else during the run; move it, and run again")
+            raise OptionError(
+                f"{target} was written by something else during the run; move it, and run again"
+            )
         with self._naming_errors(target):
             was_hidden = self._is_output(hidden, name, source)
-            inherit_permissions(draft, hidden if was_hidden and not os.path.exists(target) else target, target)
+            inherit_permissions(
+                draft, hidden if was_hidden and not os.path.exists(target) else target, target
+            )
             # The receipt goes first and covers both files, so a run that is killed here can be taken up.
             state = _state(draft)
             self._save(receipt | {"output": state, "replaces": _state(target)}, self._receipt_path(name))

@@ -160,7 +160,9 @@ def _pair(name: str, values: Any, least: float, most: float, example: str) -> tu
         return ()
     pair = tuple(values) if isinstance(values, list | tuple | np.ndarray) else ()
     if not (
-        len(pair) == 2 and all(isinstance(each, Real) for each in pair) and least <= pair[0] <= pair[1] <= most
+        len(pair) == 2
+        and all(isinstance(each, Real) for each in pair)
+        and least <= pair[0] <= pair[1] <= most
     ):
         within = " from 0 to 1" * (most == 1)
         raise OptionError(f"--{name} takes two rising numbers{within}, such as {example}, not {values!r:.60}")

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import frame_sentences, lines_before
+from statnlp._core.lines import lines_before
 from statnlp._core.rows import Texts
 from statnlp.scoring._documents import block_scores, shared_tokenizer
 from statnlp.scoring._layout import Layout
@@ -74,9 +74,13 @@ def _token_columns(
     rows: Rows, lines: Lines, is_sound: np.ndarray, model: TextScorer
 ) -> tuple[dict[str, Any], int, bytes]:
     """A row for each token, the number of misplaced markers, and the unknown words beyond ASCII."""
-    ids, line_ends, non_ascii, item_ends = model.scan(rows.block, lines)
-    tokens, misplaced = frame_sentences(ids, line_ends, True)
-    logprobs, orders = model.score_framed(tokens, item_ends, rows.block)
+    scored = model.score_text(rows.block, lines)
+    tokens, logprobs, line_ends, item_ends = (
+        scored.tokens,
+        scored.logprobs,
+        scored.line_ends,
+        scored.item_ends,
+    )
     line_tokens = np.diff(np.flatnonzero(tokens == EOS), prepend=-1) - 1
     item_ends = np.arange(1, len(line_ends) + 1) if item_ends is None else item_ends
     item_lines = np.diff(item_ends, prepend=0)
@@ -84,16 +88,16 @@ def _token_columns(
         counted_lines(line_tokens, item_ends - item_lines) & is_sound.repeat(item_lines), line_tokens
     )
     shown = np.flatnonzero(tokens != BOS)[is_shown]
-    spans = _token_spans(lines.text, ids, line_ends, tokens[tokens != BOS])[is_shown]
+    spans = _token_spans(lines.text, scored.ids, line_ends, tokens[tokens != BOS])[is_shown]
     columns = {
         "line": rows.numbers.repeat(item_lines).repeat(line_tokens)[is_shown],
         "word": Texts(lines.text + b"</s>", spans[:, 0], spans[:, 1], quoted=True),
         "surprisal": -logprobs[shown] * BITS_PER_DIGIT,
-        "order": orders[shown],
+        "order": scored.orders[shown],
         "oov": tokens[shown] == UNK,
         "logprob": logprobs[shown],
     }
-    return columns, misplaced, non_ascii
+    return columns, scored.misplaced, scored.non_ascii
 
 
 def _token_spans(text: bytes, ids: np.ndarray, line_ends: np.ndarray, predicted: np.ndarray) -> np.ndarray:

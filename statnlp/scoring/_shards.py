@@ -64,8 +64,10 @@ def write_shards(models: Models, job: Job, resources: Resources) -> ScoreSummary
     """`job.targets` are folders. Raises, once all else is done, if some shards could not be scored."""
     paths = list(map(str, job.targets))
     shards, notes = _planned(job, paths, models.files), job.notes
-    job.corpus.check_folders(notes)
-    notices, identities = models.first.notices(job.corpus.name), [each and model_identity(each) for each in models]
+    notices, identities = (
+        models.first.notices(job.corpus.name),
+        [each and model_identity(each) for each in models],
+    )
     with ExitStack() as stack:
         names = [shard.name for shard in shards]
         folders = [stack.enter_context(OutputFolder(path, names)) for path in paths]
@@ -130,7 +132,9 @@ def _planned(job: Job, folders: list[str], model_files: list[str]) -> list[Shard
             )
         for target in (os.path.join(folder, name) for folder in folders):
             if os.path.realpath(target) in inputs:
-                raise OptionError(f"{target} is also an input, and would be overwritten; choose another folder")
+                raise OptionError(
+                    f"{target} is also an input, and would be overwritten; choose another folder"
+                )
         shards[name] = Shard(path, os.path.abspath(path), os.path.realpath(path), input_version(path), name)
     return list(shards.values())
 
@@ -216,7 +220,12 @@ def _publish(shard: Shard, outcome: Outcome, folders: list[OutputFolder], run: d
 
 
 def _score_shard(
-    models: Models, threads: int, stopping: Event, shard: Shard, request: Request, places: list[tuple[str, str]]
+    models: Models,
+    threads: int,
+    stopping: Event,
+    shard: Shard,
+    request: Request,
+    places: list[tuple[str, str]],
 ) -> Outcome:
     """`places` has each folder of outputs with its folder of drafts. Only a fault of the input is returned."""
     notes, misplaced, unknown = Notes(deferred=True), 0, bytearray()

@@ -33,7 +33,7 @@ FOREIGN_SUFFIXES = frozenset(
         .jpeg .svg .zip .7z .rar .tar .tgz .gzip .bzip2 .zstd .lz4 .lzma .lzo .lz .br .snappy""",
     )
 )
-_SEPARATORS = {"csv": b",", "tsv": b"\t"}
+SEPARATORS = {"csv": b",", "tsv": b"\t"}
 _FORMULA = re.compile(r"[=+@-](?![\d.,]+\Z).*\w", re.DOTALL)
 
 
@@ -55,18 +55,24 @@ def header_row(names: Iterable[str], format: str) -> bytes:
     """The first line of a table in `format`: "csv", "tsv" or "jsonl", which has none."""
     if format == "jsonl":
         return b""
-    return table_rows({"": joined_cells({str(at): [name] for at, name in enumerate(names)}, format)}, format)
+    return extended_rows(joined_cells({str(at): [name] for at, name in enumerate(names)}, format), {}, format)
 
 
 def table_rows(columns: Mapping[str, Cells], format: str) -> bytes:
     """A line for each row. Arrays of floats get six decimals; in a table, None is a blank cell."""
-    if format == "jsonl":
-        labels = [b"%b%b: " % (b", " if at else b"{", json_key(name)) for at, name in enumerate(columns)]
-    else:
-        labels = [_SEPARATORS[format] if at else b"" for at in range(len(columns))]
+    return extended_rows(None, columns, format)
+
+
+def extended_rows(starts: Texts | None, columns: Mapping[str, Cells], format: str) -> bytes:
+    """As `table_rows`, after `starts`: each row's first cells, written out already, as by `joined_cells`."""
+    is_json = format == "jsonl"
+    keys = [json_key(name) + b": " if is_json else b"" for name in columns]
     cells = [formatted(column, format) for column in columns.values()]
-    row_end = b"}\n" if format == "jsonl" else b"\n"
-    return format_rows(list(zip(labels, cells, strict=True)), row_end, format == "jsonl", format == "csv")
+    if starts is not None:
+        keys, cells = [b"", *keys], [starts, *cells]
+    labels = [(SEPARATORS.get(format, b", ") if at else b"{" * is_json) + key for at, key in enumerate(keys)]
+    row_end = b"}\n" if is_json else b"\n"
+    return format_rows(list(zip(labels, cells, strict=True)), row_end, is_json, format == "csv")
 
 
 def joined_cells(columns: Mapping[str, Sequence[Any]], format: str) -> Texts:
@@ -76,7 +82,7 @@ def joined_cells(columns: Mapping[str, Sequence[Any]], format: str) -> Texts:
     """
     values = [value for row in zip(*columns.values(), strict=True) for value in row]
     keys = [json_key(name) + b": " if format == "jsonl" else b"" for name in columns]
-    separator = _SEPARATORS.get(format, b", ")
+    separator = SEPARATORS.get(format, b", ")
     labels = [(separator if at else b"\xff") + key for at, key in enumerate(keys)]  # UTF-8 has no such byte.
     edges, rows = np.cumsum([0, *map(len, labels)]), len(values) // len(labels)
     before = Texts(b"".join(labels), np.tile(edges[:-1], rows), np.tile(edges[1:], rows))
@@ -98,7 +104,13 @@ def formatted(cells: Cells, format: str) -> np.ndarray | Texts:
     return Texts(data, np.append(0, ends)[:-1], ends - 1, quoted=is_text or format != "jsonl")
 
 
-def taken(cells: np.ndarray | Texts, rows: np.ndarray) -> np.ndarray | Texts:
+def verbatim(cells: list[str]) -> Texts:
+    """A column that is written as it is, without quotes."""
+    data, ends = joined_items(cells)
+    return Texts(data, np.append(0, ends)[:-1], ends - 1)
+
+
+def taken(cells: Any, rows: np.ndarray) -> Any:
     """These rows of a formatted column."""
     if isinstance(cells, Texts):
         return Texts(cells.text, cells.spans[rows, 0], cells.spans[rows, 1], cells.quoted)

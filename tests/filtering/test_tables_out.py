@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import statnlp
-from statnlp.errors import InputError, OptionError, StatNLPWarning
+from statnlp.errors import InputError, OptionError
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 FIGURES = ["logprob", "tokens", "perplexity"]
@@ -132,9 +132,6 @@ def test_several_tables_share_one_header(model, tmp_path):
         statnlp.score_files(model, [one, INPUTS / "text.txt"], out=io.BytesIO())
 
 
-def test_a_table_without_the_column_is_scored_as_lines(model, tmp_path):
-    with pytest.warns(StatNLPWarning, match="not read as a table"):
-        summary = statnlp.score_files(
-            model, save(tmp_path / "in.CSV", [["id", "body"], [1, "a"]]), out=io.BytesIO()
-        )
-    assert summary.documents == 2
+def test_a_table_without_the_column_is_refused(model, tmp_path):
+    with pytest.raises(InputError, match="column"):
+        statnlp.score_files(model, save(tmp_path / "in.CSV", [["id", "body"], [1, "a"]]), out=io.BytesIO())
