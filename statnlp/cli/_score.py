@@ -153,9 +153,8 @@ def command(
         tell(f"The head and the middle end at these {figures}: --cutoffs {cutoffs_text(summary.cutoffs)}")
     if not quiet:
         if summary.limit is not None:
-            tell(
-                f"The best share ends at --max-{'perplexity' if minus is None else 'difference'} {summary.limit!r}"
-            )
+            option = "--max-perplexity" if minus is None else "--max-difference"
+            tell(f"The best share ends at {option} {summary.limit!r}")
         _tell_summary(summary, is_filtering)
 
 

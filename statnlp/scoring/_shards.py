@@ -227,7 +227,7 @@ def _score_shard(
     request: Request,
     places: list[tuple[str, str]],
 ) -> Outcome:
-    """`places` has each folder of outputs with its folder of drafts. Only a fault of the input is returned."""
+    """`places` has each folder with that of its drafts. A fault of the input is returned, not raised."""
     notes, misplaced, unknown = Notes(deferred=True), 0, bytearray()
     # A draft ends as its output does, since the suffixes choose the format.
     drafts = tuple(new_path(folder) + os.path.basename(shard.name)[-20:] for _, folder in places)

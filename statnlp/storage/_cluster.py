@@ -75,7 +75,8 @@ class ClusterWorkspace(Workspace):
                 if type(error).__module__.split(".")[0] not in ("distributed", "concurrent"):
                     raise
                 raise StatNLPError(
-                    f"the executor could not finish a task ({type(error).__name__}: {error}); {self._remedy()}"
+                    f"the executor could not finish a task ({type(error).__name__}: {error}); "
+                    + self._remedy()
                 ) from error
 
     def _remedy(self) -> str:
