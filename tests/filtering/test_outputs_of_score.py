@@ -110,6 +110,7 @@ def test_headings_stay_text(model, options):
     assert "'=1+1" in headings and not any(name.startswith(("=", "@")) for name in headings)
 
 
+@pytest.mark.filterwarnings("ignore:.*one word a row")
 @pytest.mark.parametrize("options", [{}, {"words": True}, {"json": True, "words": True}])
 def test_records_that_python_cannot_hold_are_skipped(model, options):
     values = ["1", "1" * 5000, "[" * 5000 + "]" * 5000, "1e999", '"\\ud800"', "[" * 150 + "]" * 150]

@@ -52,7 +52,7 @@ def test_columns_come_back_unchanged_in_pandas(model, rows, tmp_path, suffix):
     statnlp.score_files(model, path, out=out)
     table = pandas.read_csv(out, sep=SEPARATORS[suffix], dtype=str, keep_default_na=False)
     assert list(table) == ["id", "Text", "a note", *FIGURES] and table.values[:, :3].tolist() == rows
-    expected = model.score_documents([row[1] for row in rows]).tolist()
+    expected = model.score_documents([row[1] for row in rows])[FIGURES].tolist()
     np.testing.assert_allclose(table[FIGURES].astype(float), expected, atol=1e-6)
     with ThreadPoolExecutor(2) as pool:
         statnlp.score_files(model, path, out=(remote := tmp_path / f"remote.{suffix}"), executor=pool)
