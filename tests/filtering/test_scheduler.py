@@ -1,13 +1,15 @@
 """Scoring, subword tokenizers and token ids on a Dask cluster of worker processes on loopback."""
 
 import json
+import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import statnlp
-from statnlp.errors import InputError
+from statnlp.errors import InputError, StatNLPError
 
 distributed = pytest.importorskip("distributed")
 pa = pytest.importorskip("pyarrow")
@@ -83,3 +85,14 @@ def test_workers_read_and_write_the_shards(client, corpus, tmp_path, monkeypatch
         monkeypatch.setattr(pq, "ParquetFile", None)  # in this process alone
     for name in ("0.parquet", "1.parquet"):
         assert Path("remote", name).read_bytes() == Path("local", name).read_bytes()
+
+
+def test_killed_workers_get_the_advice_that_helps(client, corpus, monkeypatch):
+    def killed(*_, **__):
+        raise distributed.KilledWorker("task", SimpleNamespace(address="a worker"), 3)
+
+    model = statnlp.train(corpus)
+    monkeypatch.setattr(client, "submit", killed)
+    with pytest.raises(StatNLPError, match="--memory-limit 0") as caught:
+        statnlp.score_files(model, corpus, out=os.devnull, executor=client)
+    assert "-S" not in str(caught.value)

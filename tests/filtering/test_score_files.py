@@ -236,8 +236,7 @@ def test_an_executor_gives_the_same_bytes_and_warning(
     assert outputs[0] and outputs[0] == outputs[1]
 
 
-def test_records_on_standard_input_need_their_field(cli, model):
-    record = '{"text": "w0"}'
-    assert "give --field" in cli("score", "model.slm", "-", stdin=record).stderr
-    result = cli("score", "model.slm", "-", "--field", "text", stdin=record)
+@pytest.mark.parametrize("options", [[], ["--field", "text"]])
+def test_records_on_standard_input(cli, model, options):
+    result = cli("score", "model.slm", "-", *options, stdin='{"text": "w0"}')
     assert json.loads(result.stdout)["tokens"] == 2 and not result.stderr

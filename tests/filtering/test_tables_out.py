@@ -133,5 +133,5 @@ def test_several_tables_share_one_header(model, tmp_path):
 
 
 def test_a_table_without_the_column_is_refused(model, tmp_path):
-    with pytest.raises(InputError, match="column"):
+    with pytest.raises(InputError, match="no column"):
         statnlp.score_files(model, save(tmp_path / "in.CSV", [["id", "body"], [1, "a"]]), out=io.BytesIO())
