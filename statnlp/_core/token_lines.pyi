@@ -3,5 +3,10 @@ import numpy as np
 from statnlp._core.words import Words
 
 def token_lines(
-    words: Words, tokens: np.ndarray, logprobs: np.ndarray, orders: np.ndarray
+    words: Words,
+    tokens: np.ndarray,
+    bounds: np.ndarray,
+    logprobs: np.ndarray,
+    orders: np.ndarray,
+    sums: np.ndarray,
 ) -> list[bytes]: ...

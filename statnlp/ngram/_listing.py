@@ -28,6 +28,8 @@ from statnlp.text._vocabulary import EOS, WordTable, translation, united_vocabul
 
 L = TypeVar("L", bound=Level)
 
+NO_CONTEXT = b"\0none"  # No text or file can hold this word, so the word after it has an empty context.
+
 
 @dataclass(kw_only=True)
 class ListedLevel(ModelLevel):

@@ -36,6 +36,7 @@ class Method(NamedTuple):
     least_count: int = 1
     interpolate: bool = False  # Katz and additive smoothing never do.
     discounts_from_raw_counts: bool = False  # for Kneser-Ney
+    constants: Sequence[float] | None = None  # Katz's ratios or Kneser-Ney's discounts, if they are given
 
     @property
     def uses_adjusted(self) -> bool:
@@ -53,6 +54,17 @@ def smoothed_counts(statistics: Statistics, methods: Sequence[Method]) -> list[C
         statistics.adjusted()[depth] if method.uses_adjusted else statistics.counts[depth]
         for depth, method in enumerate(methods)
     ]
+
+
+def estimated_constants(
+    statistics: Statistics, methods: Sequence[Method], is_word: np.ndarray, order: int
+) -> Sequence[float]:
+    """The `constants` that an order's method takes from these counts."""
+    method = methods[order - 1]
+    counts = statistics.counts if method.discounts_from_raw_counts else smoothed_counts(statistics, methods)
+    workspace, words = statistics.workspace, statistics.levels[order - 1].words
+    n = count_of_counts(workspace, _only_of_words(workspace, counts[order - 1], words, is_word))
+    return _constants(method, n, order)
 
 
 def smooth_per_order(statistics: Statistics, methods: Sequence[Method], is_word: np.ndarray) -> ListedTrie:
@@ -110,10 +122,10 @@ def _discounting(method: Method, n: Counter[int], order: int, word_count: int) -
     # To ask for no discount and no cut-off is to ask for maximum likelihood.
     cuts_off = method.least_count > 1
     if method.kind == "katz":
-        k = max((r - 1 for r in n if r - 1 <= amount), default=0) if n[1] else 0
-        ratios = discount_ratios(n, k)
+        ratios = _constants(method, n, order)
         discounts = [(1 - ratio) * r for r, ratio in enumerate(ratios, 1)]
-        return Discounting([*discounts, 0], leaves_mass=bool(n[1] and (k or cuts_off)))
+        leaves_mass = (n[1] or method.constants) and (ratios or cuts_off)
+        return Discounting([*discounts, 0], leaves_mass=bool(leaves_mass))
     if method.kind == "witten-bell":
         return Discounting(added_per_word=1, interpolate=interpolate)
     if method.kind == "additive":
@@ -122,7 +134,15 @@ def _discounting(method: Method, n: Counter[int], order: int, word_count: int) -
     if method.kind == "absolute":
         discounts = [*range(1, math.ceil(amount)), amount]
         return Discounting(discounts, interpolate=interpolate, leaves_mass=bool(amount or cuts_off))
-    return Discounting(_kneser_ney_discounts(method.kind, n, order), interpolate=interpolate)
+    return Discounting(_constants(method, n, order), interpolate=interpolate)
+
+
+def _constants(method: Method, n: Counter[int], order: int) -> Sequence[float]:
+    if method.constants is not None:
+        return method.constants
+    if method.kind == "katz":
+        return discount_ratios(n, max((r - 1 for r in n if r - 1 <= method.amount), default=0) if n[1] else 0)
+    return _kneser_ney_discounts(method.kind, n, order)
 
 
 def _kneser_ney_discounts(kind: Kind, n: Counter[int], order: int) -> list[float]:

@@ -4,7 +4,7 @@ So a suffix may be pruned while its n-gram stays, and back-off weights take each
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,10 +15,11 @@ from statnlp._core.masses import exp10
 from statnlp._core.reserves import mass_sums
 from statnlp._core.routing import take
 from statnlp._core.trie import spread
-from statnlp.ngram._listing import ListedTrie, listing, with_prefixes, with_words
+from statnlp._core.words import Words
+from statnlp.ngram._listing import NO_CONTEXT, ListedTrie, listing, with_prefixes, with_words
 from statnlp.ngram._lookup import find_nodes
 from statnlp.ngram._statistics import suffix_links
-from statnlp.ngram._trie import Span, Trie, local_offsets, spans
+from statnlp.ngram._trie import Branch, Span, Trie, branches, local_offsets, model_view, spans
 from statnlp.ngram._walk import batch_rows
 from statnlp.storage._columns import Column
 from statnlp.storage._workspace import Workspace
@@ -70,24 +71,33 @@ class Editor:
         for depth in range(1, len(self._levels)):
             self._each_batch(depth, self._reweigh)
 
-    def prune(self, threshold: float) -> None:
-        """Drop the n-grams whose loss alone would raise perplexity by less than this share (Stolcke 1998)."""
+    def prune(self, threshold: float, least_order: int = 2, history_model: ListedTrie | None = None) -> None:
+        """Drop the n-grams whose loss alone would raise perplexity by less than this share (Stolcke 1998).
+
+        A `history_model` says how likely each history is, in place of the model itself (Chelba et al. 2010).
+        """
         least_gain = math.log10(1 + threshold)
         self._list([level.listed for level in self._levels])
-        likelihood = np.array(self._levels[0].logprob)
+        if history_model is None:
+            logprobs = (np.asarray(level.logprob) for level in self._levels)
+        else:
+            logprobs = _logprobs_under(history_model, self.trie, self._workspace)
+        likelihood = next(logprobs).copy()  # of each history as a whole
         likelihood[BOS] = likelihood[EOS]
         kept = [self._levels[0].listed]
-        for depth in range(1, len(self._levels)):
-            flags, likelihood = self._worth_keeping(depth, likelihood, least_gain)
-            kept.append(flags)
+        for depth, level in enumerate(self._levels[1:], 1):
+            is_pruned = depth + 1 >= least_order
+            kept.append(self._worth_keeping(depth, likelihood, least_gain) if is_pruned else level.listed)
+            if level is not self._levels[-1]:
+                likelihood = spread(likelihood, np.asarray(level.offsets)) + next(logprobs)
         self._list(kept)
         self.renormalise()
 
-    def prune_low_probabilities(self) -> None:
+    def prune_low_probabilities(self, least_order: int = 2) -> None:
         """Drop, from the bigrams up, the n-grams that are less probable than backing off would make them."""
         self._share_leftover()
         for depth in range(1, len(self._levels)):
-            self._each_batch(depth, self._drop_low)
+            self._each_batch(depth, self._drop_low if depth + 1 >= least_order else self._reweigh)
 
     def _list(self, flags: Sequence[Column]) -> None:
         """List these n-grams and their prefixes."""
@@ -136,10 +146,10 @@ class Editor:
         terms.listed[is_low] = False
         self._reweigh(depth, terms)
 
-    def _worth_keeping(self, depth: int, before: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-        """Flags for one order, and each n-gram's log probability as a whole. `before` has its history's."""
+    def _worth_keeping(self, depth: int, before: np.ndarray, least: float) -> np.ndarray:
+        """Flags for one order. `before` has the log probability of each history as a whole."""
         level, backoff = self._levels[depth], np.asarray(self._levels[depth - 1].backoff)
-        kept, likelihood = np.empty(len(level), bool), np.empty(len(level), np.float32)
+        kept = np.empty(len(level), bool)
 
         def weigh(_: int, terms: _Terms) -> None:
             (histories, ngrams), p, q = terms.span, terms.p, terms.q
@@ -148,10 +158,26 @@ class Editor:
             own = np.where(p > 0, p * (np.log10(q / p) + log_weight), 0)
             others = np.where(x > _ROUNDING / 10, x * (log_weight - terms.each(backoff[histories])), 0)
             kept[ngrams] = terms.listed & (-exp10(history) * (own + others) >= least)
-            likelihood[ngrams] = history + np.asarray(level.logprob[ngrams])
 
         self._each_batch(depth, weigh)
-        return kept, likelihood
+        return kept
+
+
+def _logprobs_under(model: ListedTrie, trie: ListedTrie, workspace: Workspace) -> Iterator[np.ndarray]:
+    """For each order of `trie`, what `model` gives the last word of each n-gram after the others."""
+    model = with_words(
+        workspace, with_words(workspace, model, trie.vocabulary.words), Words(NO_CONTEXT + b"\n")
+    )
+    view, index = model_view(model), model.vocabulary.index  # type: ignore[arg-type]
+    new_ids, no_context = index.find_all(trie.vocabulary.words), index.find(NO_CONTEXT)
+
+    def score(branch: Branch) -> np.ndarray:
+        rows = np.insert(new_ids[branch.rows()], 0, no_context, axis=1)
+        return view.score(rows.ravel())[0].reshape(rows.shape)[:, -1].astype(np.float32)
+
+    for order in range(1, trie.order + 1):
+        jobs = ((branch,) for branch in branches(trie.levels[:order], batch_rows(workspace)))
+        yield np.concatenate([np.empty(0, np.float32), *workspace.map(score, jobs)])
 
 
 def with_shared_words(tries: Sequence[ListedTrie], workspace: Workspace) -> list[ListedTrie]:

@@ -116,7 +116,7 @@ def test_mixing(models, srilm, write, assert_same):
     check_report(srilm(f"ngram {flags} -ppl test -debug 2").out, expected_tokens([wanted], [1], 4, False))
     exact = srilm(f"ngram {flags} -bayes 0 -unk -ppl test -debug 2").out
     check_report(exact, expected_tokens(models, [0.7, 0.2, 0.1], 4, True))
-    write("list", ["a -weight 0.7 -order 4", "", "b -weight 0.2", "c -order 2 -weight 0.1"])
+    write("list", ["a -weight 0.7 -order 4", "", "b -weight 0.2 -type ARPA", "c -order 2 -weight 0.1"])
     srilm("ngram -read-mix-lms -lm list -write-lm mixed")
     assert_same("mixed", wanted)
 
@@ -189,12 +189,13 @@ def test_the_best_mix_is_the_most_likely(models, srilm):
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
-        ("ngram -lm a -gen 3", 2, "-gen is not supported"),
+        ("ngram -lm a -nbest b", 2, "-nbest is not supported"),
+        ("ngram -lm a -ppl b -debug 4", 2, "above 3"),
         ("ngram -lm a -mix-lm b -bayes 2", 2, "-bayes"),
         ("ngram -lm a -mix-lm b -bayes 0 -write-lm c", 2, "no single model"),
         ("ngram -lm a -mix-lm b -lambda 1.5", 2, "at most 1"),
         ("ngram -lm a -mix-lm2 b", 2, "need -mix-lm"),
-        ("ngram -lm a -lambda 0.5", 2, "needs -mix-lm"),
+        ("ngram -lm a -mix-lm b -mix-lambda2 0.1", 2, "needs -mix-lm2"),
         ("ngram -lm a -read-mix-lms", 1, "a, line 1"),
         ("ngram -lm a -ppl absent", 1, "absent"),
         ("ngram -lm - -ppl -", 2, "read only once"),

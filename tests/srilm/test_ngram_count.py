@@ -163,7 +163,9 @@ def test_spilling_and_small_tasks_change_nothing(srilm, write, sentences, tune):
     ("flags", "status", "message"),
     [
         ("-maxent", 2, "-maxent is not supported"),
-        ("-kn", 2, "-kn is not supported"),
+        ("-kn absent", 1, "absent"),
+        ("-kn text", 1, "not a number"),
+        ("-kn text -wbdiscount", 2, "two methods"),
         ("-kndiscount10", 2, "-kndiscount10 is not supported"),
         ("-kndiscount -wbdiscount", 2, "two methods"),
         ("-cdiscount -1", 2, "at least 0"),
@@ -233,16 +235,8 @@ def test_counts_may_stop_short_of_the_order_unless_a_model_needs_it(srilm, write
     srilm("ngram-count -text text -order 2 -write counts")
     for flags in ("-sort", "-vocab words", "-write-vocab -", "-write3 -", "-kndiscount -write -"):
         assert srilm(f"ngram-count -read counts {flags}") == srilm(f"ngram-count -text text -order 2 {flags}")
-    for flags in ("-lm model", "-text text"):
+    assert srilm("ngram-count -read counts -lm -").out == srilm("ngram-count -text text -order 2 -lm -").out
+    for flags in ("-kndiscount -lm model", "-text text"):
         assert "; use -order 2," in srilm(f"ngram-count -read counts {flags}", 2).err
     write("cut", Path("counts").read_text().splitlines()[:-1])
     assert "; use -order 1," in srilm("ngram-count -read cut", 1).err
-
-
-def test_a_repeated_file_flag_names_the_file_that_is_not_read(srilm, write):
-    write("first", ["a"])
-    write("second", ["b"])
-    printed = srilm("ngram-count -text first -text second")
-    assert "second replaces first" in printed.err
-    assert printed.out == srilm("ngram-count -text second").out
-    assert not srilm("ngram-count -text first -text first -lm /dev/null -write /dev/null").err

@@ -8,9 +8,9 @@ from itertools import count
 import numpy as np
 
 from statnlp._core.mixing import expected_counts
-from statnlp.compat._srilm._flags import SrilmParser, amount
+from statnlp.compat._srilm._flags import SrilmParser, amount, stand_in
 from statnlp.compat._srilm._text import ByteText
-from statnlp.compat._stand_in import Parser, StandIn
+from statnlp.compat._stand_in import Parser
 from statnlp.errors import InputError
 from statnlp.text._files import Cutting
 
@@ -25,8 +25,9 @@ _TOKEN_LINE = re.compile(
 _LEAST_PRECISION = 1e-12  # Rounding may keep the weights moving by less for ever.
 
 
-def _parser() -> Parser:
+def _parser() -> SrilmParser:
     parser = SrilmParser("compute-best-mix", "[lambda='W W...'] [precision=P] FILE...", _DESCRIPTION)
+    parser.takes_operands = True
     parser.add_argument("arguments", nargs="+", metavar="FILE", help="One for each model, on the same text.")
     return parser
 
@@ -86,7 +87,7 @@ def _probabilities(paths: list[str], is_used: np.ndarray) -> np.ndarray:
 
 
 def _logprobs(path: str) -> np.ndarray:
-    text, parts = ByteText(path, False), [np.empty(0)]
+    text, parts = ByteText([path]), [np.empty(0)]
     for block in text.blocks(Cutting()):
         try:
             parts.append(np.array(_TOKEN_LINE.findall(block.checked().replace(b"\r", b"\n")), float))
@@ -99,4 +100,4 @@ def _shown(weights: np.ndarray) -> str:
     return f"({' '.join(f'{weight:g}' for weight in weights)})"
 
 
-command = StandIn("compute-best-mix", _parser, _run)
+command = stand_in("compute-best-mix", _parser, _run)

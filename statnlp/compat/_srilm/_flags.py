@@ -3,36 +3,50 @@
 import argparse
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from os.path import exists, isfile, realpath
 from typing import Any
 
-from statnlp.compat._stand_in import Parser, whole_number
-from statnlp.errors import _warn
+from statnlp import __version__
+from statnlp.compat._stand_in import Parser, StandIn, whole_number
+from statnlp.errors import InputError, OptionError, StatNLPError, _warn
+from statnlp.formats.arpa._source import NAME_THE_ENCODING
+from statnlp.storage._memory import format_size, resident_bytes
+from statnlp.storage._output import refuse_overwriting
 from statnlp.storage._resources import Resources
+from statnlp.text._blocks import ENCODING_REMEDY
 
 DIGITS = range(1, 10)
+DEFAULT_ORDER = 3
 
 
 class SrilmParser(Parser):
-    """It refuses by name a flag that it lacks, where argparse would take it for a shortened one."""
+    """It refuses by name a flag that it lacks, and passes over a word that belongs to no flag."""
+
+    takes_operands = False
 
     def __init__(self, name: str, usage: str, description: str) -> None:
         super().__init__(name, usage, description, add_help=False)
         self.add_argument("-help", "-h", "--help", action="help", help="Show this message and exit.")
-        self._takes_value = dict.fromkeys(("-help", "-h", "--help"), False)
-        self._takes_file: set[str] = set()
+        version = f"{name} of statnlp {__version__}"
+        self.add_argument("-version", action="version", version=version, help="Show the version and exit.")
+        self._takes_value = dict.fromkeys(("-help", "-h", "--help", "-version"), False)
+        self._is_joined: dict[str, bool] = {}  # for each flag that names input
 
     def flag(
-        self, name: str, help: str, metavar: str = "", kind: Callable[[str], Any] = str, **more: Any
+        self, names: str, help: str, metavar: str = "", kind: Callable[[str], Any] = str, **more: Any
     ) -> None:
         """A switch, or with a `metavar` a flag that takes a value."""
-        self._takes_value[name] = bool(metavar)
-        if metavar == "FILE":
-            self._takes_file.add(name)
+        self._takes_value |= dict.fromkeys(names.split(), bool(metavar))
         form: dict[str, Any] = {"metavar": metavar, "type": kind} if metavar else {"action": "store_true"}
-        self.add_argument(name, help=help, **form, **more)
+        self.add_argument(*names.split(), help=help, **form, **more)
+
+    def input(self, name: str, help: str = argparse.SUPPRESS, is_joined: bool = False, **more: Any) -> None:
+        """A file to read. If the flag is repeated, its files are joined into a list, or refused."""
+        self._is_joined[name] = is_joined
+        self.flag(name, help, "FILE", action="append" if is_joined else "store", **more)
 
     def numbered(
         self,
@@ -45,32 +59,88 @@ class SrilmParser(Parser):
         for digit in digits:
             self.flag(pattern.format(digit), argparse.SUPPRESS, metavar, kind)
 
+    def ignored(self, switches: str, with_values: str) -> None:
+        """Flags that cannot change any result that the stand-in gives."""
+        self.flag(switches, argparse.SUPPRESS, dest="ignored")
+        self.flag(with_values, argparse.SUPPRESS, "VALUE", dest="ignored")
+
     def word_flags(self) -> None:
         self.flag("-unk", "Keep the unknown word as a word of the model.")
         self.flag("-map-unk", "The unknown word's spelling. Default: <unk>.", "WORD", _word, default=b"<unk>")
         self.flag("-tolower", "Turn the letters A to Z into lower case.")
+        self.flag("-no-sos", "Add no <s> to the lines of the text.")
+        self.flag("-no-eos", "Add no </s> to the lines of the text.")
+
+    def pruning_flags(self) -> None:
+        self.flag("-prune", "Drop n-grams that change perplexity by less than this.", "SHARE", amount)
+        self.flag("-minprune", "Prune no shorter n-grams. Default: 2.", "N", whole_number, default=2)
 
     def resource_flags(self, has_budget: bool = False) -> None:
+        self.flag("-memuse", "Say how much memory is in use.")
         self.flag("--threads", "statnlp's own: the number of threads. Default: all.", "N", whole_number)
         if has_budget:
-            self.flag("--memory", "statnlp's own: the most memory to use, such as 4G.", "SIZE")
-            self.flag("--temp-dir", "statnlp's own: where the rest spills.", "FOLDER")
+            self.flag("-S --memory", "statnlp's own: the most memory to use, such as 4G.", "SIZE")
+            self.flag("-T --temp-dir", "statnlp's own: where the rest spills.", "FOLDER")
 
     def parse_args(self, args: Sequence[str] = ()) -> argparse.Namespace:  # type: ignore[override]
-        joined, rest = [], iter(args)
-        files: dict[str, str] = {}
+        joined, rest, last = [], iter(args), ""
+        files: dict[str, list[str]] = {}
         for argument in rest:
-            name = argument.partition("=")[0] if argument.startswith("--") else argument
-            if name.startswith("-") and name != "-" and name not in self._takes_value:
-                self.error(f"the flag {name} is not supported")
+            if argument == "-" or not argument.startswith("-"):
+                if self.takes_operands:
+                    joined.append(argument)
+                else:
+                    self._pass_over(argument, last)
+                continue
+            last, equals, given = argument.partition("=") if argument[1] == "-" else (argument, "", "")
+            if last not in self._takes_value:
+                self.error(f"the flag {last} is not supported")
             # A value may start with a dash, as -pau- does.
-            value = next(rest, None) if self._takes_value.get(argument) else None
-            joined.append(argument if value is None else f"{argument}={value}")
-            if value is not None and argument in self._takes_file:
-                if files.get(argument, value) != value:
-                    _warn(f"{argument} takes one file, so {value} replaces {files[argument]}, as in SRILM")
-                files[argument] = value
+            value = given if equals else next(rest, None) if self._takes_value[last] else None
+            if value is not None and last in self._is_joined:
+                if value in (earlier := files.setdefault(last, [])):
+                    continue
+                if earlier and not self._is_joined[last]:
+                    self.error(f"{last} takes one file, and is given both {earlier[0]} and {value}")
+                earlier.append(value)
+            joined.append(last if value is None else f"{last}={value}")
         return super().parse_args(joined)
+
+    def _pass_over(self, word: str, flag: str) -> None:
+        """`flag` is the last one before the word."""
+        if flag in self._is_joined and isfile(word):  # as after `-text *.txt`
+            remedy = f"put {flag} before each" if self._is_joined[flag] else "give one"
+            self.error(f"{flag} takes one file, so {word} would not be read; {remedy}")
+        _warn(f"the word {word!r} belongs to no flag, and is ignored")
+
+    def with_own_advice(self, message: str) -> str:
+        """A reader's message, without the clauses that advise flags of statnlp's own commands."""
+        for remedy in (ENCODING_REMEDY, NAME_THE_ENCODING):
+            message = message.replace(remedy, "save it as UTF-8")
+        cause, *clauses = re.split(r"(?=; |, or )", message)
+        named = (set(re.findall(r"(?<=[ /(])(?:--[a-z][a-z-]+|-[ST]\b)", clause)) for clause in clauses)
+        return cause + "".join(
+            c for c, flags in zip(clauses, named, strict=True) if flags <= self._takes_value.keys()
+        )
+
+
+def stand_in(
+    name: str, parser: Callable[[], SrilmParser], run: Callable[[Parser, argparse.Namespace], None]
+) -> StandIn:
+    def advising(parser: Any, flags: argparse.Namespace) -> None:
+        try:
+            run(parser, flags)
+        except StatNLPError as error:
+            if (message := parser.with_own_advice(str(error))) == str(error):
+                raise
+            raise (OptionError if isinstance(error, OptionError) else InputError)(message) from None
+
+    return StandIn(name, parser, advising)
+
+
+def report_memory(flags: argparse.Namespace) -> None:
+    if flags.memuse:
+        print(f"total memory {format_size(resident_bytes())}", file=sys.stderr, flush=True)
 
 
 def refuse_sharing(parser: Parser, inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
@@ -82,6 +152,23 @@ def refuse_sharing(parser: Parser, inputs: Iterable[str | None], outputs: Iterab
     for path, target in zip(files, targets, strict=True):
         if targets.count(target) > 1:
             parser.error(f"{path} is named for two outputs; give each its own file")
+
+
+def is_input(output: str | None, inputs: Iterable[str]) -> bool:
+    try:
+        refuse_overwriting(output, inputs)
+    except OptionError:
+        return True
+    return False
+
+
+def refuse_dropping_orders(path: str, held: int) -> None:
+    """For a file that is rewritten in place, where no flag named an order."""
+    if held > DEFAULT_ORDER:
+        raise OptionError(
+            f"{path} holds {held}-grams, which rewriting it at the default order would destroy; "
+            f"give -order {held} to keep them, or -order {DEFAULT_ORDER} to drop them"
+        )
 
 
 def resources(flags: argparse.Namespace) -> Resources:

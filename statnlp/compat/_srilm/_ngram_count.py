@@ -1,24 +1,40 @@
 """`statnlp ngram-count`."""
 
 import argparse
+import math
 import sys
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 
+from statnlp.compat._srilm._constants import constants_text, with_constants
 from statnlp.compat._srilm._counting import Counting
-from statnlp.compat._srilm._flags import DIGITS, SrilmParser, amount, refuse_sharing, resources
+from statnlp.compat._srilm._flags import (
+    DEFAULT_ORDER,
+    DIGITS,
+    SrilmParser,
+    amount,
+    is_input,
+    refuse_dropping_orders,
+    refuse_sharing,
+    report_memory,
+    resources,
+    stand_in,
+)
+from statnlp.compat._srilm._loading import write_binary
 from statnlp.compat._srilm._text import ByteText, Spelling, read_vocabulary, vocabulary_text
-from statnlp.compat._stand_in import Parser, StandIn, whole_number
+from statnlp.compat._stand_in import Parser, whole_number
 from statnlp.counts._sources import check_order
 from statnlp.counts._text_writer import write_text_counts
 from statnlp.errors import _warn
+from statnlp.formats._metadata import Metadata
 from statnlp.formats.arpa._listed_writer import write_listed_arpa
 from statnlp.ngram._listing import with_only
 from statnlp.ngram._statistics import Statistics
 from statnlp.ngram._trie import CountLevel, Trie
-from statnlp.smoothing._per_order import Kind, Method, smooth_per_order, smoothed_counts
+from statnlp.smoothing._per_order import Kind, Method, estimated_constants, smooth_per_order, smoothed_counts
 from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.text._vocabulary import BOS
 from statnlp.transforms._listed import Editor
@@ -40,18 +56,17 @@ _METHODS: dict[str, tuple[Kind, str, str]] = {
 }
 
 
-def _parser() -> Parser:
+def _parser() -> SrilmParser:
     parser = SrilmParser("ngram-count", "[-text FILE] [-read FILE] [-lm FILE] [FLAGS]", _DESCRIPTION)
     flag, numbered = parser.flag, parser.numbered
-    flag("-text", "Count this text, with one sentence a line.", "FILE")
-    flag("-read", "Add these text counts.", "FILE")
-    flag("-order", "The longest n-grams. Default: 3.", "N", whole_number, default=3)
-    flag("-vocab", "The words, one a line. Others become the unknown word.", "FILE")
+    parser.input("-text", "Count this text, with one sentence a line. It may be repeated.", True, default=[])
+    parser.input("-read", "Add these text counts. It may be repeated.", True, default=[])
+    flag("-order", "The longest n-grams. Default: 3.", "N", whole_number)
+    parser.input("-vocab", "The words, one a line. Others become the unknown word.")
     flag("-limit-vocab", "Drop the n-grams of -read that have a word outside -vocab.")
     parser.word_flags()
-    flag("-no-sos", "Add no <s> to sentences.")
-    flag("-no-eos", "Add no </s> to sentences.")
     flag("-lm", "Estimate a model, and write it here.", "FILE")
+    flag("-write-binary-lm", "Write it as a binary file of statnlp, which ngram reads.")
     for name, (_, metavar, text) in _METHODS.items():
         flag(f"-{name}", f"{text} [N]", metavar, amount)
         numbered(f"-{name}{{}}", metavar, amount)
@@ -62,62 +77,79 @@ def _parser() -> Parser:
         ("min", "the least count kept at order N, with any method. Default: 1, 1, then 2."),
         ("max", "the largest count that Katz discounts at order N. Default: 1, then 7."),
     ):
-        flag(f"-gt{bound}", f"For orders above 9. Below, -gtN{bound} is {text}", "COUNT", whole_number)
-        numbered(f"-gt{{}}{bound}", "COUNT", whole_number)
-    flag("-prune", "Drop n-grams that change perplexity by less than this share.", "THRESHOLD", amount)
+        flag(f"-gt{bound}", f"For orders above 9. Below, -gtN{bound} is {text}", "COUNT", amount)
+        numbered(f"-gt{{}}{bound}", "COUNT", amount)
+    for name, owner in (("gt", "Katz"), ("kn", "Kneser-Ney")):
+        flag(f"-{name}", f"Write {owner}'s constants here; with -lm, read them. [N]", "FILE")
+        numbered(f"-{name}{{}}", "FILE")
+    parser.pruning_flags()
     flag("-write", "Write the counts here. [N]", "FILE")
     numbered("-write{}", "FILE")
     flag("-write-order", "Make -write give one order alone.", "N", whole_number, default=0)
     flag("-write-vocab", "Write the words here.", "FILE")
     flag("-sort", "Sort the model's n-grams by their bytes. Counts always are.")
     flag("-debug", "From 1, say how many n-grams are written.", "LEVEL", whole_number)
+    parser.ignored(
+        "-float-counts -maxent-convert-to-arpa", "-em-iters -em-delta -skip-init -maxent-alpha -maxent-sigma2"
+    )
     parser.resource_flags(has_budget=True)
     return parser
 
 
-def _method(parser: Parser, flags: argparse.Namespace, order: int) -> Method:
+def _method(parser: Parser, flags: argparse.Namespace, order: int) -> tuple[Method, str | None]:
+    """An order's method, and the file of its constants."""
     given, digit = vars(flags), str(order) if order in DIGITS else ""
     least, threshold = given[f"gt{digit}min"], given[f"gt{digit}max"]
-    least = (1 if order < 3 else 2) if least is None else least
+    least = (1 if order < 3 else 2) if least is None else math.ceil(least)
     for suffix in (digit, ""):
-        values = {name: given[name + suffix] for name in _METHODS}
+        values = {name: given[name + suffix] for name in (*_METHODS, "kn", "gt")}
         named = [name for name, value in values.items() if value is not None and value is not False]
+        if "kn" in named and named[0].endswith("kndiscount"):
+            named.remove("kn")
         if named[1:]:
             parser.error(f"-{named[0]}{suffix} and -{named[1]}{suffix} are two methods; give one")
         if named:
-            interpolate = flags.interpolate or given[f"interpolate{digit}"]
-            kind, value = _METHODS[named[0]][0], float(values[named[0]])
-            return Method(kind, value, least, interpolate, flags.kn_modify_counts_at_end)
-    return Method("katz", (1 if order == 1 else 7) if threshold is None else threshold, least)
+            break
+    if named in ([], ["gt"]):
+        threshold = (1 if order == 1 else 7) if threshold is None else threshold
+        return Method("katz", threshold, least), given[f"gt{digit}"] or flags.gt
+    name = named[0] if named != ["kn"] else "ukndiscount" if flags.ukndiscount else "kndiscount"
+    kind, interpolate = _METHODS[name][0], flags.interpolate or given[f"interpolate{digit}"]
+    method = Method(kind, float(values[name]), least, interpolate, flags.kn_modify_counts_at_end)
+    return method, (given[f"kn{digit}"] or flags.kn) if method.uses_adjusted else None
 
 
 def _run(parser: Parser, flags: argparse.Namespace) -> None:
-    order = check_order(flags.order)
-    if flags.text is None and flags.read is None:
+    order = check_order(DEFAULT_ORDER if flags.order is None else flags.order)
+    if not (flags.text or flags.read):
         parser.error("give -text or -read")
-    if flags.limit_vocab and flags.read is not None and flags.vocab is None:
+    if flags.limit_vocab and flags.read and flags.vocab is None:
         parser.error("-limit-vocab needs -vocab")
     if order in DIGITS and (flags.gtmin, flags.gtmax) != (None, None):
         _warn("-gtmin and -gtmax apply only above order 9; name the order, as in -gt3min")
-    methods = [_method(parser, flags, n) for n in range(1, order + 1)]
-    paths = {
-        name: vars(flags)[name] for name in ("lm", "write_vocab", "write", *(f"write{n}" for n in DIGITS))
-    }
-    paths = {name: path for name, path in paths.items() if path is not None} or {"write": "-"}
-    refuse_sharing(parser, [flags.text, flags.read, flags.vocab], paths.values())
-    for name, path in paths.items():
-        is_update = name == "write" and not flags.write_order  # Counts may be added to in their own file.
-        inputs = [flags.text, flags.vocab, None if is_update else flags.read]
-        refuse_overwriting(path, inputs, "-" + name.replace("_", "-"))
-    counting = _counting(flags)
+    methods, files = [], defaultdict(list)  # for each file of constants, its orders
+    for n in range(1, order + 1):
+        method, file = _method(parser, flags, n)
+        methods.append(with_constants(method, file, n) if file and flags.lm is not None else method)
+        if file:
+            files[file].append(n)
+    paths = _output_paths(parser, flags, methods, list(files))
+    counting = _counting(flags, methods, saves_constants=bool(files) and flags.lm is None)
     with ExitStack() as stack:
         outputs = {name: stack.enter_context(Output(path)) for name, path in paths.items()}
+        to_save = {} if flags.lm is not None else {file: stack.enter_context(Output(file)) for file in files}
         workspace = stack.enter_context(resources(flags).workspace())
         trie = counting.trie(workspace)
+        report_memory(flags)
+        if trie.order < order and flags.lm is not None:
+            _warn(f"the counts go up to order {trie.order}, so the model does too")
         methods = methods[: trie.order]
         is_word, statistics = counting.words(trie), Statistics(workspace, trie)
         sentences = trie.levels[0].counts[BOS]
         del trie
+        for file, output in to_save.items():
+            found = {n: estimated_constants(statistics, methods, is_word, n) for n in files[file]}
+            output.write(constants_text({n: methods[n - 1]._replace(constants=c) for n, c in found.items()}))
         if output := outputs.pop("write_vocab", None):
             output.write(vocabulary_text(statistics.vocabulary.words, is_word, counting.spelling.unknown))
         model_output = outputs.pop("lm", None)
@@ -129,23 +161,50 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
             model = smooth_per_order(statistics, methods, is_word)
             if flags.prune:
                 editor = Editor(with_only(workspace, model, is_word), workspace)
-                editor.prune(flags.prune)
+                editor.prune(flags.prune, flags.minprune)
                 model = editor.trie
-            sizes = write_listed_arpa(model_output, model, workspace, flags.sort)
+            if flags.write_binary_lm:
+                sizes = write_binary(model_output, model, Metadata(), workspace)
+            else:
+                sizes = write_listed_arpa(model_output, model, workspace, flags.sort)
             for n, size in enumerate(sizes if flags.debug else [], 1):
                 print(f"writing {size} {n}-grams", file=sys.stderr)
 
 
-def _counting(flags: argparse.Namespace) -> Counting:
+def _output_paths(
+    parser: Parser, flags: argparse.Namespace, methods: list[Method], constants: list[str]
+) -> dict[str, str]:
+    """The files to write, by flag, but for those of `constants`. None may replace an input with less."""
+    names = ("lm", "write_vocab", "write", *(f"write{n}" for n in DIGITS))
+    paths = {name: path for name in names if (path := vars(flags)[name]) is not None}
+    paths = paths or ({} if constants else {"write": "-"})
+    read, saved = (constants, []) if "lm" in paths else ([], constants)
+    others = [*flags.text, flags.vocab, *read]
+    refuse_sharing(parser, [*others, *flags.read], [*paths.values(), *saved])
+    for path in saved:
+        refuse_overwriting(path, [*others, *flags.read], "file for the constants")
+    # Counts may be added to in their own file, but Kneser-Ney's adjusted ones cannot be added to again.
+    may_update = not (flags.write_order or any(method.uses_adjusted for method in methods))
+    for name, path in paths.items():
+        inputs = others if name == "write" and may_update else [*others, *flags.read]
+        refuse_overwriting(path, inputs, "-" + name.replace("_", "-"))
+    if flags.order is None and is_input(flags.write, flags.read):
+        refuse_dropping_orders(flags.write, ByteText([flags.write]).most_fields() - 1)
+    return paths
+
+
+def _counting(flags: argparse.Namespace, methods: list[Method], saves_constants: bool) -> Counting:
     markers = (not flags.no_sos, not flags.no_eos)
+    # Kneser-Ney takes an order's counts from the one above.
+    adjusts = flags.lm is not None and any(method.uses_adjusted for method in methods)
     return Counting(
-        None if flags.text is None else ByteText(flags.text, flags.tolower, markers),
-        None if flags.read is None else ByteText(flags.read, flags.tolower),
+        ByteText(flags.text, flags.tolower, markers) if flags.text else None,
+        ByteText(flags.read, flags.tolower) if flags.read else None,
         None if flags.vocab is None else read_vocabulary(flags.vocab, flags.tolower),
         flags.limit_vocab,
         Spelling.of(flags),
-        flags.order,
-        needs_every_order=flags.lm is not None or flags.text is not None,
+        len(methods),
+        needs_every_order=bool(adjusts or flags.text or saves_constants),
     )
 
 
@@ -160,4 +219,4 @@ def _counts(statistics: Statistics, methods: list[Method], sentences: int) -> Tr
     return Trie(statistics.vocabulary, levels)
 
 
-command = StandIn("ngram-count", _parser, _run)
+command = stand_in("ngram-count", _parser, _run)

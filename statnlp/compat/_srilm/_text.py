@@ -1,7 +1,8 @@
 """Text and word lists as SRILM reads them: bytes in any encoding, split at ASCII white space."""
 
 import argparse
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from statnlp.errors import InputError
 from statnlp.storage._streams import PathLike
 from statnlp.text._blocks import Block, Encoded
 from statnlp.text._files import Cutting, file_blocks
+from statnlp.text._reading import Reading
 from statnlp.text._source import TextSource
 from statnlp.text._tokenizer import Tokenizer
 from statnlp.text._vocabulary import BOS, EOS, MARKERS
@@ -55,13 +57,17 @@ class ByteBlock(Block):
         tokens, misplaced = framed(ids, line_ends, self.starts_line, self.ends_line)
         return Encoded(words.words().text, tokens, misplaced)
 
-    def _with_edges(
-        self, ids: np.ndarray, line_ends: np.ndarray, edges: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def left_open(self, ids: np.ndarray, line_ends: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For the lines with words: starts, ends, which stay without <s>, and which without </s>."""
         ends = np.unique(line_ends[line_ends > 0])
         starts = np.append(0, ends)[:-1]
         at_start = (ids[starts] != BOS) & (not self.adds_markers[0])
-        at_end = (ids[ends - 1] != EOS) & (not self.adds_markers[1])
+        return starts, ends, at_start, (ids[ends - 1] != EOS) & (not self.adds_markers[1])
+
+    def _with_edges(
+        self, ids: np.ndarray, line_ends: np.ndarray, edges: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        starts, ends, at_start, at_end = self.left_open(ids, line_ends)
         # Where one line ends and the next starts, what is listed first goes first.
         places = np.concatenate([ends[at_end], starts[at_start]])
         inserted = edges[::-1].repeat([at_end.sum(), at_start.sum()])
@@ -78,29 +84,47 @@ def framed(
 
 
 class ByteText(TextSource):
+    """Plain lines, whatever the files' names and contents suggest."""
+
     warns_of_mistakes = False
 
     def __init__(
-        self, path: PathLike, lowercase: bool, adds_markers: tuple[bool, bool] = (True, True)
+        self,
+        paths: Sequence[PathLike],
+        lowercase: bool = False,
+        adds_markers: tuple[bool, bool] = (True, True),
     ) -> None:
-        super().__init__([path])
+        super().__init__(paths, Reading(format="lines"))
         self._lowercase, self._adds_markers = lowercase, adds_markers
 
     def blocks(self, cutting: Cutting, training: bool = False) -> Iterator[ByteBlock]:
-        cutting = Cutting(cutting.size, cutting.within_lines and all(self._adds_markers), plain_words=True)
+        within_lines = cutting.within_lines and all(self._adds_markers)
+        cutting = Cutting(cutting.size, within_lines, plain_words=True, prompt=cutting.prompt)
         for block in chain.from_iterable(file_blocks(path, cutting) for path in self.paths):
             yield ByteBlock(**vars(block), lowercase=self._lowercase, adds_markers=self._adds_markers)
 
+    def fields(self) -> Iterator[tuple[int, list[str]]]:
+        """For a small file of settings: the number and words of each line that is no blank and no comment."""
+        lines = b"".join(block.checked() for block in self.blocks(Cutting())).splitlines()
+        for number, line in enumerate(lines, 1):
+            if (fields := os.fsdecode(line).split()) and not fields[0].startswith("#"):
+                yield number, fields
 
-def read_vocabulary(path: PathLike, lowercase: bool) -> Words:
+    def most_fields(self) -> int:
+        """The number of words in the longest line."""
+        ends = (block.word_ids(WordSet(), block.checked())[1] for block in self.blocks(Cutting()))
+        return max((int(np.diff(each, prepend=0).max(initial=0)) for each in ends), default=0)
+
+
+def read_vocabulary(path: PathLike, lowercase: bool, may_be_empty: bool = False) -> Words:
     """The first word of each line, so that a lexicon or a symbol table serves too."""
-    words, text = WordSet(), ByteText(path, lowercase)
+    words, text = WordSet(), ByteText([path], lowercase)
     firsts = [np.empty(0, np.uint32)]
     for block in text.blocks(Cutting()):
         ids, line_ends = block.word_ids(words, block.checked())
         starts = np.append(0, line_ends)[:-1]
         firsts.append(ids[starts[starts < line_ends]])
-    if not len(words):
+    if not (len(words) or may_be_empty):
         raise InputError(f"the vocabulary in {text.name} holds no words; list one word a line")
     return words.release().take(np.unique(np.concatenate(firsts)))
 
