@@ -97,9 +97,6 @@ class TextSource:
                 path, self._alias or display_name(path), self.reading, cutting, wanted, notes
             )
 
-    def check_folders(self, notes: Notes) -> None:
-        """Folders are checked as they are listed."""
-
 
 class SentenceSource(TextSource):
     def __init__(self, sentences: Iterable[Any]) -> None:

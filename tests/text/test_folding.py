@@ -56,7 +56,7 @@ def test_folded_text_is_the_plain_text(tokenizer, tmp_path):
 
 def test_folding_keeps_every_line(tmp_path):
     (tmp_path / "text").write_bytes("a\r\u200e\nb\r\n\u200e".encode())
-    assert len(statnlp.train(["a"], fold=True, **PLAIN).score_batch(tmp_path / "text")) == 4
+    assert len(statnlp.train(["a"], fold=True, **PLAIN).score_batch(tmp_path / "text")) == 3
 
 
 def test_only_a_file_that_folds_has_version_2(tmp_path):

@@ -170,6 +170,8 @@ def test_a_cache_takes_an_open_file_as_one_document(write):
     path = write("a.txt", "\n".join(LINES * 3))
     with path.open() as file:
         assert model.evaluate(file) == model.evaluate(path) != model.evaluate(LINES * 3)
+    joined = write("b.txt", "\n".join([" </s> <s> ".join(LINES)] * 3))
+    assert model.evaluate(joined).logprob == pytest.approx(model.evaluate(path).logprob)
 
 
 @pytest.mark.parametrize("value", ["1" * 5000, "[" * 5000 + "]" * 5000], ids=["number", "nesting"])
