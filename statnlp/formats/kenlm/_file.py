@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from statnlp._core.kenlm import HashedIndex, ProbingView, ReversedTrieView
+from statnlp._core.kenlm import HashedIndex, ProbingView, ReversedTrieView, word_hashes
 from statnlp._core.words import Words
 from statnlp._lazy import lazy
 from statnlp.errors import OptionError
@@ -10,13 +10,16 @@ from statnlp.formats.kenlm._plan import damaged, read_plan
 from statnlp.text._vocabulary import BOS, EOS, MARKERS, NO_WORD, UNK, WordTable
 
 _STEP_BYTES = 1 << 20
+_MOST_SPARES = 6
+_LONGEST_PROBE = 1 << 12
 
 
 class KenlmFile:
     """Opening takes no longer for a larger file.
 
     Words keep the file's ids, except that <s> and </s> trade places with words 1 and 2. A marker that the
-    file lacks is first added at its end; it scores as <unk> does, as in KenLM.
+    file lacks is first added at its end; it scores as <unk> does, as in KenLM. Where it lists a marker
+    twice, as Hugging Face's wav2vec2 recipe makes it do, the last word takes the id of the unused copy.
     """
 
     def __init__(self, data: np.ndarray, name: str) -> None:
@@ -26,17 +29,25 @@ class KenlmFile:
         self._places: dict[int, int] = {}  # for each id that has moved, where it was
         markers = self._index(None).find_all(MARKERS).tolist()
         self.lacking = [marker for marker in (BOS, EOS) if markers[marker] == NO_WORD]
-        if markers[BOS] == markers[EOS] != NO_WORD or UNK in markers[BOS:]:
+        self._spares: dict[int, int] = {}  # the marker in each unused place
+        for marker in {BOS, EOS}.difference(self.lacking):
+            markers[marker], *spares = self._copies(marker, markers[marker])
+            self._spares |= dict.fromkeys(spares, marker)
+        places = [UNK, *(place for place in markers[BOS:] if place != NO_WORD), *self._spares]
+        if len(set(places)) < len(places) or max(places) >= self.id_count or len(self._spares) > _MOST_SPARES:
             raise damaged(name, "its vocabulary is malformed")
         for marker in (BOS, EOS):
             place = self.word_count if marker in self.lacking else markers[marker]
             self.word_count += marker in self.lacking
-            now = next((id for id, was in self._places.items() if was == place), place)
-            self._places |= {now: self._places.get(marker, marker), marker: place}
+            self._places |= {self._id(place): self._places.get(marker, marker), marker: place}
+        for place in self._spares:
+            self.word_count -= 1
+            self._places[self._id(place)] = self._places.get(self.word_count, self.word_count)
+            self._places.pop(self.word_count, None)
 
     @lazy
     def index(self) -> HashedIndex:
-        return self._index({place: id for id, place in self._places.items()})
+        return self._index({place: id for id, place in self._places.items()} | self._spares)
 
     @lazy
     def view(self) -> ProbingView | ReversedTrieView:
@@ -60,7 +71,7 @@ class KenlmFile:
             )
         text = self.data[self.plan.end : self.words_end()].tobytes()
         words = Words(text.replace(b"\0", b"\n") + b"".join(MARKERS.word(id) + b"\n" for id in self.lacking))
-        if len(words) == self.word_count:
+        if len(words) == self.word_count + len(self._spares):
             words = words.take(self.file_ids())
             if np.array_equal(self.index.find_all(words), np.arange(self.word_count)):
                 return WordTable(words)
@@ -82,5 +93,35 @@ class KenlmFile:
             wanted -= len(ends)
         raise damaged(self.name, "it ends early, within its words")
 
+    def _id(self, place: int) -> int:
+        return next((id for id, was in self._places.items() if was == place), place)
+
+    def _copies(self, marker: int, found: int) -> list[int]:
+        """The places of a marker that is at `found`. The first is the one that KenLM uses."""
+        table, key = self.plan.hashes, word_hashes(MARKERS)[marker]
+        keys = np.ndarray(table.slots, np.uint64, self.data, table.position, (table.stride,))
+        if self.plan.variant.is_trie:
+            near = range(max(1, found - _MOST_SPARES - 1), min(self.id_count, found + _MOST_SPARES + 2))
+            copies = [place for place in near if keys[place - 1] == key]
+            if len(copies) > 1:
+                found = _interpolation_search(keys[: self.id_count - 1], int(key)) + 1
+        else:
+            slots = (int(key) % table.slots + np.arange(min(table.slots, _LONGEST_PROBE))) % table.slots
+            ids = np.ndarray(table.slots, np.uint32, self.data, table.position + 8, (table.stride,))
+            copies = ids[slots[keys[slots] == key]].tolist()
+        return [found, *(place for place in copies if place != found)]
+
     def _index(self, from_file: dict[int, int] | None) -> HashedIndex:
         return HashedIndex(self.data, self.plan.hashes, self.plan.variant.is_trie, self.id_count, from_file)
+
+
+def _interpolation_search(keys: np.ndarray, key: int) -> int:
+    """With KenLM's float32 arithmetic, which decides which of two equal keys is met. -1 if there is none."""
+    first, stop, low, high = 0, len(keys), 0, 2**64 - 1
+    while first < stop:
+        offset, span, width = np.array([key - low, high - low, stop - first], np.uint64).astype(np.float32)
+        pivot = first + min(int(offset / span * width), stop - first - 1)
+        if (met := int(keys[pivot])) == key:
+            return pivot
+        first, low, stop, high = (pivot + 1, met, stop, high) if met < key else (first, low, pivot, met)
+    return -1
