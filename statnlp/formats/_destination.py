@@ -77,6 +77,7 @@ class Destination(ExitStack):
         if self._output is None:
             return model
         self._check(type(model.scorer))
+        refuse_overwriting(self._output.path, [model.tokenizer.path], "out")
         model = self.format.prepared(model, self.saving, workspace)
         self.format.write(self._output, model, self.saving, workspace)
         if self.format.has_side_file:

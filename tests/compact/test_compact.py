@@ -264,7 +264,7 @@ def test_damage_is_found_and_never_crashes(sentences, path):
         path.unlink()
         path.write_bytes(damaged)
         with pytest.raises(FormatError):
-            model = statnlp.load(path)
+            model = statnlp.load(path, verify=False)
             model.score_batch(text), steps(path, text[:5])
             model._data.scorer.check()
 

@@ -114,13 +114,12 @@ def test_files_hold_their_tokenizer(cli, subwords, corpus, tmp_path):
         statnlp.load(tmp_path / "damaged.slm")
 
 
-def test_arpa_needs_the_file_again(subwords, corpus, tmp_path):
-    model = statnlp.train(corpus, tokenizer=subwords[0])
-    with pytest.warns(StatNLPWarning, match=f"repeat --tokenizer {subwords[0]}"):
-        model.save(tmp_path / "model.arpa")
-    assert statnlp.load(tmp_path / "model.arpa", tokenizer=subwords[0]).score("w1 w22") == model.score(
-        "w1 w22"
-    )
+def test_arpa_finds_the_file_again(subwords, corpus, tmp_path):
+    model = statnlp.train(corpus, tokenizer=subwords[0], out=tmp_path / "model.arpa")
+    for tokenizer in (None, subwords[0]):
+        assert statnlp.load(tmp_path / "model.arpa", tokenizer=tokenizer).score("w1 w22") == model.score(
+            "w1 w22"
+        )
 
 
 def test_a_model_goes_to_another_process(subwords, corpus):

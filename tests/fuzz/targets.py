@@ -64,7 +64,7 @@ def word_lists():
 
 
 def use_model(path):
-    model = statnlp.load(path)
+    model = statnlp.load(path, verify=False)
     with suppress(statnlp.StatNLPError):
         model.score("red fox runs the cat")
         # A damaged vocabulary cannot be trusted to spell its words, so the ids are scored too.
@@ -82,7 +82,7 @@ def use_model(path):
 
 
 def use_mixture(path):
-    model = statnlp.load(path)
+    model = statnlp.load(path, verify=False)
     model.score_batch(["the cat sat\nthe cat ran", "a dog"])
     model.predict("the cat", top=3)
     model.generate(1, max_words=3, seed=0)
@@ -90,7 +90,7 @@ def use_mixture(path):
 
 
 def use_compact(path):
-    scorer, words = statnlp.load(path)._data.scorer, [f"w{number}" for number in range(45)]
+    scorer, words = statnlp.load(path, verify=False)._data.scorer, [f"w{number}" for number in range(45)]
     text = " the ".join([*words, "cat sat café is extraordinarily_long"])
     kenlm.Model(str(path)).score(text)
     # Enough tokens for a large window, and no use of the vocabulary, whose checks would come first.
@@ -104,13 +104,17 @@ def use_arpa(path):
     with tuned(arpa_block_bytes=[64, 1 << 20][path.stat().st_size % 2]):
         use_model(path).save(saved)
     try:
-        statnlp.load(saved, verify=True)
+        statnlp.load(saved)._data.scorer.check()
     except statnlp.StatNLPError as error:
         raise AssertionError("the file gave an unsound model") from error
 
 
 def use_kenlm(path):
-    model, stepper, line = statnlp.load(path), kenlm.Model(path), "red fox runs the cat sat on the mat zzz"
+    model, stepper, line = (
+        statnlp.load(path, verify=False),
+        kenlm.Model(path),
+        "red fox runs the cat sat on the mat zzz",
+    )
     model.score_batch([line, line * 30])
     stepper.score(line), list(stepper.full_scores(line))
     with suppress(statnlp.StatNLPError):

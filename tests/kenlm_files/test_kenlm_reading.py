@@ -29,7 +29,11 @@ FLAGS = [
 
 def assert_scores_as_kenlm(path, lines):
     kenlm = pytest.importorskip("kenlm")
-    theirs, ours, stepper = kenlm.Model(str(path)), statnlp.load(path), stand_in.Model(path)
+    theirs, ours, stepper = (
+        kenlm.Model(str(path)),
+        statnlp.load(path).with_unk_penalty(0),
+        stand_in.Model(path),
+    )
     totals = []
     for line in lines:
         for markers in ((False, False), (True, True)):
@@ -140,7 +144,7 @@ def test_a_cut_file_is_called_damaged(path):
     for size in (7, 50, 100, 130, 2000, len(content) // 2, len(content) - 1):
         path.with_name("cut").write_bytes(content[:size])
         with pytest.raises(FormatError, match="is a damaged KenLM file: it ends early"):
-            statnlp.load(path.with_name("cut"), verify=True)
+            statnlp.load(path.with_name("cut"))
 
 
 @pytest.mark.parametrize(
@@ -163,7 +167,7 @@ def test_damage_gives_an_error_or_scores(path, probes):
             damaged[4000 + trial : -1500] |= generator.integers(1, 256, dtype=np.uint8)
         path.with_name(str(trial)).write_bytes(damaged.tobytes())
         try:
-            loaded = statnlp.load(path.with_name(str(trial)))
+            loaded = statnlp.load(path.with_name(str(trial)), verify=False)
             scored += len(loaded.score_batch(probes)) == len(probes)
             statnlp.convert(loaded, order=loaded.order)
         except StatNLPError:

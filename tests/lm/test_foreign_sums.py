@@ -60,13 +60,11 @@ def test_odd_files_are_measured_and_come_out_normalised(cases, tmp_path, name):
 def test_every_kind_of_estimate_comes_out_normalised(sentences, tmp_path, smoothing):
     model = statnlp.train(sentences(60, 12), smoothing=smoothing)
     assert (checked(model).largest_sum_error < 1e-5) == (smoothing != "stupid-backoff")
-    for result in (
-        statnlp.mix(
-            [model, statnlp.train(sentences(20, 20, 1), 2, smoothing=smoothing)], heldout=sentences(9)
-        ),
-        statnlp.prune(model, size=100),
-        statnlp.convert(model, vocab_size=4),
-    ):
+    results = [statnlp.convert(model, vocab_size=4)]
+    if smoothing not in ("mle", "laplace"):  # These are mixed exactly, and cannot be pruned.
+        other = statnlp.train(sentences(20, 20, 1), 2, smoothing=smoothing)
+        results += [statnlp.mix([model, other], heldout=sentences(9)), statnlp.prune(model, size=100)]
+    for result in results:
         assert max(abs(total - 1) for total in slow_sums(result, tmp_path).values()) < 1e-5
 
 

@@ -84,7 +84,7 @@ def test_fitted_weights_beat_every_point_of_a_grid(models, sentences):
         [
             0 if token.oov and token.word in known - {"<unk>"} else 10**token.logprob
             for line in heldout
-            for token in part.score_tokens(line)
+            for token in part.with_unk_penalty(0).score_tokens(line)
         ]
         for part in parts
     ]

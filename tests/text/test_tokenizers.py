@@ -70,9 +70,9 @@ def test_lowercase_folds_text_contexts_and_word_lists():
     assert model.logprob("ΑΒ", "ÉCOLE") == model.logprob("αβ", "école") > model.logprob("αβ")
 
 
-def test_sequences_of_tokens_bypass_the_tokenizer():
+def test_sequences_of_tokens_are_not_split():
     model = statnlp.train([["Don't", "stop."]], tokenizer="words", lowercase=True)
-    assert model.vocabulary[3:] == ["Don't", "stop."]
+    assert model.vocabulary[3:] == ["don't", "stop."]
     assert not model.score_tokens(["Don't"])[0].oov
 
 
@@ -87,13 +87,5 @@ def test_a_binary_model_stores_its_tokenizer(tmp_path):
         "<unk>",
         "</s>",
     ]
-    with pytest.raises(OptionError, match="--tokenizer words --lowercase --unk UNK"):
+    with pytest.raises(OptionError, match="--tokenizer words --lowercase .*--unk UNK"):
         statnlp.load(tmp_path / "model", tokenizer="chars")
-
-
-def test_saving_arpa_says_which_options_to_repeat(tmp_path):
-    model = statnlp.train(["Hello, world"], tokenizer="words", lowercase=True)
-    with pytest.warns(statnlp.StatNLPWarning, match="repeat --tokenizer words --lowercase"):
-        model.save(tmp_path / "model.arpa")
-    loaded = statnlp.load(tmp_path / "model.arpa", tokenizer="words", lowercase=True)
-    assert loaded.score("HELLO, world") == model.score("hello , world")
