@@ -29,6 +29,7 @@ from statnlp.text._vocabulary import BOS, EOS, MISPLACED_MARKERS, NO_WORD, UNK, 
 Sentence = str | Sequence[str | int] | np.ndarray
 
 BITS_PER_DIGIT = math.log2(10)
+_BLANK = ([BOS], [EOS], [BOS, EOS])
 _BLOCK_BYTES = 1 << 20  # The more tokens are scored at once, the fewer pages of the model each needs.
 
 
@@ -291,6 +292,8 @@ class TextScorer:
     def score_tokens(self, sentence: Sentence, bos: bool, eos: bool) -> list[TokenScore]:
         words, ids, line_ends = self._words_and_ids(sentence)
         lines = [slice(*pair) for pair in zip([0, *line_ends], line_ends, strict=False) if pair[0] < pair[1]]
+        # A line of markers alone is blank, and counts only if all are.
+        lines = [line for line in lines if ids[line][:3].tolist() not in _BLANK] or lines[:1]
         framed, spelled = [], []
         for number, line in enumerate(lines or [slice(0, 0)], 1):
             line_words, is_first, is_last = words[line], number == 1, number >= len(lines)

@@ -74,6 +74,7 @@ def test_kenlm_scores_it_as_we_do(adapted):
     kenlm = pytest.importorskip("kenlm")
     folder, test = adapted
     theirs, ours = kenlm.Model(str(folder / "adapted.arpa")), statnlp.load(folder / "adapted.arpa")
+    ours = ours.with_unk_penalty(0)
     assert [theirs.score(line) for line in test] == pytest.approx(ours.score_batch(test), rel=1e-5)
 
 

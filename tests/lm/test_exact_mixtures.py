@@ -53,8 +53,7 @@ def test_the_textbook_model():
     for model in (statnlp.mix(parts, weights=(0.5, 0.5), exact=True), fixed):
         assert 10 ** model.logprob("c", "b") == pytest.approx(5 / 22)
         assert model.distribution("b")[0] == 0 and model.evaluate(["b unseen"]).zeros == 1
-    with pytest.warns(statnlp.StatNLPWarning, match="--exact"):
-        statnlp.mix(parts, weights=(0.5, 0.5))
+    assert 10 ** statnlp.mix(parts, weights=(0.5, 0.5)).logprob("c", "b") == pytest.approx(5 / 22)
 
 
 def test_ordinary_models_mix_without_a_warning(models):

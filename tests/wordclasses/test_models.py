@@ -44,7 +44,7 @@ def test_scores_are_those_of_the_slow_twin(sentences, heldout, options, order, m
         statnlp.train(text, order, heldout=heldout, **options),
         "\n".join([*lines, "", *lines[:5]]),
     )
-    expected = twin(model, text, document)
+    expected, model = twin(model, text, document), model.with_unk_penalty(0)
     np.testing.assert_allclose([token.logprob for token in model.score_tokens(document)], expected, atol=5e-6)
     np.testing.assert_allclose(model.score_batch([document, document]), expected.sum(), atol=1e-3)
 
@@ -152,7 +152,8 @@ def test_bad_options_are_refused_before_the_text_is_read(options, message, tmp_p
 @pytest.mark.parametrize("name", ["classes.slm", "cache.slm"])
 def test_kept_files_score_as_they_did(name, tmp_path):
     model, document = statnlp.load(KEPT / name, verify=True), "the dog ran\nthe dog ran off"
-    assert model.score(document) == pytest.approx(twin(model, KEPT_TEXT, document).sum(), abs=1e-5)
+    expected = twin(model, KEPT_TEXT, document).sum()
+    assert model.with_unk_penalty(0).score(document) == pytest.approx(expected, abs=1e-5)
     model.save(tmp_path / name)
     assert (tmp_path / name).read_bytes() == (KEPT / name).read_bytes()
     for action in (lambda: model.save(tmp_path / "model.arpa"), lambda: statnlp.prune(model, size=5)):
