@@ -14,6 +14,7 @@ from statnlp.text._blocks import Block
 from statnlp.text._parquet_files import damaged, int96_unit, open_parquet
 from statnlp.text._reading import Notes, Reading, Tally, Wanted
 from statnlp.text._records import Rows
+from statnlp.text._table_headers import has_column
 
 _IMPORT_BYTES = 56 << 20  # what importing pyarrow takes
 _RUNNING_BYTES = 24 << 20  # its code that is loaded as it runs, and its allocator's spare pages
@@ -117,7 +118,11 @@ def parquet_rows(
     with open_parquet(path, name, coerce_int96_timestamp_unit=unit) as file:
         import pyarrow as pa
 
-        field, schema, row = reading.text_field, file.schema_arrow, 1
+        schema, row = file.schema_arrow, 1
+        if reading.field is None and "text" not in schema.names:  # the rules of CSV
+            alike = [each for each in schema.names if len(schema) == 1 or has_column([each], "text")]
+            reading = replace(reading, field=alike[0]) if len(alike) == 1 else reading
+        field = reading.text_field
         _check_text_column(schema, field, name)
         for option, column in wanted.columns:
             _column_type(schema, column, name, option)

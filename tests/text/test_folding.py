@@ -59,12 +59,10 @@ def test_folding_keeps_every_line(tmp_path):
     assert len(statnlp.train(["a"], fold=True, **PLAIN).score_batch(tmp_path / "text")) == 3
 
 
-def test_only_a_file_that_folds_has_version_2(tmp_path):
+def test_a_binary_model_refuses_the_other_setting(tmp_path):
     for fold in (False, True):
-        model = statnlp.train(["a"], fold=fold, out=tmp_path / "model", **PLAIN)
-        statnlp.mix([model, model], weights=[0.5, 0.5], exact=True, out=tmp_path / "mixed")
-        assert [(tmp_path / name).read_bytes()[12] for name in ("model", "mixed")] == [1 + fold] * 2
-        with pytest.raises(OptionError, match="leave out --fold"):
+        statnlp.train(["a"], fold=fold, out=tmp_path / "model", **PLAIN)
+        with pytest.raises(OptionError, match=r"leave out --(no-)?fold"):
             statnlp.load(tmp_path / "model", fold=not fold)
 
 

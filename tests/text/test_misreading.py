@@ -192,6 +192,15 @@ def test_an_array_must_be_the_whole_file(write, content):
         read_documents(write("a.json", content), skip_malformed=True)
 
 
+@pytest.mark.parametrize("names", [["sentence"], ["id", "Text"]])
+def test_parquet_finds_its_text_as_csv_does(tmp_path, model, names):
+    pq, pa = pytest.importorskip("pyarrow.parquet"), pytest.importorskip("pyarrow")
+    pq.write_table(pa.table(dict.fromkeys(names, LINES)), path := tmp_path / "a.parquet")
+    assert counted(path) == counted(LINES)
+    statnlp.score_files(model, path, out=tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["logprob"].to_pylist() == model.score_batch(LINES).tolist()
+
+
 def test_parquet_data_sets(tmp_path):
     pq, pa = pytest.importorskip("pyarrow.parquet"), pytest.importorskip("pyarrow")
     options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
