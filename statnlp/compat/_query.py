@@ -1,47 +1,41 @@
 """`statnlp query`."""
 
 import argparse
+import codecs
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
 from io import BufferedReader
-from typing import Any
 
 import numpy as np
 
 from statnlp._core.kenlm_query import Query
-from statnlp.compat._stand_in import Parser, StandIn
-from statnlp.errors import InputError, _warn
+from statnlp.compat._kenlm_tool import GetoptParser, KenlmTool
+from statnlp.compat._stand_in import Parser
+from statnlp.errors import InputError
 from statnlp.formats._format import Loading
 from statnlp.formats._registry import read_model_file
 from statnlp.formats.kenlm._scorer import KenlmScorer
 from statnlp.storage._streams import open_input
 from statnlp.text._blocks import MAX_WORD_BYTES
+from statnlp.text._tokenizer import Tokenizer
 
 _DESCRIPTION = """\
-Stand in for KenLM's query: score each line of standard input.
+Stand in for KenLM's query: score each line of standard input with a KenLM, ARPA or statnlp file.
 
 Example:
   statnlp query -v summary model.klm < test.txt"""
-_LEVELS = {
-    "word": {"word"},
-    "sentence": {"sentence"},
-    "summary": {"summary"},
-    "0": {"summary"},
-    "1": {"summary", "sentence"},
-    "2": {"summary", "sentence", "word"},
-}
+_PARTS = ("summary", "sentence", "word")
+_SPACES = bytes.maketrans(b"\0\r", b"  ")
 
 
 def _parser() -> Parser:
-    parser = Parser("query", "[OPTIONS] MODEL < TEXT", _DESCRIPTION)
+    parser = GetoptParser("query", "[OPTIONS] MODEL < TEXT", _DESCRIPTION)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="A KenLM, ARPA or statnlp file.")
     add("-n", action="store_true", help="Add neither <s> nor </s>.")
-    add("-b", action="store_true", help="Answer each line as it comes.")
+    add("-b", action="store_true", help="Accepted: each line is answered as it comes in any case.")
     add(
         "-v",
-        choices=_LEVELS,
+        choices=(*_PARTS, "0", "1", "2"),
         action="append",
         metavar="LEVEL",
         help="Print only this: word, sentence or summary. It may be repeated.",
@@ -51,22 +45,29 @@ def _parser() -> Parser:
 
 
 def _run(parser: Parser, flags: argparse.Namespace) -> None:
-    shown = set().union(*(_LEVELS[level] for level in flags.v or ["2"]))
-    model = read_model_file(flags.model, Loading(any_bytes=True, progress=sys.stderr.isatty()))
+    if len(flags.words) != 1 or flags.words == ["-"]:
+        parser.error("name one model file, and give the text on standard input")
+    shown: tuple[str, ...] = ()
+    for level in flags.v or ["2"]:
+        shown = _PARTS[: int(level) + 1] if level.isdigit() else (*shown, level)
+    loading = Loading(progress=sys.stderr.isatty(), tokens_as_given=True, as_kenlm=True, any_bytes=True)
+    model = read_model_file(flags.words[0], loading)
     scorer = model.scorer.as_backoff("scored from KenLM's states")
     ids = np.arange(scorer.view.word_count, dtype=np.uint32)
     if isinstance(scorer, KenlmScorer):
         ids = scorer.file.file_ids()
         ids[ids >= scorer.file.id_count] = 0
     query = Query(scorer.view, scorer.index, ids, not flags.n, "word" in shown, "sentence" in shown)
-    # Telling whether the text is compressed would wait for more than a short first line.
-    opened: Any = nullcontext(sys.stdin.buffer) if flags.b else open_input("-")
-    with opened as stream:
-        for piece in _pieces(stream):
+    tokenizer = model.tokenizer
+    tokenizer.check_usable()
+    if tokenizer.content:
+        tokenizer = tokenizer.for_model(scorer.index, scorer.view.word_count)
+    with open_input("-", by_line=True) as stream:
+        for piece in _tokenised(stream, tokenizer) if tokenizer.changes_text else _pieces(stream):
             sys.stdout.buffer.write(query.feed(piece))
             sys.stdout.buffer.flush()
-    if query.line_tokens:
-        _warn("the last line has no line end, so, as in KenLM, its words are counted but not scored; add one")
+    if query.line_tokens:  # KenLM counts the words of a last line that has no line feed, but drops its score.
+        sys.stdout.buffer.write(query.feed(b"\n"))
     if "summary" in shown:
         known = _perplexity(query.total - query.oov_total, query.tokens - query.oovs)
         sys.stdout.write(
@@ -88,6 +89,22 @@ def _pieces(stream: BufferedReader) -> Iterator[bytes]:
     yield rest
 
 
+def _tokenised(stream: BufferedReader, tokenizer: Tokenizer) -> Iterator[bytes]:
+    line, bom = 1, codecs.BOM_UTF8
+    while text := stream.read1(1 << 18):
+        text += b"" if text.endswith(b"\n") else stream.readline()
+        text, bom = text.removeprefix(bom).translate(_SPACES), b""
+        try:
+            text.decode()
+        except UnicodeDecodeError as error:
+            line += text.count(b"\n", 0, error.start)
+            raise InputError(
+                f"standard input, line {line}: the model's tokenizer needs UTF-8; convert the text"
+            ) from None
+        line += text.count(b"\n")
+        yield tokenizer.rewrite(text)
+
+
 def _perplexity(logprob: float, tokens: int) -> str:
     with np.errstate(all="ignore"):
         value = 10 ** (-np.float64(logprob) / tokens)
@@ -98,4 +115,4 @@ def _perplexity(logprob: float, tokens: int) -> str:
     return repr(float(value)).replace("e+", "e")
 
 
-command = StandIn("query", _parser, _run)
+command = KenlmTool("query", _parser, _run)

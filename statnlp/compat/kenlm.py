@@ -60,7 +60,8 @@ class Model(Stepper):
     def __init__(self, path: str | bytes | os.PathLike[Any], config: Config | None = None) -> None:
         self.path = os.path.abspath(os.fsencode(path))
         try:
-            model = read_model_file(os.fsdecode(self.path), Loading(any_bytes=True))
+            loading = Loading(tokens_as_given=True, as_kenlm=True, any_bytes=True)
+            model = read_model_file(os.fsdecode(self.path), loading)
             scorer = model.scorer.as_backoff("scored from KenLM's states")
         except (InputError, OptionError) as error:
             raise FileError(f"Cannot read model: {error}") from error

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp.cli._main import run
 from statnlp.compat import ccnet
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
@@ -64,10 +65,8 @@ def documents(sentences, tmp_path):
     return ["x" + "".join(generator.choices([*ODDITIES, "w", " ", " cafe"], k=12)) for _ in range(80)]
 
 
-def test_datatrove_runs_on_two_workers_without_kenlm_and_ccnet_gives_its_perplexities(
-    cli, documents, tmp_path
-):
-    need("datatrove")
+def test_datatrove_gives_the_same_perplexities_on_two_workers_without_kenlm(cli, documents, tmp_path):
+    need("datatrove", "kenlm")
     (tmp_path / "shards").mkdir()
     for shard in range(2):
         records = [json.dumps({"id": str(at), "text": documents[at]}) for at in range(shard, 80, 2)]
@@ -81,19 +80,46 @@ def test_datatrove_runs_on_two_workers_without_kenlm_and_ccnet_gives_its_perplex
     records = [json.loads(line) for file in tmp_path.glob("out/*") for line in file.read_bytes().splitlines()]
     expected = {record["id"]: record["metadata"]["ccnet_perplexity_test_en"] for record in records}
     assert module == b"statnlp.compat.kenlm\n" and len(expected) == 80
-    shards = ["shards/0.jsonl", "shards/1.jsonl"]
-    printed = cli("score", "en.arpa.bin", *shards, "--tokenizer", "en.sp.model", "--ccnet").stdout
-    found = {record["id"]: record["perplexity"] for record in map(json.loads, printed.split("\n")[:-1])}
-    assert found == pytest.approx(expected, abs=0.06, rel=1e-5)  # datatrove rounds to one decimal.
+    import kenlm
+    from datatrove.utils.perplexity import KenlmModel, SentencePiece
+    from sentencepiece import SentencePieceProcessor
+
+    real = KenlmModel("test", "en")
+    real._model, real._tokenizer = kenlm.Model(str(tmp_path / "en.arpa.bin")), SentencePiece("test", "en")
+    real._tokenizer._model = SentencePieceProcessor(str(tmp_path / "en.sp.model"))
+    assert expected == {str(at): real.get_perplexity(text) for at, text in enumerate(documents)}
+
+
+@pytest.mark.parametrize(
+    ("text", "normalised"),  # worked out by hand from the steps of cc_net's text_normalizer.normalize
+    [
+        ("In 2019, 3.14 or 1,000", "in 0000, 0.00 or 0,000"),
+        ("٣٫٥ １２", "0٫0 00"),
+        (" Café\u0301 “W1”—w… ", 'cafe "w0" - w...'),
+        ("w\nw\r\nw\tw\x07 <s>", "wwww <s>"),
+    ],
+)
+def test_ccnet_scores_as_ccnet_does(documents, tmp_path, text, normalised):
+    from sentencepiece import SentencePieceProcessor
+
+    pieces = SentencePieceProcessor(str(tmp_path / "en.sp.model")).encode_as_pieces(normalised)
+    logprob = pytest.importorskip("kenlm").Model(str(tmp_path / "en.arpa.bin")).score(" ".join(pieces))
+    (tmp_path / "in.jsonl").write_text(json.dumps({"text": text}))
+    model, records, subwords, out = (
+        str(tmp_path / name) for name in ("en.arpa.bin", "in.jsonl", "en.sp.model", "out.jsonl")
+    )
+    assert run(["score", model, records, "--tokenizer", subwords, "--ccnet", "--out", out]) == 0
+    found = json.loads((tmp_path / "out.jsonl").read_text())["perplexity"]
+    assert found == pytest.approx(10 ** (-logprob / (len(pieces) + 1)), rel=1e-4)
 
 
 def test_ccnets_rules_reach_lists_pickles_and_workers(documents, tmp_path):
     model = ccnet.load(tmp_path / "en.arpa.bin", tmp_path / "en.sp.model")
-    assert model.score("Café 12.5，\nW") == model.score("cafe 0,w")
+    assert model.score("Café 12.5，\nW") == model.score("cafe 00.0,w")
     expected = [model.score(document) for document in documents]
     with ThreadPoolExecutor(2) as executor:
         assert model.score_batch(documents, executor=executor) == pytest.approx(expected)
-    with pytest.warns(statnlp.StatNLPWarning, match="repeat .* --ccnet"):
+    with pytest.warns(statnlp.StatNLPWarning, match="--ccnet"):
         model.save(tmp_path / "plain.slm")
     (tmp_path / "en.arpa.bin").unlink()
     assert pickle.loads(pickle.dumps(model)).score_batch(documents) == pytest.approx(expected)

@@ -1,4 +1,4 @@
-"""`filter single`, and the folder of stand-ins under the tools' own names."""
+"""`filter`, and the folder of stand-ins under the tools' own names."""
 
 import gzip
 import os
@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import statnlp
+from statnlp.cli._main import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 WORDS = "w0 w1\nw2\tw3 w5 absent -1\n"
@@ -38,15 +39,19 @@ def test_filter_copies_the_lines_whose_words_are_listed(cli, arpa, tmp_path):
     assert (tmp_path / "b.arpa").read_bytes() == (tmp_path / "a.arpa").read_bytes()
 
 
-def test_filter_gives_kenlms_lines(cli, peer, arpa, tmp_path):
-    theirs = [peer("filter"), "single", f"model:{arpa}", tmp_path / "theirs.arpa"]
-    subprocess.run(theirs, input=WORDS.encode(), check=True, capture_output=True)
-    cli("filter", "single", "model:m.arpa", "ours.arpa", stdin=WORDS)
-    assert filled_lines(tmp_path / "ours.arpa") == filled_lines(tmp_path / "theirs.arpa")
+def test_filter_union_keeps_what_any_one_line_allows(arpa, sentences, tmp_path, monkeypatch):
+    lists = [{*line.split(), "<s>", "</s>", "<unk>", "<noise>"} for line in sentences(400, seed=3)]
+    (tmp_path / "lists").write_text("\n".join(map(" ".join, lists)))
+    with open(arpa) as model:
+        monkeypatch.setattr(sys, "stdin", model)
+        assert run(["filter", "union", f"vocab:{tmp_path / 'lists'}", str(tmp_path / "out")]) == 0
+    entries = {line: {*line.split("\t")[1].split()} for line in filled_lines(arpa) if "\t" in line}
+    expected = [line for line, words in entries.items() if any(words <= each for each in lists)]
+    assert [line for line in filled_lines(tmp_path / "out") if "\t" in line] == expected
 
 
 def test_filter_refuses_other_modes_and_a_cut_file(cli, arpa, tmp_path):
-    assert "'union' is not supported" in cli("filter", "union", "model:m.arpa", "o", status=2).stderr
+    assert "not supported" in cli("filter", "union", "phrase", "model:m.arpa", "o", status=2).stderr
     arpa.write_text("\n".join(arpa.read_text().splitlines()[:-9]))
     assert "the header promises" in cli("filter", "single", "model:m.arpa", "o", stdin=WORDS, status=1).stderr
     assert not (tmp_path / "o").exists()

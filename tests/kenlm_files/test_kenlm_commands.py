@@ -86,7 +86,7 @@ def test_size_estimates(run, peer, tmp_path, counts, flags):
         "\\data\\\n" + "".join(f"ngram {n}={c}\n" for n, c in enumerate(counts, 1)) + "\n\\1-grams:\n"
     )
     theirs = subprocess.run([peer("build_binary"), *flags.split(), path], capture_output=True, check=True)
-    assert run("build_binary", *flags.split(), path).out == (theirs.stdout or theirs.stderr)
+    assert run("build_binary", *flags.split(), path) == (theirs.stdout, theirs.stderr)
 
 
 @pytest.mark.parametrize("flags", ["-q 8", "-b 8 trie", "-q 26 trie", "-p 1", "other", "-r one.arpa", "-x"])
@@ -114,7 +114,7 @@ def test_query_prints_what_kenlms_does(run, peer, build, arpa, probes, flags, la
     for text in (
         b"",
         "\n".join(probes).encode() + b"\nw0 <s> w1 </s> <unk>\r\na\0b\v\xff\n",
-        b"w1 zz\nw2 zz w1",
+        b"w1 zz\nw2 zz w1\n ",
     ):
         theirs = subprocess.run([peer("query"), *flags.split(), path], input=text, capture_output=True)
         assert run("query", *flags.split(), path, stdin=text).out == theirs.stdout

@@ -1,6 +1,6 @@
 """Text as lmplz reads it: LF ends a sentence; NUL, tab, CR and space end a word; nothing is decoded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,12 +45,12 @@ class _RawBlock(Block):
 
 
 class RawLines(TextSource):
-    """A file or a folder. `skip_markers` takes <s>, </s> and <unk> for white space, not for errors."""
+    """Files or folders. `skip_markers` takes <s>, </s> and <unk> for white space, not for errors."""
 
     warns_of_mistakes = False
 
-    def __init__(self, path: PathLike, skip_markers: bool = False) -> None:
-        super().__init__([path])
+    def __init__(self, paths: Sequence[PathLike], skip_markers: bool = False) -> None:
+        super().__init__(list(paths))
         self._skip_markers = skip_markers
 
     def words(self) -> Iterator[Words]:
