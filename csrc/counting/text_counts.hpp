@@ -37,8 +37,8 @@ struct CountLines {
     size_t fields(size_t line) const { return ids + ends[line] - words(line); }
 };
 
-// Checks each line, and sets its count: 0 if it is blank, longer than `order`, or the unigram <s>, whose count
-// follows from the others. Adds to sums[length - 1]. After a fault, `line` is the line at fault.
+// Checks each line, and sets its count: 0 if it is blank or longer than `order`. Adds to sums[length - 1], except
+// for the unigram <s>, whose count follows from the others if they are complete. After a fault, `line` is the line at fault.
 inline CountFault check_count_lines(const CountLines lines, size_t order, size_t max_order, uint64_t key,
                                     uint64_t* counts, CountSums* sums, size_t& line) {
     std::vector<uint64_t> hashes(lines.tokens.size), values(lines.tokens.size, UINT64_MAX);
@@ -63,8 +63,9 @@ inline CountFault check_count_lines(const CountLines lines, size_t order, size_t
         }
         if (misplaced) return CountFault::marker;
         const bool opens = words[0] == BOS, closes = words[length - 1] == EOS;
-        if (length > order || (opens && length == 1)) continue;
+        if (length > order) continue;
         const __uint128_t weight = counts[at] = count;
+        if (opens && length == 1) continue;
         CountSums& sum = sums[length - 1];
         sum.total += weight;
         sum.continued += weight * (closes ? 0 : mix(whole, key));
@@ -76,9 +77,9 @@ inline CountFault check_count_lines(const CountLines lines, size_t order, size_t
 }
 
 // Copies the n-grams that are no prefix of another here: those of `width` words, and those that end in </s>, which
-// pads them. Moves their `counts` to the front, and returns their number. Ids become positions in `used`, which
-// lists the markers, the rows' words and all unigrams.
-inline size_t gather_leaves(const CountLines lines, size_t width, uint64_t* counts, uint32_t* rows,
+// pads them. `keeps_all` copies the others too, padded with <s>. Moves their `counts` to the front, and returns their
+// number. Ids become positions in `used`, which lists the markers, the rows' words and all unigrams.
+inline size_t gather_leaves(const CountLines lines, size_t width, bool keeps_all, uint64_t* counts, uint32_t* rows,
                             std::vector<uint32_t>& used) {
     std::vector<uint32_t> positions(lines.tokens.size, NO_WORD);
     auto position = [&](uint32_t id) {
@@ -91,8 +92,10 @@ inline size_t gather_leaves(const CountLines lines, size_t width, uint64_t* coun
         const uint32_t* words = lines.words(at);
         const size_t length = lines.fields(at) - 1;
         if (length == 1) position(words[0]);
-        if (!counts[at] || (length < width && words[length - 1] != EOS)) continue;
-        for (size_t i = 0; i < width; ++i) *rows++ = i < length ? position(words[i]) : EOS;
+        if (!counts[at]) continue;
+        const bool closes = words[length - 1] == EOS;
+        if (length < width && !closes && !keeps_all) continue;
+        for (size_t i = 0; i < width; ++i) *rows++ = i < length ? position(words[i]) : closes ? EOS : BOS;
         counts[size++] = counts[at];
     }
     return size;
@@ -111,6 +114,7 @@ struct CountWriter {
     WordList words;
     const uint32_t* marker_places;  // for each marker, the id of the first other word that sorts after it
     bool with_unseen;
+    uint64_t least_count;
     std::vector<CountSlice> slices;
     std::string history, text;
 
@@ -131,7 +135,7 @@ struct CountWriter {
         const uint32_t id = slice.words[node];
         const size_t history_size = history.size();
         history.append(reinterpret_cast<const char*>(words.word(id)), words.length(id));
-        if (slice.is_written && (slice.counts[node] || (with_unseen && id > EOS))) {
+        if (slice.is_written && (slice.counts[node] >= least_count || (with_unseen && id > EOS))) {
             char field[24] = "\t";
             char* end = std::to_chars(field + 1, field + 22, slice.counts[node]).ptr;
             *end++ = '\n';

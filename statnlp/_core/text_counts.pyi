@@ -5,7 +5,7 @@ from statnlp._core.words import Words
 class BadLine(ValueError): ...
 
 def parse_counts(
-    tokens: Words, ids: np.ndarray, line_ends: np.ndarray, order: int, key: int
+    tokens: Words, ids: np.ndarray, line_ends: np.ndarray, order: int, key: int, keeps_all: bool
 ) -> tuple[Words, np.ndarray, np.ndarray, list[list[int]]]: ...
 def count_text(
     words: Words,
@@ -13,4 +13,5 @@ def count_text(
     history: bytes,
     slices: list[tuple[np.ndarray, np.ndarray, np.ndarray, bool]],
     with_unseen: bool,
+    least_count: int,
 ) -> np.ndarray: ...

@@ -31,6 +31,7 @@ cdef extern from "counting/text_counts.hpp" namespace "statnlp" nogil:
         WordList words
         const uint32_t* marker_places
         bint with_unseen
+        uint64_t least_count
         vector[CountSlice] slices
         string history, text
         void write_siblings(size_t depth, size_t first, size_t last) except +
@@ -40,7 +41,8 @@ cdef extern from "counting/text_counts.hpp" namespace "statnlp" nogil:
         size_t& line,
     ) except +
     size_t gather_leaves(
-        CountLines lines, size_t width, uint64_t* counts, uint32_t* rows, vector[uint32_t]& used
+        CountLines lines, size_t width, bint keeps_all, uint64_t* counts, uint32_t* rows,
+        vector[uint32_t]& used,
     ) except +
 
 _FAULTS = (None, "count", "no words", "too long", "marker")
@@ -56,6 +58,7 @@ def parse_counts(
     const int64_t[::1] line_ends,  # IN (n_lines,)
     size_t order,  # longer n-grams are checked, and left out
     uint64_t key,  # of the hashes
+    bint keeps_all,  # whether every n-gram gets a row
 ):
     """The words in use; rows of their positions, with counts (see `gather_leaves`); and the five `CountSums`
     of each length up to the longest.
@@ -79,7 +82,7 @@ def parse_counts(
     cdef uint32_t[::1] out = rows
     cdef vector[uint32_t] used
     with nogil:
-        size = gather_leaves(lines, width, &count_of[0], &out[0], used)
+        size = gather_leaves(lines, width, keeps_all, &count_of[0], &out[0], used)
     words = tokens.take(np.frombuffer((<const char*>used.data())[:4 * used.size()], np.uint32))
     return words, rows[:size * width], counts[:size], values[:width].tolist()
 
@@ -90,13 +93,14 @@ def count_text(
     bytes history,  # the words before those of the first slice, each followed by a space
     list slices,  # IN: for each level down, (words (n,), counts (n,), children (n + 1,), whether to write it)
     bint with_unseen,  # whether words with a count of 0 get a line
+    uint64_t least_count,  # of any other n-gram that gets one
 ):
     """The lines of some siblings and their extensions."""
     cdef CountWriter writer
     cdef CountSlice level
     cdef const uint32_t[::1] ids, children
     writer.words, writer.marker_places = words.list, &marker_places[0]
-    writer.history, writer.with_unseen = history, with_unseen
+    writer.history, writer.with_unseen, writer.least_count = history, with_unseen, least_count
     for ids, counts, children, is_written in slices:
         level.words, level.counts, level.children = &ids[0], as_ints(counts), &children[0]
         level.is_written = is_written

@@ -24,7 +24,14 @@ from statnlp.storage._plots import plot_format
 @click.option(
     "--format",
     type=click.Choice(FORMATS),
-    help="text is a line for each n-gram, on standard output unless --out is given.  [default: binary]",
+    help="text is a line for each n-gram, on standard output unless --out is given.  "
+    "[default: text for .txt and .tsv, else binary]",
+)
+@click.option(
+    "--least-count",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Write as text only the n-grams that occur at least N times.",
 )
 @_options.order
 @click.option("--table", is_flag=True, help="Print r, N_r and each method's r* for the highest order.")
@@ -50,8 +57,8 @@ def command(
       statnlp count corpus.txt --order 1 --format text --out words.tsv
       statnlp count corpus.txt --order 2 --table --plot bigrams.png
     """
-    if options["format"] == "text" and options["out"] is None:
-        options["out"] = "-"
+    if options["out"] is None and (options["format"] == "text" or options["least_count"]):
+        options["out"], options["format"] = "-", options["format"] or "text"
     out = options["out"]
     _check_usage(texts, table, plot, as_json, options)
     format = "" if plot is None else plot_format(plot)
@@ -79,13 +86,19 @@ def _check_usage(
     texts: tuple[str, ...], table: bool, plot: str | None, as_json: bool, options: dict[str, Any]
 ) -> None:
     out = options["out"]
-    others = [*options["read_counts"], options["vocab"], options["lexicon"], options["heldout"]]
+    others = [
+        *options["read_counts"],
+        options["vocab"],
+        options["lexicon"],
+        options["heldout"],
+        options["tokenizer"],
+    ]
     _options.refuse_sharing_stdout(out, as_json)
     _options.refuse_sharing_stdout(out, table, "--table")
     if not table and (options["rows"] or options["heldout"]):
         raise click.UsageError("--rows and --heldout apply to the table; add --table")
     if out and plot and os.path.realpath(out) == os.path.realpath(plot):
         raise click.UsageError("--out and --plot need different files")
-    # Counts may be merged into their own file, since nothing is lost by that.
+    # Counts may be merged into their own file; `count` sees that nothing is lost by that.
     refuse_overwriting(out, [*(text for text in texts if not is_container(text)), *others])
     refuse_overwriting(plot, [*texts, *others], "--plot")

@@ -17,6 +17,7 @@ texts_or_counts = _options.together(
         metavar="FILE",
         help="Add text counts: an n-gram and its count on each line. Repeat it for more files.",
     ),
+    _options.no_verify,
 )
 
 

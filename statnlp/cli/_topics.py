@@ -46,7 +46,9 @@ def command() -> None:
 @_options.order
 @smoothing_option
 @prune_option
-@click.option("--heldout", metavar="DOCUMENTS", help="Fit the weights on these, not on a tenth of the input.")
+@_options.input_option(
+    "--heldout", metavar="DOCUMENTS", help="Fit the weights on these, not on a tenth of the input."
+)
 @_options.vocabulary
 @_options.tokenizing
 @_options.reading
@@ -76,7 +78,7 @@ def train(
       statnlp topics train posts.jsonl -k 20 --tokenizer words --out posts.stm
     """
     _options.refuse_sharing_stdout(out, as_json)
-    refuse_overwriting(out, [*paths, heldout, options["vocab"], options["lexicon"]])
+    refuse_overwriting(out, [*paths, heldout, options["vocab"], options["lexicon"], options["tokenizer"]])
     if format in TEXT_FORMATS:
         options["text_format"], format = format, None
     reading = _options.take_reading(options)
@@ -105,6 +107,7 @@ def train(
 @_options.model
 @_documents.documents
 @_options.only_reading
+@_options.no_verify
 @_options.threads
 @_options.quiet
 @_options.as_json
@@ -115,7 +118,7 @@ def evaluate(model_path: str, paths: tuple[str, ...], quiet: bool, as_json: bool
     Example:
       statnlp topics evaluate posts.stm new-posts.jsonl
     """
-    mixture = TopicMixture.load(model_path)
+    mixture = TopicMixture.load(model_path, verify=options.pop("verify"))
     texts = read_documents(*paths, **_options.take_reading(options)).texts
     adapted, general = (
         model.evaluate(texts, progress=shows_progress(quiet), **options)

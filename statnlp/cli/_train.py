@@ -49,7 +49,8 @@ def _classes(given: str) -> list[int | str]:
     type=_options.INPUT,
     metavar="100,400",
     multiple=True,
-    help="Add a class n-gram model for each of these numbers of classes, or files from 'statnlp classes'.",
+    help="Add a class n-gram model for each of these numbers of classes, or files from 'statnlp classes' or "
+    "Brown clustering.",
 )
 @click.option("--cache", is_flag=True, help="Add caches of what a document has said so far.")
 @_options.vocabulary

@@ -9,6 +9,7 @@ import numpy as np
 from statnlp.errors import InputError
 from statnlp.ngram._statistics import count_of_counts
 from statnlp.ngram._trie import CountLevel, Trie
+from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
 from statnlp.text._sentences import sentence_blocks
 from statnlp.text._tokenizer import Tokenizer
@@ -23,6 +24,7 @@ class CountData:
 
     trie: Trie[CountLevel]
     tokenizer: Tokenizer
+    path: PathLike | None = None  # the file that they were read from
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its columns may lie in files."""

@@ -102,11 +102,6 @@ class JointEstimate:
         """
         return self.probability_of_count(r) * self._occurrences
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            state, _counts=getattr(state["_counts"], "_data", state["_counts"])
-        )  # once a `Counts`
-
     def __repr__(self) -> str:
         return f"<JointEstimate of order {self.order}, {self.smoothing}>"
 
@@ -121,6 +116,7 @@ def estimate_jointly(
         raise OptionError(f"{estimator.name} must split the text; use count_table(text).estimates instead")
     source = TrainingText([counts], order)
     with Workspace() as workspace:
+        source.add_text_counts(workspace)
         fitter = source.fitter(workspace, source.used_heldout(estimator, heldout), once=False)
         parameters = fitter.parameters(estimator, order)
     return JointEstimate._of(counts, order, counts.count_of_counts(order), estimator, parameters)

@@ -3,15 +3,18 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import chain
 from numbers import Integral
 from typing import Any
 
 from statnlp._core.words import Words
 from statnlp.counts._data import CountData
-from statnlp.counts._text_reader import Orders, read_text_counts
+from statnlp.counts._overlap import nothing_remains, without_files
+from statnlp.counts._text_reader import CUT_OFF_REMEDY, Orders, read_text_counts
 from statnlp.counts._unmapped import unmapped
-from statnlp.errors import OptionError, _warn
+from statnlp.errors import InputError, OptionError, _warn
+from statnlp.formats._metadata import is_side_file, metadata_beside
 from statnlp.formats.binary._tries import read_counts
 from statnlp.ngram._counting import count_tokens
 from statnlp.ngram._limits import WordLimits, WordOptions
@@ -24,10 +27,10 @@ from statnlp.smoothing._fitting import Fitter, check_input
 from statnlp.storage._container import Container, is_container, open_unpacked
 from statnlp.storage._memory import MIB
 from statnlp.storage._needs import need
-from statnlp.storage._scratch import Scratch
+from statnlp.storage._output import refuse_overwriting
 from statnlp.storage._streams import OpenPipe, PathLike, peekable
 from statnlp.storage._workspace import Workspace
-from statnlp.text._corpus import Corpus, Text, as_source
+from statnlp.text._corpus import Corpus, Text, as_source, files_of
 from statnlp.text._source import TextSource
 from statnlp.text._tokenizer import TokenizerOptions
 
@@ -58,34 +61,81 @@ class TrainingText:
         words: WordOptions = WordOptions(),
         workspace: Workspace | None = None,
         text_counts: CountFiles | None = None,
+        verify: bool = True,
     ) -> None:
         # The options come first, since a pipe may keep us waiting.
         order = None if order is None else check_order(order)
-        self.tokenizer = reading.chosen()
+        self.tokenizer = reading.for_text()
         self.text_counts = _count_files(text_counts)
         if text is None and self.text_counts is None:
             raise OptionError("give text, counts or read_counts")
-        scratch = workspace.scratch if workspace else None
-        self.corpus, self.counts = (None, []) if text is None else _text_and_counts(text, scratch)
-        self._asked_order = order
+        self.corpus, self.counts = (None, []) if text is None else _text_and_counts(text, workspace, verify)
+        self._given, self._asked_order = text, order
+        self._lists = [words.vocab, words.lexicon, reading.tokenizer]
         counted_order = min((counts.trie.order for counts in self.counts), default=None)
         self.order = order or counted_order or DEFAULT_ORDER
         if counted_order and self.order > counted_order:
             raise OptionError(
                 f"the counts go up to order {counted_order}, not {self.order}; count the text again"
             )
-        if self.counts:
-            self.tokenizer = reading.confirm(self.counts[0].tokenizer, "the counts")
-        for counts in self.counts:
-            if counts.tokenizer != self.tokenizer:
-                raise OptionError(
-                    f"counts made with {self.tokenizer.describe()} and with {counts.tokenizer.describe()} "
-                    "cannot be merged; count both texts with the same options"
-                )
+        self._settle_tokenizer(reading)
         workspace = workspace or Workspace()
         workspace.plan()  # The tokenizer and the counts have taken memory.
         with followed_by(workspace, self._words_to_come(workspace, self.text_counts, self.corpus)):
             self.limits = words.limits(self.tokenizer, workspace)
+
+    def _settle_tokenizer(self, reading: TokenizerOptions) -> None:
+        """Counts keep their tokenizer, and any text is read as theirs was."""
+        noted = [metadata_beside(path, reading) for path in files_of(self.text_counts)]
+        known = [counts.tokenizer for counts in self.counts] + [each.tokenizer for each in noted if each]
+        for other in known[1:]:
+            if other != known[0]:
+                raise OptionError(
+                    f"counts made with {known[0].describe()} and with {other.describe()} "
+                    "cannot be merged; count both texts with the same options"
+                )
+        if known:
+            self.tokenizer = reading.confirm(known[0], "the counts") if self.counts else known[0]
+        elif self.text_counts is not None:
+            self.tokenizer = replace(self.tokenizer, fold=bool(reading.fold))
+
+    def leave_out(self, *held: Text | None) -> None:
+        """Take the files of these held-out texts out of the training text."""
+        for text in held:
+            if text is None or self.corpus is None:
+                continue
+            is_same = text is self._given or (
+                type(text) is type(self._given) is list
+                and all(type(item) is str for item in text)
+                and text == self._given
+            )
+            name, self.corpus = self.corpus.name, None if is_same else without_files(self.corpus, text)
+            if self.corpus is None and not (self.counts or self.text_counts):
+                raise nothing_remains(name)
+
+    def refuse_replacing(self, out: PathLike | None, *others: object, merges: bool = False) -> None:
+        """Refuse an `out` that is an input. If it `merges` them all, it may be one of the binary counts."""
+        counted = [] if merges else [counts.path for counts in self.counts]
+        refuse_overwriting(
+            out, files_of(self.corpus, self.text_counts, *counted, *self._lists, *others), "out"
+        )
+
+    def refuse_losing_counts(self, out: PathLike | None) -> None:
+        """Refuse to merge into a file of counts that would lose what no option asked it to."""
+        has_cut_offs = any(counts.trie.has_cut_offs for counts in self.counts)
+        for counts in self.counts:
+            if self._asked_order is None and counts.trie.order > self.order:
+                loss = f"the orders that other counts lack; give --order {self.order}"
+            elif has_cut_offs and self.order > 1 and not counts.trie.has_cut_offs:
+                loss = "its completeness, since other counts have cut-offs; leave those out"
+            else:
+                continue
+            try:
+                refuse_overwriting(out, [counts.path])
+            except OptionError:
+                raise OptionError(
+                    f"{out} is also an input, and would lose {loss}, or choose another --out"
+                ) from None
 
     def _followed_by(self, workspace: Workspace, *texts: TextSource | None) -> AbstractContextManager[None]:
         return followed_by(workspace, chain(self.limits.batches, self._words_to_come(workspace, *texts)))
@@ -95,16 +145,17 @@ class TrainingText:
             yield from block_words(workspace, text, self.tokenizer)
         yield from (counts.trie.vocabulary.words for counts in self.counts)
 
-    def add_text_counts(self, workspace: Workspace) -> None:
+    def add_text_counts(self, workspace: Workspace, takes_cut_offs: bool = False) -> None:
         """Read the text counts, if there are any. Only then is `order` settled, so this comes first."""
         if self.text_counts is not None:
             with self._followed_by(workspace, self.corpus):
-                trie = read_text_counts(
-                    workspace, self.text_counts, self.tokenizer, Orders(self._asked_order)
-                )
+                orders = Orders(self._asked_order, takes_cut_offs=takes_cut_offs)
+                trie = read_text_counts(workspace, self.text_counts, self.tokenizer, orders)
             keep_beside("the text counts", trie.vocabulary.words)
             self.counts.append(CountData(trie, self.tokenizer))
             self.order = self._asked_order or min(counts.trie.order for counts in self.counts)
+        if self.order > 1 and not takes_cut_offs and any(counts.trie.has_cut_offs for counts in self.counts):
+            raise InputError(f"the counts have cut-offs, so their orders do not add up; {CUT_OFF_REMEDY}")
 
     def tokens(self, workspace: Workspace) -> Tokens | None:
         """The text as word ids, or None if some of the input is counts."""
@@ -154,13 +205,18 @@ def _allow_for_checking(container: Container) -> None:
 def _count_files(files: Any) -> TextSource | None:
     if isinstance(files, list | tuple):
         files = Corpus(*files) if files else None
-    source = None if files is None else as_source(files)
-    if source is not None and not source.paths:
+    if files is None:
+        return None
+    source = as_source(files)
+    if not source.paths:
         raise OptionError("read_counts takes a path, a list of paths or a Corpus of files")
-    return source
+    source.size()  # Refuses a missing file.
+    return source.with_paths([path for path in source.paths if not is_side_file(path)] or source.paths)
 
 
-def _text_and_counts(items: Any, scratch: Scratch | None) -> tuple[TextSource | None, list[CountData]]:
+def _text_and_counts(
+    items: Any, workspace: Workspace | None, verify: bool
+) -> tuple[TextSource | None, list[CountData]]:
     counts = []
     if isinstance(items, list | tuple) and items and isinstance(items[0], CountData | os.PathLike):
         counts = [item for item in items if isinstance(item, CountData)]
@@ -178,12 +234,15 @@ def _text_and_counts(items: Any, scratch: Scratch | None) -> tuple[TextSource | 
         # One program may fill several pipes in turn, so none is opened while another is unread.
         path = path if holds_pipe else peekable(path)
         if is_container(path):
-            container = Container.open(path) if scratch is None else open_unpacked(path, scratch)
+            if workspace is None:
+                container = Container.open(path, verify=verify)
+            else:
+                container = open_unpacked(path, workspace.scratch, verify=verify, threads=workspace.threads)
             _allow_for_checking(container)
             trie, tokenizer = read_counts(container)
             if counts and tokenizer == counts[0].tokenizer:
                 tokenizer = counts[0].tokenizer  # A subword tokenizer is large.
-            read = CountData(trie, tokenizer)
+            read = CountData(trie, tokenizer, path)
             counts.append(unmapped(read, container) if len(corpus.paths) > 1 else read)
         else:
             texts.append(path)

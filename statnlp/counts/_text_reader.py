@@ -1,12 +1,13 @@
 """Reading text counts: lines of an n-gram's words and its count, in any order.
 
-Only the longest n-grams and those that end a sentence are kept and sorted; the others are their prefixes.
-That is right only if each order adds up to the one below, as the counts of a text do and cut-off counts do
-not. Sums of randomly hashed counts show whether they do, without a look-up.
+If each order adds up to the one below, as the counts of a text do, only the longest n-grams and those that
+end a sentence are sorted; the others are their prefixes. Sums of randomly hashed counts show whether they do,
+without a look-up. Other counts have cut-offs, and every n-gram is sorted.
 """
 
+import re
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from statnlp._core.words import Words, WordSet
 from statnlp._parallel import ranges
 from statnlp.errors import InputError, OptionError, _warn
 from statnlp.ngram._counting import Source, count_records, sample_positions, shard_rows
+from statnlp.ngram._cut_offs import PAD, padded, records_with_suffixes, without_padding
 from statnlp.ngram._merging import check_token_total
 from statnlp.ngram._trie import MAX_ORDER, CountLevel, Trie
 from statnlp.ngram._word_budget import collect_words, reserve_for_model
@@ -38,6 +40,9 @@ _PROBLEMS = {
     "too long": f"has more than the limit of {MAX_ORDER} words; {_LAYOUT}",
     "marker": "has <s> after a word, or </s> before one; count each sentence alone, with one of each",
 }
+_MARKER = re.compile(rb"<(?<!\S<)/?s>(?!\S)")
+_CAPITAL_MARKER = re.compile(rb"<(?<!\S<)(/?)S>(?!\S)")
+CUT_OFF_REMEDY = "only --smoothing witten-bell, absolute and stupid-backoff take such counts, without classes"
 
 
 class Orders(NamedTuple):
@@ -46,6 +51,7 @@ class Orders(NamedTuple):
     highest: int | None  # by default, the files' own
     needs_all: bool = True  # whether files that stop short of `highest` are refused
     option: str = "--order"  # for messages
+    takes_cut_offs: bool = False
 
 
 class _Sums(NamedTuple):
@@ -59,7 +65,7 @@ class _Sums(NamedTuple):
 
 
 class _Leaves(NamedTuple):
-    """A block's longest n-grams, and those that end a sentence, padded with </s>."""
+    """A block's n-grams, padded as `gather_leaves` in text_counts.hpp says."""
 
     words: Column  # the text of `Words`
     rows: Column  # positions in `words`, with one for each item of `sums` in a row
@@ -77,8 +83,7 @@ def read_text_counts(
 ) -> Trie[CountLevel]:
     """The sum of the files' counts.
 
-    The words are tokens already, so `tokenizer` only respells them. Counts that no text could have given,
-    such as those with cut-offs or without some order, are refused. `cut` gives the files' blocks, where they
+    The words are tokens already, so `tokenizer` only respells them. `cut` gives the files' blocks, where they
     are not read in the usual way.
     """
     words, sums = WordSet(), [_Sums()] * MAX_ORDER
@@ -87,13 +92,15 @@ def read_text_counts(
     builders = [workspace.builder(dtype, (size or 0) // 8) for dtype in (np.uint32, np.uint64, np.uint32)]
     places = []  # each block's width, and its part of the rows, the counts and the word ids
     cutting = Cutting(32 * workspace.rows(32 * _BYTES_PER_TEXT_BYTE), plain_words=True, keeps_boms=True)
-    spelling = (
-        replace(tokenizer, name="whitespace") if not tokenizer.content else Tokenizer(unk=tokenizer.unk)
-    )
+    spelling = Tokenizer(unk=tokenizer.unk) if tokenizer.is_subword else replace(tokenizer, name="whitespace")
     key = secrets.randbits(64)  # No result depends on it.
     decoding = files.reading.encoding, files.reading.errors
     usual = (block for path in files.paths for block in file_blocks(path, cutting, *decoding))
-    jobs = ((block, spelling, orders.highest or MAX_ORDER, key) for block in (cut(cutting) if cut else usual))
+    has_capitals: dict[str, bool] = {}
+    jobs = (
+        (block, spelling, orders, key)
+        for block in (cut(cutting) if cut else _with_usual_markers(usual, has_capitals))
+    )
     with workspace.progress.stage("Reading counts", size) as advance:
         for leaves in (blocks := workspace.map(_parse, jobs)):
             rest = (Words(np.asarray(later.words)) for later in blocks)
@@ -105,19 +112,25 @@ def read_text_counts(
             for depth, more in enumerate(leaves.sums):
                 sums[depth] = _Sums(*map(sum, zip(sums[depth], more, strict=True)))
             advance(leaves.size)
-    order = _complete_order(sums, orders, files.name)
-    check_token_total(sums[0].total)
-    vocabulary, new_ids = sorted_vocabulary(words.release())
+    order, has_cut_offs = _order_and_cut_offs(sums, orders, files.name)
+    check_token_total(sum(each.total for each in sums) if has_cut_offs else sums[0].total)
+    kept = None
+    if has_capitals and all(has_capitals.values()):
+        unknown = words.add(Words(b"<UNK>\n"))
+        kept = np.arange(len(words)) != unknown
+    vocabulary, new_ids = sorted_vocabulary(words.release(), kept)
     reserve_for_model(workspace, vocabulary)
     packing = Records(order, len(vocabulary), True)
     rows, counts, ids = (builder.finish() for builder in builders)
+    pack = _pack_all if has_cut_offs else _pack_leaves
     longest = max(width for width, _ in places)
     packing_jobs = (
         (rows[at[0]], counts[at[1]], workspace.share(take(new_ids, np.asarray(ids[at[2]]))), packing, longest)
         for _, at in places
         if at[1].start < at[1].stop
     )
-    records = workspace.collect(_pack, packing_jobs, np.uint64, len(counts) * packing.limbs)
+    most_records = len(counts) * (order - 1 if has_cut_offs else 1)
+    records = workspace.collect(pack, packing_jobs, np.uint64, most_records * packing.limbs)
     step = shard_rows(workspace, len(records) // packing.limbs, packing, order)
     sources: list[Source] = [
         _Packed(records[start:stop], packing.limbs)
@@ -125,20 +138,39 @@ def read_text_counts(
     ]
     rows = counts = ids = records = np.empty(0)  # Their memory goes to the sort.
     dtype = index_dtype(2 * sums[0].total)  # with as many <s> as there may be
-    trie = count_records(workspace, sources, packing, step, vocabulary, order, dtype)
+    trie = count_records(
+        workspace, sources, packing, step, vocabulary, order, np.dtype(np.uint64) if has_cut_offs else dtype
+    )
+    if has_cut_offs:
+        trie = without_padding(workspace, trie)
     unigrams = np.asarray(trie.levels[0].counts)
-    unigrams[BOS] = unigrams[EOS]
+    unigrams[BOS] = max(unigrams[BOS], unigrams[EOS])
     if not unigrams[EOS]:
         _warn(f"{files.name} has no </s>, so it says nothing of how often a sentence ends")
     return trie
 
 
-def _parse(block: Block, spelling: Tokenizer, order: int, key: int) -> _Leaves:
+def _with_usual_markers(blocks: Iterable[Block], has_capitals: dict[str, bool]) -> Iterator[Block]:
+    """<S> and </S> are a file's markers, unless it begins with the usual ones: then they are words."""
+    for block in blocks:
+        if block.source not in has_capitals:
+            if _MARKER.search(block.data):
+                has_capitals[block.source] = False
+            elif _CAPITAL_MARKER.search(block.data):
+                has_capitals[block.source] = True
+        if has_capitals.get(block.source):
+            block = replace(block, data=_CAPITAL_MARKER.sub(rb"<\1s>", block.data))
+        yield block
+
+
+def _parse(block: Block, spelling: Tokenizer, orders: Orders, key: int) -> _Leaves:
     tokens, text = WordSet(len(block.data) // 128), block.lines(spelling).text
     tokens.add(MARKERS)
     ids, line_ends = block.word_ids(tokens, text)
     try:
-        words, rows, counts, sums = parse_counts(tokens.words(), ids, line_ends, order, key)
+        words, rows, counts, sums = parse_counts(
+            tokens.words(), ids, line_ends, orders.highest or MAX_ORDER, key, orders.takes_cut_offs
+        )
     except BadLine as error:
         kind, line = error.args
         shown = text.splitlines()[line][:200].decode(errors="replace").strip()
@@ -146,37 +178,47 @@ def _parse(block: Block, spelling: Tokenizer, order: int, key: int) -> _Leaves:
     return _Leaves(words.text, rows, counts, sums, len(block.data))
 
 
-def _complete_order(sums: list[_Sums], orders: Orders, name: str) -> int:
-    """The order of the result, provided that every order up to it adds up to the one below."""
+def _order_and_cut_offs(sums: list[_Sums], orders: Orders, name: str) -> tuple[int, bool]:
+    """The order of the result, and whether some order up to it fails to add up to the one below."""
     wanted = orders.highest
     highest = max((order for order, each in enumerate(sums, 1) if each.total), default=0)
     if not highest:
         raise InputError(f"{name} holds no counts{f' up to order {wanted}' if wanted else ''}; {_LAYOUT}")
-    top = wanted if wanted and orders.needs_all else highest
+    top, has_cut_offs = wanted if wanted and orders.needs_all else highest, False
+    too_high = OptionError(
+        f"the counts go up to order {highest}, not {wanted}; use {orders.option} {highest}, or count the "
+        "text again"
+    )
     for order in range(1, top):
         shorter, longer = sums[order - 1 : order + 1]
         if (shorter.continued, shorter.preceded) == (longer.prefixes, longer.suffixes):
             continue
         if order == highest:
-            raise OptionError(
-                f"the counts go up to order {highest}, not {wanted}; use {orders.option} {highest}, or count "
-                "the text again"
-            )
+            raise too_high
         if not (shorter.total and longer.total):
             lacking = order + bool(shorter.total)
             raise InputError(f"{name} has no {lacking}-grams; give the counts of every order from 1 up")
-        raise InputError(
-            f"the {order + 1}-grams in {name} do not add up to its {order}-grams, as when rare ones are cut "
-            f"off or <s> and </s> are left out, and smoothing needs them all; use {orders.option} {order}, "
-            "or count the text again"
-        )
-    return top
+        if not orders.takes_cut_offs:
+            raise InputError(
+                f"the {order + 1}-grams in {name} do not add up to its {order}-grams, as when rare ones are "
+                f"cut off or <s> and </s> are left out; {CUT_OFF_REMEDY}; or use {orders.option} {order}"
+            )
+        has_cut_offs = True
+    if has_cut_offs and top > highest:
+        raise too_high
+    return top, has_cut_offs
 
 
-def _pack(rows: Column, counts: Column, new_ids: Column, packing: Records, longest: int) -> np.ndarray:
+def _pack_leaves(rows: Column, counts: Column, new_ids: Column, packing: Records, longest: int) -> np.ndarray:
     ngrams = take(np.asarray(new_ids), np.asarray(rows)).reshape(len(counts), -1)
-    kept = slice(None) if ngrams.shape[1] == longest else ngrams[:, -1] == EOS
+    kept = ngrams[:, -1] != PAD if ngrams.shape[1] == longest else ngrams[:, -1] == EOS
+    kept = slice(None) if kept.all() else kept
     return packing.from_rows(ngrams[kept], np.asarray(counts)[kept])
+
+
+def _pack_all(rows: Column, counts: Column, new_ids: Column, packing: Records, longest: int) -> np.ndarray:
+    ngrams = take(np.asarray(new_ids), np.asarray(rows)).reshape(len(counts), -1)
+    return records_with_suffixes(packing, padded(ngrams, longest), np.asarray(counts))
 
 
 @dataclass

@@ -20,6 +20,7 @@ def write_text_counts(
     workspace: Workspace,
     orders: Container[int] | None = None,
     with_unseen: bool = True,
+    least_count: int = 1,
 ) -> None:
     """Write the n-grams of `orders`, by default all, to an `Output` or a binary stream.
 
@@ -31,7 +32,7 @@ def write_text_counts(
     cutter = _Cutter(levels, words, workspace.rows(48 * trie.order))
     spellings = [workspace.share(array) for array in (words.text, words.offsets)]
     jobs = (
-        (*spellings, cutter.marker_places, forest, written[forest.depth :], with_unseen)
+        (*spellings, cutter.marker_places, forest, written[forest.depth :], with_unseen, least_count)
         for forest in cutter.forests(b"", 0, 0, len(words))
     )
     with workspace.progress.stage("Writing", sum(trie.sizes)) as advance:
@@ -94,12 +95,19 @@ class _Cutter:
 
 
 def _lines(
-    text: Column, offsets: Column, marker_places: Column, forest: _Forest, written: list[bool], unseen: bool
+    text: Column,
+    offsets: Column,
+    marker_places: Column,
+    forest: _Forest,
+    written: list[bool],
+    unseen: bool,
+    least_count: int,
 ) -> tuple[np.ndarray, int]:
     slices = [
         (np.asarray(words), np.asarray(counts), local_offsets(children), is_written)
         for (words, counts, children), is_written in zip(forest.slices, written, strict=False)
     ]
     words = Words(np.asarray(text), np.asarray(offsets))
-    lines = count_text(words, np.asarray(marker_places), forest.history, slices, unseen and not forest.depth)
+    unseen = unseen and not forest.depth and least_count == 1
+    lines = count_text(words, np.asarray(marker_places), forest.history, slices, unseen, least_count)
     return lines, sum(len(each[0]) for each in slices)

@@ -1,10 +1,11 @@
 """Counts that hold no descriptor and no resident pages, so that thousands of files can be merged."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from statnlp._core.words import Words
 from statnlp.counts._data import CountData
-from statnlp.ngram._trie import Trie
 from statnlp.storage._columns import Column
 from statnlp.storage._container import Container
 from statnlp.text._vocabulary import WordTable
@@ -14,7 +15,7 @@ def unmapped(counts: CountData, container: Container) -> CountData:
     """The counts that were read from `container`. They need its file to stay in place."""
     words = _WordsInFile(container.column("vocabulary.text", np.uint8), len(counts.trie.vocabulary))
     container.unpin_mapping()
-    return CountData(Trie(words, counts.trie.levels), counts.tokenizer)
+    return CountData(replace(counts.trie, vocabulary=words), counts.tokenizer, counts.path)
 
 
 class _WordsInFile(WordTable):

@@ -1,7 +1,7 @@
 """`count_table`: every re-estimating method's r*, side by side."""
 
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,17 +10,16 @@ from statnlp._table import Table
 from statnlp.counts._data import CountData
 from statnlp.counts._joint import METHODS, JointEstimate
 from statnlp.counts._plot import draw
-from statnlp.counts._saving import check_format
+from statnlp.counts._saving import CountsOutput
 from statnlp.counts._sources import CountFiles, TrainingText
 from statnlp.lm._counting import TextOrCounts, unwrapped, write_counts_file
 from statnlp.lm._counts import Counts
 from statnlp.ngram._limits import WordList, WordOptions
 from statnlp.smoothing._reestimating import unseen_ngrams
-from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._plots import figure_or_file
 from statnlp.storage._resources import Resources
 from statnlp.storage._streams import PathLike
-from statnlp.text._corpus import Text, files_of
+from statnlp.text._corpus import Text
 from statnlp.text._tokenizer import TokenizerOptions
 
 
@@ -69,8 +68,10 @@ def count_table(
     lowercase: bool | None = None,
     fold: bool | None = None,
     unk: str | None = None,
+    verify: bool = True,
     out: PathLike | None = None,
     format: str | None = None,
+    least_count: int | None = None,
     memory: int | str | None = None,
     temp_dir: PathLike | None = None,
     threads: int | None = None,
@@ -83,22 +84,24 @@ def count_table(
     estimation and, without `heldout`, lidstone and held-out.
     """
     rows = whole_number("rows", rows, 1)
-    check_format(format, out)
+    output = CountsOutput.if_named(out, format, least_count)
     with ExitStack() as stack:
-        output = None if out is None else stack.enter_context(Output(out))
+        stack.enter_context(output or nullcontext())
         workspace = stack.enter_context(Resources(threads, progress, memory, temp_dir, executor).workspace())
         reading, words = (
             TokenizerOptions(tokenizer, lowercase, unk, fold),
             WordOptions(vocab, min_count, vocab_size, lexicon),
         )
-        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts)
-        refuse_overwriting(out, files_of(source.corpus, source.text_counts, heldout, vocab, lexicon), "out")
+        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts, verify)
+        source.refuse_replacing(out, heldout, merges=True)
+        source.leave_out(heldout)
         source.add_text_counts(workspace)
+        source.refuse_losing_counts(out)
         fitter, order = source.fitter(workspace, heldout, once=False), source.order
         methods = [kind() for kind in METHODS.values()]
         fits = [(method, fitter.parameters(method, order)) for method in methods if fitter.can_fit(method)]
         counted = CountData(fitter.counts(), source.tokenizer)
-        seen, counts = counted.count_of_counts(order), write_counts_file(output, counted, format, workspace)
+        seen, counts = counted.count_of_counts(order), write_counts_file(output, counted, workspace)
     estimates = {each.name: JointEstimate._of(counts._data, order, seen, each, fit) for each, fit in fits}
     n = {0: unseen_ngrams(Counter(seen), len(counts.vocabulary) - 1, order)} | seen
     r = list(n)[:rows]

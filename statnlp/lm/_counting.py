@@ -2,19 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 from statnlp.counts._data import CountData
-from statnlp.counts._saving import check_format, save_counts
+from statnlp.counts._saving import CountsOutput
 from statnlp.counts._sources import CountFiles, TrainingText
 from statnlp.lm._counts import Counts
 from statnlp.ngram._limits import WordList, WordOptions
-from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._resources import Resources
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
-from statnlp.text._corpus import Corpus, Text, files_of
+from statnlp.text._corpus import Corpus, Text
 from statnlp.text._tokenizer import TokenizerOptions
 
 TextOrCounts = Text | Counts | Sequence[Counts | Corpus | os.PathLike[str]]
@@ -33,8 +32,10 @@ def count(
     lowercase: bool | None = None,
     fold: bool | None = None,
     unk: str | None = None,
+    verify: bool = True,
     out: PathLike | None = None,
     format: str | None = None,
+    least_count: int | None = None,
     memory: int | str | None = None,
     temp_dir: PathLike | None = None,
     threads: int | None = None,
@@ -43,23 +44,23 @@ def count(
 ) -> Counts:
     """Count n-grams once, to train many models on them. The arguments are those of `train`.
 
-    Counts and counts files among the input are merged with each other and with any text. `format` is
-    "binary" or "text", as for `Counts.save`.
+    Counts and counts files among the input are merged with each other and with any text. `format` and
+    `least_count` are those of `Counts.save`.
     """
-    check_format(format, out)
+    output = CountsOutput.if_named(out, format, least_count)
     with ExitStack() as stack:
-        output = None if out is None else stack.enter_context(Output(out))
+        stack.enter_context(output or nullcontext())
         workspace = stack.enter_context(Resources(threads, progress, memory, temp_dir, executor).workspace())
         reading, words = (
             TokenizerOptions(tokenizer, lowercase, unk, fold),
             WordOptions(vocab, min_count, vocab_size, lexicon),
         )
-        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts)
-        # Binary counts may be merged into their own file, since nothing is lost by that.
-        refuse_overwriting(out, files_of(source.corpus, source.text_counts, vocab, lexicon, tokenizer), "out")
-        source.add_text_counts(workspace)
+        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts, verify)
+        source.refuse_replacing(out, merges=True)
+        source.add_text_counts(workspace, takes_cut_offs=True)
+        source.refuse_losing_counts(out)
         counts = CountData(source.count(workspace), source.tokenizer)
-        return write_counts_file(output, counts, format, workspace)
+        return write_counts_file(output, counts, workspace)
 
 
 def unwrapped(text: TextOrCounts | None) -> Any:
@@ -70,10 +71,8 @@ def unwrapped(text: TextOrCounts | None) -> Any:
     return text
 
 
-def write_counts_file(
-    output: Output | None, counts: CountData, format: str | None, workspace: Workspace
-) -> Counts:
+def write_counts_file(output: CountsOutput | None, counts: CountData, workspace: Workspace) -> Counts:
     """Write the counts if there is a file, and return them, needing the temporary folder no longer."""
     if output is not None:
-        save_counts(output, counts, format, workspace)
+        output.save(counts, workspace)
     return Counts._of(CountData(counts.trie.with_columns(workspace.outliving), counts.tokenizer))

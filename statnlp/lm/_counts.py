@@ -1,6 +1,7 @@
 """`Counts`: the n-grams of a text, with how often each occurs."""
 
 import io
+import os
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
@@ -10,14 +11,13 @@ import numpy as np
 from statnlp._checks import whole_number
 from statnlp.counts._data import CountData, NGram
 from statnlp.counts._joint import JointEstimate, estimate_jointly
-from statnlp.counts._saving import check_format, save_counts
+from statnlp.counts._saving import CountsOutput
 from statnlp.errors import OptionError
 from statnlp.formats.binary._tries import read_counts, write_counts
 from statnlp.ngram._merging import token_total
 from statnlp.ngram._trie import branches
 from statnlp.smoothing._estimator import Estimator
 from statnlp.storage._container import Container
-from statnlp.storage._output import Output
 from statnlp.storage._streams import PathLike
 from statnlp.storage._workspace import Workspace
 from statnlp.text._corpus import Text
@@ -39,15 +39,17 @@ class Counts:
         return counts
 
     @classmethod
-    def load(cls, path: PathLike) -> "Counts":
-        """Open and check a counts file."""
-        return cls._of(CountData(*read_counts(Container.open(path))))
+    def load(cls, path: PathLike, *, verify: bool = True) -> "Counts":
+        """Open a counts file. `verify=False` skips its checksums."""
+        return cls._of(CountData(*read_counts(Container.open(path, verify=verify)), os.path.abspath(path)))
 
-    def save(self, path: PathLike, *, format: str | None = None) -> None:
-        """Write "binary" counts, the default, or "text": a line "w1 w2<TAB>count" for each n-gram."""
-        check_format(format, path)
-        with Output(path) as output, Workspace() as workspace:
-            save_counts(output, self._data, format, workspace)
+    def save(self, path: PathLike, *, format: str | None = None, least_count: int | None = None) -> None:
+        """Write "binary" counts, or "text": a line "w1 w2<TAB>count" for each n-gram.
+
+        The default is text for a name in .txt or .tsv. Text leaves out n-grams rarer than `least_count`.
+        """
+        with CountsOutput(path, format, least_count) as output, Workspace() as workspace:
+            output.save(self._data, workspace)
 
     @property
     def order(self) -> int:

@@ -41,6 +41,7 @@ def train(
     lowercase: bool | None = None,
     fold: bool | None = None,
     unk: str | None = None,
+    verify: bool = True,
     out: PathLike | None = None,
     format: str | None = None,
     bits: int | None = None,
@@ -59,13 +60,15 @@ def train(
     smoothing: an estimator from `statnlp.smoothing`, or its name, as in "katz" or "lidstone:delta=0.1".
     prune: for each order, drop n-grams seen at most this often; the last value repeats.
     heldout: text on which to fit the estimator's parameters, and the weights of classes and caches, in place
-        of a part of `text`.
+        of a part of `text`. A file that is also in `text` is left out of training.
     classes: add a class n-gram model for each of these: a number of classes, as in (100, 400), a file of
         words and their classes, or a mapping such as `word_classes` returns.
     cache: add caches of the words and n-grams that a document has used so far.
     vocab, min_count, vocab_size: keep only the listed, frequent or most frequent words; others become <unk>.
     lexicon: as `vocab`, but from the first column of a pronunciation dictionary or a symbol table.
     tokenizer, lowercase, fold, unk: how to read the text. The model applies them when it scores.
+        On text alone, "words" folds unless `fold` is False.
+    verify: False reads binary counts without checking their checksums.
     out, format, bits, write_unk: also save the model, as `Model.save` does. A bad path is refused at once.
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the input.
@@ -83,10 +86,11 @@ def train(
             TokenizerOptions(tokenizer, lowercase, unk, fold),
             WordOptions(vocab, min_count, vocab_size, lexicon),
         )
-        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts)
-        refuse_overwriting(out, files_of(source.text_counts), "out")
+        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts, verify)
+        source.refuse_replacing(out)
+        source.leave_out(heldout)
         heldout = heldout if additions else source.used_heldout(estimator, heldout)
-        source.add_text_counts(workspace)
+        source.add_text_counts(workspace, estimator._takes_cut_offs and not additions.classings)
         pruning = Pruning.from_option(prune, source.order)
         if additions:
             model = Recipe(source, estimator, pruning, additions, workspace, destination).train(heldout)

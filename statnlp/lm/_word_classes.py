@@ -28,6 +28,7 @@ def word_classes(
     lowercase: bool | None = None,
     fold: bool | None = None,
     unk: str | None = None,
+    verify: bool = True,
     out: PathLike | None = None,
     memory: int | str | None = None,
     temp_dir: PathLike | None = None,
@@ -50,8 +51,8 @@ def word_classes(
         words = WordOptions(vocab, min_count, vocab_size, lexicon)
         resources = Resources(threads, progress, memory, temp_dir, executor)
         workspace = stack.enter_context(resources.workspace("finding classes"))
-        source = TrainingText(unwrapped(text), 2, reading, words, workspace, read_counts)
-        refuse_overwriting(out, files_of(source.text_counts), "out")
+        source = TrainingText(unwrapped(text), 2, reading, words, workspace, read_counts, verify)
+        source.refuse_replacing(out)
         source.add_text_counts(workspace)
         trie = source.count(workspace)
         classes = WordClasses._of(trie, *Bigrams(trie, [k], workspace).cluster())

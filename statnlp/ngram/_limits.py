@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statnlp._core.words import Words, WordSet
-from statnlp.errors import OptionError, _warn
+from statnlp.errors import InputError, OptionError
 from statnlp.ngram._word_budget import collect_words, keep_beside
 from statnlp.storage._memory import release_freed_memory
 from statnlp.storage._workspace import Workspace
@@ -53,7 +53,7 @@ class WordLimits:
             kept[ids[np.argsort(-occurrences[ids], kind="stable")[: self.vocab_size]]] = True
         if kept is not None and in_text > len(MARKERS) and not kept[len(MARKERS) : in_text].any():
             remedy = "lower min_count" if self.listed is None else "check the list's spelling and letter case"
-            _warn(f"no word of the text is in the vocabulary, so every one becomes <unk>; {remedy}")
+            raise InputError(f"no word of the text is in the vocabulary, so all would be <unk>; {remedy}")
         return sorted_vocabulary(collected, kept, workspace.threads if workspace else 1)
 
 

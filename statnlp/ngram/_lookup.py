@@ -158,7 +158,11 @@ def _raise_window(
     window: np.ndarray, first: int, indexes: Column, values: Column, floor: float, rows: int
 ) -> None:
     for start, stop in ranges(len(indexes), rows):
-        raise_into(window, np.asarray(indexes[start:stop]), first, np.asarray(values[start:stop]), floor)
+        at, heights = np.asarray(indexes[start:stop]), np.asarray(values[start:stop])
+        if window.dtype == np.float32:
+            raise_into(window, at, first, heights, floor)
+        else:
+            np.maximum.at(window, at - at.dtype.type(first), np.where(heights >= floor, heights, 0))
 
 
 def _exchange(

@@ -56,6 +56,8 @@ class Statistics:
         self.levels = [Level(level.offsets, level.words) for level in trie.levels]
         self.initial = initial_nodes(self.levels)
         self.counts = [level.counts for level in trie.levels]
+        # With cut-offs, how often a history occurs is known only from its own count.
+        self.history_counts = self.counts[:-1] if trie.has_cut_offs else None
         self.counts[0] = np.array(self.counts[0])
         self.counts[0][BOS] = 0  # type: ignore[index]  # It is never predicted.
         self._links: list[Column] = []
@@ -136,6 +138,7 @@ class _LowerOrders(Statistics):
         self._whole, self.workspace, self.vocabulary = whole, whole.workspace, whole.vocabulary
         self.levels, self.initial = whole.levels[:order], whole.initial[:order]
         self.counts, self.owns_text_counts = whole.counts[:order], False
+        self.history_counts = whole.history_counts
 
     def links(self) -> list[Column]:
         return self._whole.links()[: self.order]

@@ -63,6 +63,8 @@ class Trie(Generic[L]):
     levels: list[L]
     # Known to hold all the n-grams of some sentences, so that each is a suffix unless it starts with <s>
     is_of_sentences: bool = False
+    # Of counts that lack n-grams, so that a history may occur more often than all its extensions
+    has_cut_offs: bool = False
 
     @property
     def order(self) -> int:
@@ -81,7 +83,7 @@ class Trie(Generic[L]):
                 for name, value in vars(level).items()
             }
             levels.append(replace(level, **columns))
-        return Trie(self.vocabulary, levels)
+        return Trie(self.vocabulary, levels, has_cut_offs=self.has_cut_offs)
 
 
 class Span(NamedTuple):

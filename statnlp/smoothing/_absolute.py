@@ -26,9 +26,9 @@ class _OneDiscount(InterpolatedOrBackoff):
             return {"discounts": [self.discount] * statistics.order, **self._form}
         columns = statistics.adjusted() if self._uses_adjusted else statistics.counts
         tables = [count_of_counts(statistics.workspace, counts) for counts in columns]
-        self._warn_of_fallback(
-            [not (n[1] and n[2]) for n in tables], "a discount", "using the fallback discount 0.5"
-        )
+        if statistics.history_counts is None:  # A cut-off takes away the rare n-grams as a matter of course.
+            failed = [not (n[1] and n[2]) for n in tables]
+            self._warn_of_fallback(failed, "a discount", "using the fallback discount 0.5")
         return {
             "discounts": [n[1] / (n[1] + 2 * n[2]) if n[1] and n[2] else 0.5 for n in tables],
             **self._form,
@@ -37,6 +37,8 @@ class _OneDiscount(InterpolatedOrBackoff):
     def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         counts = histories.adjusted if self._uses_adjusted else histories.counts
         discounts = np.array([0.0, parameters["discounts"][histories.order - 1]])
+        if histories.missing is not None:
+            return self._with_missing(histories, counts - discounts[1], discounts[1] * histories.distinct())
         if self.backoff:
             return Discounting(discounts[1:].tolist()).smooth(histories, counts)
         return discount_and_interpolate(
@@ -48,6 +50,7 @@ class Absolute(_OneDiscount):
     """Interpolation that takes `discount` from every count; by default N_1 / (N_1 + 2 N_2) of each order."""
 
     name = "absolute"
+    _takes_cut_offs = True
 
 
 class KneserNey(_OneDiscount):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statnlp._core.backing_off import discount_and_back_off
+from statnlp._core.reserves import back_off, interpolate
 from statnlp.errors import OptionError
 from statnlp.smoothing._estimator import Estimator, Histories
 
@@ -57,6 +58,15 @@ class InterpolatedOrBackoff(Estimator):
     @property
     def _gives_parts(self) -> bool:  # type: ignore[override]
         return not self.backoff
+
+    def _with_missing(
+        self, histories: Histories, masses: np.ndarray, reserves: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`_smooth` for counts with cut-offs: what a history misses joins its reserve."""
+        shared = masses, reserves + histories.missing, histories.offsets, histories.lower, histories.kept
+        if self.backoff:
+            return back_off(*shared, histories.word_count)
+        return interpolate(*shared, histories.parts)
 
     @property
     def _form(self) -> dict[str, bool]:

@@ -30,10 +30,13 @@ class Histories:
     is_top: bool
     unpruned_word_count: int
     parts: tuple[np.ndarray, np.ndarray] | None = None  # out: float32 masses and scales; see `PartsLevel`
+    # Where counts have cut-offs: for each history, how often a word followed it that is not listed
+    missing: np.ndarray | None = None
 
     def totals(self) -> np.ndarray:
         """c(h) for each history."""
-        return count_sums(self.counts, self.offsets)
+        listed = count_sums(self.counts, self.offsets)
+        return listed if self.missing is None else listed + self.missing
 
     def distinct(self) -> np.ndarray:
         """The number of distinct words seen after each history."""
@@ -54,6 +57,7 @@ class Estimator:
     _uses_adjusted: ClassVar[bool] = False
     _uses_lower: ClassVar[bool] = True
     _uses_halves: ClassVar[bool] = False
+    _takes_cut_offs: ClassVar[bool] = False  # `_smooth` heeds `histories.missing`.
     _is_normalised: ClassVar[bool] = True
     _gives_parts = False  # `_smooth` fills `histories.parts` at every order, as an interpolated form can.
     _precision: ClassVar[type] = np.float32  # of the probabilities that pass from one order to the next

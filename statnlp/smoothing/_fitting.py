@@ -12,6 +12,7 @@ from statnlp.ngram._trie import CountLevel, ModelLevel, PartsLevel, Trie
 from statnlp.smoothing._estimator import Estimator, Parameters
 from statnlp.smoothing._pipeline import smooth, smooth_into_parts
 from statnlp.smoothing._pruning import Pruning
+from statnlp.smoothing._reestimating import stored_share
 from statnlp.storage._workspace import Workspace
 
 T = TypeVar("T")
@@ -91,6 +92,7 @@ class Fitter:
             "normalised": estimator._is_normalised,
             "prune": list(pruning.thresholds),
         }
+        training |= stored_share(estimator, statistics, pruning)
         return smoother(statistics, estimator, parameters, pruning, consume=self._once), training
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp._core.discounting import log10
+from statnlp._core.reserves import count_sums
 from statnlp._core.routing import take
 from statnlp.ngram._lookup import gather
 from statnlp.ngram._statistics import Statistics
@@ -22,7 +23,7 @@ from statnlp.ngram._trie import (
 from statnlp.smoothing._estimator import Estimator, Histories, Parameters
 from statnlp.smoothing._pruning import Pruning, above
 from statnlp.storage._columns import Column, index_dtype
-from statnlp.text._vocabulary import BOS, NO_WORD, WordTable
+from statnlp.text._vocabulary import BOS, EOS, NO_WORD, WordTable
 
 _NONE = np.empty(0, np.uint32)
 _NO_BACKOFF = np.empty(0, np.float32)
@@ -75,6 +76,7 @@ class _Job:
     words: Column | None = None
     kept_histories: Column | None = None
     new_ids: Column | None = None  # where words are pruned: each word's id in the model, or NO_WORD
+    history_ngrams: tuple[Column, Column] | None = None  # with cut-offs: the histories' last words and counts
 
 
 class _Smoothed(NamedTuple):
@@ -191,6 +193,9 @@ class _Smoother:
                 len(self._statistics.vocabulary) - 1,
                 self._as_parts,
             )
+            if (totals := self._statistics.history_counts) is not None:
+                last_words = self._statistics.levels[depth - 1].words
+                job.history_ngrams = last_words[span.histories], totals[depth - 1][span.histories]
             if prunes:
                 job.threshold, job.words = self._pruning.thresholds[depth], level.words[span.ngrams]
                 job.kept_histories = None if self._kept is None else self._kept[span.histories]
@@ -221,6 +226,9 @@ def _smooth(estimator: Estimator, parameters: Parameters, job: _Job) -> _Smoothe
         job.is_top,
         job.unpruned_word_count,
     )
+    if job.history_ngrams is not None:
+        last_words, totals = map(np.asarray, job.history_ngrams)
+        histories.missing = np.where(last_words == EOS, 0, totals - count_sums(counts, offsets))
     if job.as_parts:
         histories.parts = np.empty(offsets[-1], np.float32), np.empty(len(offsets) - 1, np.float32)
     probability, backoff = estimator._smooth(histories, parameters)

@@ -16,6 +16,7 @@ class StupidBackoff(Estimator):
 
     name = "stupid-backoff"
     _uses_lower = False
+    _takes_cut_offs = True
     _is_normalised = False
 
     def __post_init__(self) -> None:

@@ -15,11 +15,14 @@ class WittenBell(InterpolatedOrBackoff):
     """P(w|h) = (c(hw) + T P(w|h')) / (c(h) + T), where T is the number of distinct words after h."""
 
     name = "witten-bell"
+    _takes_cut_offs = True
 
     def _fit(self, statistics: Statistics) -> Parameters:
         return self._form
 
     def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+        if histories.missing is not None:
+            return self._with_missing(histories, histories.counts.astype(float), histories.distinct())
         if self.backoff:
             return Discounting(added_per_word=1).smooth(histories, histories.counts)
         masses, reserves = histories.counts.astype(float), histories.distinct()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from statnlp._core.words import Words, WordSet
-from statnlp.errors import InputError, _warn
+from statnlp.errors import InputError
 from statnlp.storage._streams import PathLike
 from statnlp.text._corpus import Corpus, as_source
 from statnlp.text._files import Cutting, content_suffix
@@ -16,7 +16,9 @@ from statnlp.text._vocabulary import MARKERS
 
 WordList = PathLike | Corpus | Iterable[str] | Iterable[int]
 
-_NUMBER = re.compile(rb"-?[\d.]+(e[-+]?\d+)?")
+_NUMBER = re.compile(rb"-?\.?\d[\d.]*(e[-+]?\d+)?")
+_NUMBERED_ROW = re.compile(rb"\S+[,;|] ?-?\d[\d.]*|\d+[,;|] ?\S+")
+_AS_LEXICON = "give it as --lexicon (lexicon=), which keeps only the words of the first column"
 _FST_SYMBOL = rb"(?:<eps>|#\d+)(?!\S)"  # OpenFst's empty label, and Kaldi's disambiguation symbols
 # A line's first word, without the (2) of a second pronunciation. CMUdict's comments start with ;;;.
 _HEADWORD = re.compile(rb"(?<![^\r\n])[ \t]*(?!%b|;;;)(\S+?)(?:\(\d+\))?(?!\S)" % _FST_SYMBOL)
@@ -31,11 +33,13 @@ def read_word_list(vocab: WordList, tokenizer: Tokenizer, is_lexicon: bool = Fal
         raise InputError(
             f"the vocabulary in {corpus.name} is JSON; list one word a line, as jq -r 'keys[]' does"
         )
-    spelling = Tokenizer(lowercase=tokenizer.lowercase, unk=tokenizer.unk, fold=tokenizer.fold)
+    # A subword model's pieces are tokens already, and a lexicon's words are those that have pronunciations.
+    splitter = "whitespace" if is_lexicon or tokenizer.is_subword else tokenizer.name
+    spelling = Tokenizer(splitter, lowercase=tokenizer.lowercase, unk=tokenizer.unk, fold=tokenizer.fold)
     has_words = False
     name = corpus.name if corpus.paths else "the list"
     for number, block in enumerate(
-        corpus.blocks(Cutting(1 << 17, within_lines=not is_lexicon, plain_words=True))
+        corpus.blocks(Cutting(1 << 17, within_lines=not is_lexicon, plain_words=splitter == "whitespace"))
     ):
         text = block.lines(spelling).text
         if is_lexicon:
@@ -45,8 +49,10 @@ def read_word_list(vocab: WordList, tokenizer: Tokenizer, is_lexicon: bool = Fal
                     f"the lexicon in {name} has {separator!r} between its columns; put a space or a tab there"
                 )
             text = b"\n".join([*headwords, b""])
-        elif number == 0 and block.field is None and (sign := _lexicon_sign(block.data)):
-            _warn(f"the vocabulary in {name} {sign}; give it as --lexicon (lexicon=) to keep only its words")
+        elif (
+            number == 0 and block.field is None and not block.tokenized and (sign := _table_sign(block.data))
+        ):
+            raise InputError(f"the vocabulary in {name} {sign}")
         words = WordSet()
         words.add(MARKERS)
         block.word_ids(words, text)
@@ -67,16 +73,32 @@ def _other_separator(headwords: list[bytes]) -> str | None:
     return next(map(chr, shared), None) if len(headwords) > 1 else None
 
 
-def _lexicon_sign(text: bytes) -> str | None:
-    """What shows that these lines are a lexicon or a symbol table. Running text is a valid list too."""
-    rows = [row for line in text.splitlines() if (row := line.split()) and not line.startswith(b";;;")]
-    if len(rows) > 1 and min(map(len, rows)) > 1:
-        rest = {field for row in rows for field in row[1:]}
-        is_spelt_out = all(map(_is_phone, rest)) and not all(_is_phone(row[0]) for row in rows)
-        if len(rest) < len({row[0] for row in rows}) or all(map(_NUMBER.fullmatch, rest)) or is_spelt_out:
-            return "has several columns, and all of them are taken for words"
-    if symbol := next((row[0] for row in rows if row[0] in (b"<eps>", b"#0")), None):
-        return f"holds {symbol.decode()}, which is taken for a word"
+def _table_sign(text: bytes) -> str | None:
+    """What shows that these lines are a table, and what to do. Running text is a valid list too."""
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith(b";;;")]
+    rows = [line.split() for line in lines]
+    if rows and rows[0][0] == b"<eps>":
+        return f"is a symbol table, with <eps>; {_AS_LEXICON}"
+    body = slice(2 if len(rows) > 4 else 1 if len(rows) > 2 else 0, -1 if len(rows) > 1000 else None)
+    lines, rows = (
+        lines[body],
+        rows[body],
+    )  # A title and a header may come first, and a block may end anywhere.
+    if len(rows) < 2:
+        return None
+    if all(map(_NUMBERED_ROW.fullmatch, lines)) and not all(
+        re.fullmatch(rb"[\d,.]+", line) for line in lines
+    ):
+        return "has several columns; save only the column of words"
+    if min(map(len, rows)) < 2:
+        return None
+    firsts, rest = {row[0] for row in rows}, {field for row in rows for field in row[1:]}
+    if all(map(_NUMBER.fullmatch, firsts)) and len(set(map(len, rows))) == 1:
+        return "has several columns, and numbers in the first; save only the column of words"
+    is_spelt_out = all(map(_is_phone, rest)) and not all(map(_is_phone, firsts))
+    is_numbered = len(set(map(len, rows))) == 1 and all(_NUMBER.fullmatch(row[-1]) for row in rows)
+    if is_numbered or is_spelt_out or len(rest) < len(firsts) or all(b"\t" in line for line in lines):
+        return f"has several columns; {_AS_LEXICON}"
     return None
 
 

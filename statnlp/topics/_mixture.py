@@ -24,7 +24,7 @@ from statnlp.text._corpus import Corpus
 from statnlp.text._documents import as_texts
 from statnlp.text._vocabulary import Vocabulary
 from statnlp.topics._documents import encode_block
-from statnlp.topics._training import Topics, Trainer
+from statnlp.topics._training import Topics, Trainer, without_heldout
 
 DocumentSource = PathLike | Corpus | Iterable[str] | Sequence[PathLike]
 
@@ -90,6 +90,7 @@ class TopicMixture:
         if not estimator._is_normalised:
             raise OptionError(f"{estimator.name} gives no probabilities to mix; choose another smoothing")
         texts, held = _listed(documents), None if heldout is None else _listed(heldout)
+        texts = without_heldout(texts, held)
         general = train(
             texts,
             order,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statnlp.counts._overlap import nothing_remains
 from statnlp.errors import InputError, StatNLPWarning, _warn
 from statnlp.lm._model import Model
 from statnlp.ngram._tokens import Tokens
@@ -95,6 +96,17 @@ class Trainer:
             trie, training = fitter.model(self.estimator, pruning=self.pruning)
         trie = trie.with_columns(self.workspace.outliving)
         return Model._of(ModelData(TrieScorer(trie), self.general._data.tokenizer, training))
+
+
+def without_heldout(texts: list[str], heldout: list[str] | None) -> list[str]:
+    """The documents that have a line which is not held out. Either side may read a file whole or by line."""
+    if heldout is None:
+        return texts
+    held = {line.strip() for text in heldout for line in text.splitlines()} | {""}
+    kept = [text for text in texts if not held.issuperset(map(str.strip, text.splitlines()))]
+    if not kept and any(map(str.strip, texts)):
+        raise nothing_remains("the documents")
+    return kept
 
 
 def _cluster(

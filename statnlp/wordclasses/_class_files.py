@@ -20,7 +20,9 @@ def read_classes(path: PathLike) -> dict[str, str]:
     """Each word's class, which may have any name. Spaces, commas or semicolons may stand for the tabs."""
     source = display_name(path)
     rows = _rows(dict(_lines(path)))
-    if _has_frequencies(list(rows.values())):
+    if _are_brown_paths(list(rows.values())):
+        rows = {number: [word, path] for number, (path, word, _) in rows.items()}
+    elif _has_frequencies(list(rows.values())):
         rows = {number: fields[:2] for number, fields in rows.items()}
     if all(_QUOTED.fullmatch(field) for fields in rows.values() for field in fields):
         rows = {number: list(map(unquoted, fields)) for number, fields in rows.items()}
@@ -96,6 +98,11 @@ def _around_last(line: str, separator: str) -> list[str]:
 
 def _filled(cells: list[str]) -> list[str]:
     return [cell.strip(_SPACES) for cell in cells if cell.strip(_SPACES)]
+
+
+def _are_brown_paths(rows: list[list[str]]) -> bool:
+    """Brown clustering writes a class as a string of bits, then a word and its frequency."""
+    return all(len(row) == 3 and not row[0].strip("01") and row[2].isdecimal() for row in rows)
 
 
 def _has_frequencies(rows: list[list[str]]) -> bool:

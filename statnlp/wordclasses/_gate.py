@@ -1,16 +1,21 @@
-"""Fitting a cache model's gate to held-out text."""
+"""Fitting the weights of classes, or a cache model's gate, to held-out text."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from statnlp._core.caches import feature_products, softmax_weights
 from statnlp._core.discounting import log10
+from statnlp._core.masses import exp10
 from statnlp._parallel import map_in_order, ranges
-from statnlp.scorers._cache import CACHES, CacheScorer, Evidence, gate_shape
-from statnlp.scorers._scorer import Passage
+from statnlp.scorers._cache import CacheScorer, Evidence, gate_shape
+from statnlp.scorers._scorer import Passage, Scorer
+from statnlp.scorers._weights import fit_weights
 from statnlp.smoothing._lbfgs import minimise
+from statnlp.storage._columns import Column
+from statnlp.storage._workspace import Workspace
 from statnlp.transforms._heldout_weights import predicted
 
 _CACHE_WEIGHTS = [0.02, 0.11, 0.11]
@@ -32,48 +37,96 @@ def default_gate(models: int) -> np.ndarray:
     return gate
 
 
-def fit_gate(scorer: CacheScorer, passages: Iterable[Passage], threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """The gate under which the passages are likeliest, and the mean of the weights that it gives there."""
-    probabilities, features = _sample(scorer, passages)
-    start, size = default_gate(len(probabilities) - CACHES), features.shape[1]
-    means, deviations = features.mean(axis=1, dtype=np.float64), features.std(axis=1, dtype=np.float64) + 0.1
-    means[0], deviations[0] = 0, 1
-    features -= means[:, None]
-    features /= deviations[:, None]
-    pieces = [
-        Evidence(probabilities[:, first:stop].copy(), features[:, first:stop].copy())
-        for first, stop in ranges(size, _PIECE_TOKENS)
-    ]
+class HeldOut(NamedTuple):
+    passages: Iterable[Passage]
+    tokens: int  # that are predicted
+
+    def sampled(self) -> Iterator[tuple[Passage, np.ndarray]]:
+        """Each passage, with every token that counts; or of a long text every second, fourth and so on."""
+        seen, step = 0, 1 << (max(0, self.tokens - 1) // _MOST_TOKENS).bit_length()
+        for passage in self.passages:
+            places = predicted(passage.tokens)
+            yield passage, places[-seen % step :: step]
+            seen += len(places)
+
+
+def fit_constant_weights(scorers: Sequence[Scorer], heldout: HeldOut, workspace: Workspace) -> np.ndarray:
+    """The weights of models of the same words."""
+    size = min(heldout.tokens, _MOST_TOKENS) * len(scorers) * 20
+    with workspace.borrowing(size, "fitting the weights"):
+        table = np.concatenate(
+            [
+                np.stack([passage.scores(each)[0].take(at) for each in scorers], axis=1, dtype=np.float32)
+                for passage, at in heldout.sampled()
+            ]
+        )
+        return fit_weights(exp10(table.ravel()).reshape(table.shape), workspace.threads)
+
+
+def fit_gate(scorer: CacheScorer, heldout: HeldOut, workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
+    """The gate under which the text is likeliest, and the mean of the weights that it gives there."""
+    start = default_gate(len(scorer.parts))
+    sample = _Sample(scorer, heldout, workspace)
+    size = sample.size
 
     def objective(gate: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, gradients = zip(
-            *map_in_order(_loss, ((gate, *piece) for piece in pieces), threads), strict=True
-        )
+        jobs = ((gate, *piece) for piece in sample)
+        losses, gradients = zip(*map_in_order(_loss, jobs, workspace.threads), strict=True)
         distance = gate - start
         loss = sum(losses) + _PENALTY * float((distance * distance).sum())
         return loss / size, (sum(gradients) + 2 * _PENALTY * distance) / size
 
-    moments = sum(feature_products(piece.features.astype(np.float64), piece.features) for piece in pieces)
-    curvature = (0.05 * moments + 2 * _PENALTY * np.eye(len(features))) / size
+    moments = sum(feature_products(piece.features.astype(np.float64), piece.features) for piece in sample)
+    curvature = (0.05 * moments + 2 * _PENALTY * np.eye(start.shape[1])) / size
     gate = minimise(objective, start, np.stack([curvature] * len(start)), _STEPS, _TOLERANCE)
-    weights = sum(softmax_weights(gate, piece.features).sum(axis=1) for piece in pieces) / size
-    gate = gate / deviations
-    gate[:, 0] -= (gate * means).sum(axis=1)
+    weights = sum(softmax_weights(gate, piece.features).sum(axis=1) for piece in sample) / size
+    gate = gate / sample.deviations
+    gate[:, 0] -= (gate * sample.means).sum(axis=1)
     return gate, weights
 
 
-def _sample(scorer: CacheScorer, passages: Iterable[Passage]) -> Evidence:
-    """Every token that counts, or of a long text every second, every fourth and so on."""
-    kept: list[Evidence] = []
-    seen, step = 0, 1
-    for passage in passages:
-        probabilities, features = (np.hstack(rows) for rows in zip(*scorer.evidence(passage), strict=True))
-        places = predicted(passage.tokens)
-        chosen, seen = places[-seen % step :: step], seen + len(places)
-        kept.append(Evidence(probabilities[:, chosen], features[:, chosen]))
-        while seen > step * _MOST_TOKENS:
-            kept, step = [Evidence(*(np.hstack(rows)[:, ::2] for rows in zip(*kept, strict=True)))], 2 * step
-    return Evidence(*(np.ascontiguousarray(np.hstack(rows)) for rows in zip(*kept, strict=True)))
+class _Sample:
+    """The evidence of the sampled tokens, with standardised features. It lies in columns, which may spill."""
+
+    def __init__(self, scorer: CacheScorer, heldout: HeldOut, workspace: Workspace) -> None:
+        weights, width = scorer.gate.shape
+        most = min(heldout.tokens, _MOST_TOKENS)
+        by_token = workspace.builder(np.float64, most * weights), workspace.builder(np.float32, most * width)
+        for passage, places in heldout.sampled():
+            for piece in scorer.evidence(passage):
+                here, places = np.split(places, [places.searchsorted(piece.features.shape[1])])
+                places = places - piece.features.shape[1]
+                for builder, rows in zip(by_token, piece, strict=True):
+                    builder.append(rows.T[here].ravel())
+        probabilities, features = (builder.finish() for builder in by_token)
+        self.size, self._rows = len(features) // width, (weights, width)
+        self._spans = ranges(self.size, _PIECE_TOKENS)
+
+        def transposed(column: Column, rows: int) -> Iterator[np.ndarray]:
+            return (np.asarray(column[a * rows : b * rows]).reshape(-1, rows).T for a, b in self._spans)
+
+        self.means = (
+            sum(each.sum(axis=1, dtype=np.float64) for each in transposed(features, width)) / self.size
+        )
+        squares = sum(((each - self.means[:, None]) ** 2).sum(axis=1) for each in transposed(features, width))
+        self.deviations = np.sqrt(squares / self.size) + 0.1
+        self.means[0], self.deviations[0] = 0, 1
+        by_piece = workspace.replacing(probabilities), workspace.replacing(features)
+        for first, second in zip(
+            transposed(probabilities, weights), transposed(features, width), strict=True
+        ):
+            by_piece[0].append(first.flatten())
+            by_piece[1].append(
+                ((second - self.means[:, None]) / self.deviations[:, None]).astype(np.float32).ravel()
+            )
+        self._columns = [builder.finish() for builder in by_piece]
+
+    def __iter__(self) -> Iterator[Evidence]:
+        for start, stop in self._spans:
+            pairs = zip(self._columns, self._rows, strict=True)
+            yield Evidence(
+                *(np.asarray(each[start * rows : stop * rows]).reshape(rows, -1) for each, rows in pairs)
+            )
 
 
 def _loss(gate: np.ndarray, probabilities: np.ndarray, features: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,5 +1,6 @@
 """Held-out text for a cache, which needs it in running order."""
 
+import pickle
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -39,16 +40,19 @@ def set_aside(workspace: Workspace, tokens: Tokens) -> tuple[Tokens, list[np.nda
 
 
 class KeptText(TextSource):
-    """A text in memory, so that a pipe or a generator can be read twice."""
+    """A text whose blocks lie in a column, so that a pipe or a generator can be read twice."""
 
-    def __init__(self, source: TextSource, cutting: Cutting) -> None:
+    def __init__(self, source: TextSource, cutting: Cutting, workspace: Workspace) -> None:
         super().__init__()
-        source.size()  # Refuses a missing file.
-        self._name, self._blocks = source.name, list(source.blocks(cutting))
+        kept, self._ends = workspace.builder(np.uint8, source.size() or 0), [0]
+        for block in source.blocks(cutting):
+            kept.append(np.frombuffer(pickle.dumps(block), np.uint8))
+            self._ends.append(len(kept))
+        self._name, self._blocks = source.name, kept.finish()
 
     @property
     def name(self) -> str:
         return self._name
 
     def blocks(self, cutting: Cutting, training: bool = False) -> Iterator[Block]:
-        return iter(self._blocks)
+        return (pickle.loads(np.asarray(self._blocks[a:b]).data) for a, b in pairwise(self._ends))

@@ -1,7 +1,6 @@
 """Training a model with classes, caches or both."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +13,7 @@ from statnlp.formats._destination import Destination
 from statnlp.ngram._limits import WordLimits
 from statnlp.ngram._tokens import Tokens, read_tokens
 from statnlp.ngram._trie import CountLevel, Trie
+from statnlp.ngram._word_budget import keep_beside
 from statnlp.scorers._cache import CacheScorer
 from statnlp.scorers._classes import ClassMixture
 from statnlp.scorers._recency import Recency
@@ -22,20 +22,21 @@ from statnlp.scoring._text import text_cutting
 from statnlp.smoothing._estimator import Estimator
 from statnlp.smoothing._fitting import Fitter, check_input
 from statnlp.smoothing._pruning import Pruning
-from statnlp.storage._streams import display_name
+from statnlp.storage._columns import chunks
 from statnlp.storage._workspace import Workspace
-from statnlp.text._corpus import Text, as_source, files_of
-from statnlp.text._vocabulary import UNK, translation
+from statnlp.text._corpus import Text, as_source
+from statnlp.text._vocabulary import BOS, UNK, translation
 from statnlp.transforms._compacting import trained_for
-from statnlp.transforms._heldout_weights import heldout_passages, passage_weights
+from statnlp.transforms._heldout_weights import heldout_passages
 from statnlp.wordclasses._additions import Additions, GivenClasses
 from statnlp.wordclasses._class_models import by_frequency, class_model, labels_of_words
 from statnlp.wordclasses._exchange import Bigrams, Clustering
-from statnlp.wordclasses._gate import default_gate, default_weights, fit_gate
+from statnlp.wordclasses._gate import HeldOut, default_gate, default_weights, fit_constant_weights, fit_gate
 from statnlp.wordclasses._set_aside import KeptText, set_aside
 
 _RECENCY = Recency(1000)
 _TRIAL_PASSES = 2
+_BLOCK_BYTES = 1 << 18  # Caches hold some 50 bytes for each while they score it.
 
 
 @dataclass
@@ -52,11 +53,17 @@ class Recipe:
     def train(self, heldout: Text | None) -> ModelData:
         source, workspace, tokenizer = self.source, self.workspace, self.source.tokenizer
         self._check(heldout is not None)
-        kept, held = None, None
+        kept, held, size = None, None, 0
         if heldout is not None:
-            kept = KeptText(as_source(heldout, training=True), text_cutting(tokenizer))
+            kept = KeptText(
+                as_source(heldout, training=True), text_cutting(tokenizer, _BLOCK_BYTES), workspace
+            )
             held = read_tokens(workspace, kept, tokenizer, WordLimits())  # A fault in it shows at once.
-            self._warn_of_overlap(heldout)
+            size = sum(int(np.count_nonzero(chunk != BOS)) for chunk in chunks(held.ids))
+            if self.estimator._uses_heldout:
+                keep_beside("the held-out text", held.vocabulary.words)
+            else:
+                held = None
         tokens = source.tokens(workspace)
         fitter = Fitter(workspace, tokens or source.count(workspace), source.order, held)
         classings = self._classings(fitter.counts())
@@ -64,10 +71,10 @@ class Recipe:
         occurrences = np.asarray(fitter.counts().levels[0].counts)
         sizes = [int(by_frequency(labels, occurrences)[1].max()) + 1 for labels in labellings]
         parts = self._parts(fitter, labellings)
-        del fitter
+        del fitter, held
         if kept is not None:
             vocabulary, reach = parts[0].scorer.vocabulary, _RECENCY.reach * self.additions.cache
-            fitted = self._fit(parts, heldout_passages(kept, tokenizer, vocabulary, reach))
+            fitted = self._fit(parts, HeldOut(heldout_passages(kept, tokenizer, vocabulary, reach), size))
         elif tokens and (split := set_aside(workspace, tokens)):
             fitted = self._fit(*self._trial(*split, classings))
         else:
@@ -93,14 +100,6 @@ class Recipe:
         if self.additions.classings and self.pruning.affects(0):
             raise OptionError("with classes, prune cannot drop words; start it with 0, and use --min-count")
 
-    def _warn_of_overlap(self, heldout: Text) -> None:
-        trained = set(map(os.path.realpath, files_of(self.source.corpus)))
-        if shared := [path for path in files_of(heldout) if os.path.realpath(path) in trained]:
-            _warn(
-                f"{display_name(shared[0])} is both training and held-out text, so classes and caches get "
-                "too little weight; give other text as --heldout (heldout=), or none"
-            )
-
     def _classings(self, counts: Trie[CountLevel]) -> list[Clustering | np.ndarray]:
         """For each class model, a clustering or the given class of each word."""
         asked, workspace = self.additions.classings, self.workspace
@@ -125,7 +124,7 @@ class Recipe:
 
     def _trial(
         self, rest: Tokens, runs: list[np.ndarray], classings: Sequence[Clustering | np.ndarray]
-    ) -> tuple[list[ModelData], list[Passage]]:
+    ) -> tuple[list[ModelData], HeldOut]:
         """The models of the text without the runs, and the runs as those read them."""
         fitter = Fitter(self.workspace, rest, self.source.order)
         labellings = self._without_runs(classings, fitter.counts())
@@ -134,7 +133,7 @@ class Recipe:
         new_ids = np.where(
             is_seen, translation(rest.vocabulary, parts[0].scorer.vocabulary)[0], np.uint32(UNK)
         )
-        return parts, [Passage(new_ids.take(run)) for run in runs]
+        return parts, HeldOut([Passage(new_ids.take(run)) for run in runs], sum(map(len, runs)))
 
     def _without_runs(
         self, classings: Sequence[Clustering | np.ndarray], counts: Trie[CountLevel]
@@ -150,16 +149,13 @@ class Recipe:
 
         return list(map_in_order(labels, ((each,) for each in classings), self.workspace.threads))
 
-    def _fit(
-        self, parts: list[ModelData], passages: Iterable[Passage] | None
-    ) -> tuple[np.ndarray | None, np.ndarray]:
+    def _fit(self, parts: list[ModelData], heldout: HeldOut | None) -> tuple[np.ndarray | None, np.ndarray]:
         """The gate if there are caches, and the weights."""
-        threads, cache = self.workspace.threads, self.additions.cache
+        workspace, cache = self.workspace, self.additions.cache
         gate = default_gate(len(parts)) if cache else None
-        if passages is None:
+        if heldout is None:
             return gate, default_weights(len(parts), cache)
-        with self.workspace.progress.stage("Fitting weights"):
+        with workspace.progress.stage("Fitting weights"):
             if gate is not None:
-                return fit_gate(CacheScorer(parts, gate, _RECENCY), passages, threads)
-            scorers = [part.scorer for part in parts]
-            return None, passage_weights(scorers, scorers[0].vocabulary, passages, threads)
+                return fit_gate(CacheScorer(parts, gate, _RECENCY), heldout, workspace)
+            return None, fit_constant_weights([part.scorer for part in parts], heldout, workspace)

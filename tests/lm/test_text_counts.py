@@ -138,7 +138,7 @@ def test_any_line_dropped_or_changed_is_refused(file):
     for at, line in enumerate(lines):
         for changed in [] if line.startswith(b"<s>\t") else [b"", line[:-1] + b"0\n"]:
             with pytest.raises(InputError, match="do not add up"):
-                statnlp.count(read_counts=file([*lines[:at], changed, *lines[at + 1 :]]))
+                statnlp.train(read_counts=file([*lines[:at], changed, *lines[at + 1 :]]))
 
 
 def test_cut_offs_name_the_order_that_is_whole(text, file, saved):
@@ -189,5 +189,6 @@ def test_commands(cli, corpus, tmp_path, saved):
     assert lines.encode() == b"".join(lines_of(corpus.read_text().splitlines(), 3))
     cli("train", "--read-counts", "-", "--out", "m.slm", stdin=lines)
     assert (tmp_path / "m.slm").read_bytes() == saved(statnlp.train(corpus))
-    assert "gets binary counts" in cli("count", corpus, "--out", "c.tsv").stderr
+    cli("count", corpus, "--out", "c.tsv")
+    assert (tmp_path / "c.tsv").read_text() == lines
     assert "c.tsv" in cli("train", "--read-counts", "c.tsv", "--out", "c.tsv", status=2).stderr

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import statnlp
-from statnlp.errors import OptionError, StatNLPWarning
+from statnlp.errors import InputError, OptionError
 
 pytestmark = pytest.mark.filterwarnings("error::statnlp.StatNLPWarning")
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -24,7 +24,7 @@ def test_a_symbol_table_loses_its_symbols():
 
 @pytest.mark.parametrize("name", ["lexicon.dic", "fst_symbols.txt"])
 def test_vocab_names_lexicon(name):
-    with pytest.warns(StatNLPWarning, match="--lexicon"):
+    with pytest.raises(InputError, match="--lexicon"):
         statnlp.count(TEXT, vocab=INPUTS / name)
 
 

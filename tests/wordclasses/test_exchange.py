@@ -145,7 +145,7 @@ def test_files_as_people_save_them(content, tmp_path):
     ("content", "message"),
     [
         ("the\t0\ncat\n", "line 2: there must be 2 fields, not 1"),
-        ("0110\tthe\t3\n", "line 1: there must be 2 fields, not 3"),
+        ("0120\tthe\t3\n", "line 1: there must be 2 fields, not 3"),
         ("the\t0\nthe\t1\n", "line 2: 'the' has a second class"),
         ("0\tthe\n1\tcat\n", "put the word first"),
         ("0\tthe\n0\tcat\n", "line 2: '0' has a second class; put the word first"),
@@ -170,11 +170,6 @@ def test_an_unquoted_word_keeps_its_last_comma(tmp_path):
 def test_a_mapping_from_classes_to_words_is_refused(mapping):
     with pytest.raises(OptionError, match="from each word to its class"):
         statnlp.train(TEXT, classes=mapping)
-
-
-def test_the_training_text_as_heldout_gets_a_warning(corpus):
-    with pytest.warns(statnlp.StatNLPWarning, match="both training and held-out"):
-        statnlp.train(corpus, cache=True, heldout=str(corpus))
 
 
 def test_words_without_a_class_share_one():

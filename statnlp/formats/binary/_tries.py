@@ -48,7 +48,7 @@ def trie_contents(scorer: TrieScorer, model: ModelData) -> Contents:
 def write_counts(output: Any, trie: Trie[CountLevel], tokenizer: Tokenizer) -> None:
     settings, arrays = _shared_contents(trie, tokenizer)
     arrays |= {f"{order}.counts": level.counts for order, level in enumerate(trie.levels, 1)}
-    write_container(output, COUNTS, settings, arrays)
+    write_container(output, COUNTS, settings | ({"cut_offs": True} if trie.has_cut_offs else {}), arrays)
 
 
 def _shared_contents(trie: Trie[Any], tokenizer: Tokenizer) -> Contents:
@@ -85,13 +85,12 @@ def _unmapped(stored: Stored) -> TrieScorer:
 
 
 def read_counts(container: Container) -> tuple[Trie[CountLevel], Tokenizer]:
-    """Checked counts, whose columns stay in their file."""
+    """Well-formed counts, whose columns stay in their file."""
     if container.kind == MODEL:
         raise FormatError(
             f"{container.name} is an n-gram model; give the text or the counts that it came from"
         )
     container.expect(COUNTS)
-    container.verify(mapped=False)
     stored = Stored(container, container.settings)
     reader = _Reader(stored)
     levels = [
@@ -101,7 +100,7 @@ def read_counts(container: Container) -> tuple[Trie[CountLevel], Tokenizer]:
         )
         for order, size in enumerate(reader.sizes, 1)
     ]
-    trie = Trie(WordTable(reader.words(stored.array)), levels)
+    trie = Trie(WordTable(reader.words(stored.array)), levels, has_cut_offs="cut_offs" in stored.settings)
     check_structure(container, trie)
     if len({level.counts.dtype for level in levels}) > 1 or not all(
         chunk.all() for level in levels[1:] for chunk in chunks(level.counts)
