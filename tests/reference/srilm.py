@@ -152,13 +152,14 @@ def mix(models, weights):
     return renormalised({g: [log(sum(w * probability(model, g) for w, model in pairs)), None] for g in union})
 
 
-def prune(model, threshold):
+def prune(model, threshold, history_model=None, least_order=2):
     kept = {ngram: list(values) for ngram, values in model.items()}
-    for order in range(max(map(len, model)), 1, -1):
+    for order in range(max(map(len, model)), least_order - 1, -1):
         extended = by_history(kept, order + 1)
         for history, ngrams in by_history(model, order).items():
             runs = (("</s>",) if history[:n] == ("<s>",) else history[:n] for n in range(1, order))
-            likelihood, (x, y) = math.prod(probability(model, run) for run in runs), left(model, ngrams)
+            likelihood = math.prod(probability(history_model or model, run) for run in runs)
+            x, y = left(model, ngrams)
             for ngram in ngrams:
                 p, q = probability(model, ngram), probability(model, ngram[1:])
                 new = (x + p) / (y + q)

@@ -2,10 +2,13 @@
 
 import math
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from reference import srilm as reference
+
+import statnlp
 
 TRAINING = {
     "a": (200, "-order 4 -kndiscount -interpolate -gt2min 2 -gt4min 1 -unk"),
@@ -25,15 +28,16 @@ def models(srilm, write, sentences):
 
 
 def token_lines(report):
-    return [line.split() for line in report.splitlines() if line.startswith("\tp(")]
+    return [line.replace("|  )", "| - )").split() for line in report.splitlines() if line.startswith("\tp(")]
 
 
-def expected_tokens(models, weights, order, is_open):
+def expected_tokens(models, weights, order, is_open, sos=True, eos=True):
     """Each token's word, label and probability."""
     known = {ngram[0] for model in models for ngram in model}
     for line in Path("test").read_text().splitlines():
-        words = ["<s>", *(word if word in known else "<unk>" for word in line.split()), "</s>"]
-        for end in range(2, len(words) + 1):
+        words = [word if word in known else "<unk>" for word in line.split()]
+        words = ["<s>"] * (sos and words[0] != "<s>") + words + ["</s>"] * (eos and words[-1] != "</s>")
+        for end in range(1 + (words[0] == "<s>"), len(words) + 1):
             ngram = tuple(words[max(0, end - order) : end])
             p = sum(w * reference.probability(model, ngram) for w, model in zip(weights, models, strict=True))
             if ngram[-1] == "<unk>" and not (is_open and p):
@@ -64,6 +68,43 @@ def test_perplexity(which, order, is_open, models, srilm):
     check_report(report, expected_tokens([models[which]], [1], order, is_open))
     assert srilm(f"{command} -debug 1").out == re.sub(r"\tp\(.*\n", "", report)
     assert srilm(command).out.splitlines() == report.splitlines()[-2:]
+
+
+@pytest.mark.parametrize(("sos", "eos"), [(False, False), (False, True), (True, False)])
+def test_lines_without_markers(sos, eos, models, srilm, write):
+    write("test", [*Path("test").read_text().splitlines(), "<s> w0 w1", "w0 w1 </s>", "w1"])
+    flags = "-order 4 -unk -ppl test -debug 2" + " -no-sos" * (not sos) + " -no-eos" * (not eos)
+    report = srilm(f"ngram -lm a {flags}").out
+    check_report(report, expected_tokens(models[:1], [1], 4, True, sos, eos))
+    # Published reports show no context as nothing, and count only the sentences that end.
+    assert f"\nw1\n\tp( w1 | {'<s>' * sos} ) \t= " in report
+    assert report.splitlines()[-5].startswith(f"{eos:d} sentences, 1 words")
+    report = srilm(f"ngram -lm a -mix-lm b -bayes 0 {flags}").out
+    check_report(report, expected_tokens(models[:2], [0.5, 0.5], 4, True, sos, eos))
+
+
+def test_debug_3_sums_over_all_words(models, srilm, write):
+    for flags in ("-lm a -order 4 -unk", "-lm b -no-sos", "-lm b -mix-lm c -bayes 0"):
+        brief, full = (srilm(f"ngram {flags} -ppl test -debug {level}") for level in (2, 3))
+        assert re.sub(r" / \S+\n", "\n", full.out) == brief.out and "warning" not in full.err
+        assert all(float(fields[12]) == pytest.approx(1, abs=1e-4) for fields in token_lines(full.out))
+    write("words", words := [f"w{n}" for n in range(0, 100, 2)])
+    write("test", ["w0"])
+    printed = srilm("ngram -lm b -vocab words -limit-vocab -ppl test -debug 3")
+    wanted = sum(reference.probability(models[1], ("<s>", word)) for word in (*words, "</s>"))
+    assert float(token_lines(printed.out)[0][12]) == pytest.approx(wanted, abs=1e-5)
+    assert printed.err.count("sum to") == 1
+
+
+@pytest.mark.parametrize(("flags", "weights"), [("-lm b", [1, 0]), ("-lm b -mix-lm c -bayes 0", [0.5, 0.5])])
+def test_generated_sentences_follow_the_model(flags, weights, models, srilm):
+    lines = srilm(f"ngram {flags} -gen 600 -seed 1").out.splitlines()
+    assert len(lines) == 600 and not {"<unk>", "<s>", "</s>"} & set(" ".join(lines).split())
+    for word, seen in Counter((line or "</s>").split()[0] for line in lines).most_common(3):
+        p = sum(w * reference.probability(m, ("<s>", word)) for w, m in zip(weights, models[1:], strict=True))
+        assert abs(seen - 600 * p) < 4 * math.sqrt(600 * p)
+    again, other = (srilm(f"ngram {flags} -gen 9 {seed}").out.splitlines() for seed in ("-seed 1", ""))
+    assert again == lines[:9] != other
 
 
 def test_a_published_report(srilm, write):
@@ -137,6 +178,36 @@ def test_pruning(threshold, models, srilm, assert_same):
         assert len(wanted) < len(model)
 
 
+def test_pruning_with_another_model_of_histories_or_from_a_higher_order(models, srilm, assert_same):
+    command, plain = "ngram -order 4 -lm a -prune 1e-3 -write-lm pruned", reference.prune(models[0], 1e-3)
+    for flags, wanted in [
+        ("-prune-history-lm a", plain),
+        ("-prune-history-lm b", reference.prune(models[0], 1e-3, models[1])),
+        ("-minprune 3", reference.prune(models[0], 1e-3, least_order=3)),
+    ]:
+        srilm(f"{command} {flags}")
+        assert_same("pruned", wanted)
+        assert wanted is plain or wanted.keys() != plain.keys()
+
+
+def test_a_binary_model_is_its_arpa_file(models, srilm):
+    """Pruning leaves n-grams without their suffixes, and b has no unknown word."""
+    for name in "ab":
+        srilm(f"ngram -order 4 -lm {name} -prune 1e-3 -write-lm pruned")
+        srilm("ngram -order 4 -lm pruned -write-bin-lm binary.arpa")
+        for flags in ("-write-lm -", "-write-vocab -", "-unk -ppl test -debug 2"):
+            assert srilm(f"ngram -order 4 -lm binary.arpa {flags}") == srilm(
+                f"ngram -order 4 -lm pruned {flags}"
+            )
+        assert statnlp.load("binary.arpa").score("w0 w1") < 0
+    srilm(f"ngram-count -text text {TRAINING['c'][1]} -write-binary-lm -lm binary")
+    assert srilm("ngram -lm binary -write-lm -").out == Path("c").read_text()
+    data = bytearray(Path("binary").read_bytes())
+    data[len(data) * 3 // 4] ^= 1
+    Path("binary").write_bytes(data)
+    assert "damaged" in srilm("ngram -lm binary -ppl test", 1).err
+
+
 def test_pruning_low_probabilities(models, srilm, assert_same):
     for name, model in zip("abc", models, strict=True):
         srilm(f"ngram -order 4 -lm {name} -prune-lowprobs -write-lm pruned")
@@ -174,9 +245,10 @@ def test_lower_case_and_binary_models(models, srilm, write):
     assert srilm("ngram -lm a.slm -unk -ppl test") == srilm("ngram -lm a -unk -ppl test")
 
 
-def test_the_best_mix_is_the_most_likely(models, srilm):
+@pytest.mark.parametrize("flags", ["-debug 2", "-debug 3 -no-sos"])
+def test_the_best_mix_is_the_most_likely(flags, models, srilm):
     for name in "bc":
-        Path(f"{name}.ppl").write_text("".join(srilm(f"ngram -lm {name} -ppl test -debug 2")))
+        Path(f"{name}.ppl").write_text("".join(srilm(f"ngram -lm {name} -ppl test {flags}")))
     printed = srilm("compute-best-mix 'lambda=0.9 0.1' precision=1e-7 b.ppl c.ppl")
     assert printed.err.startswith("iteration 1, lambda = (0.9 0.1), ppl = ")
     best = float(re.search(r"best lambda \((\S+)", printed.out)[1])

@@ -124,6 +124,33 @@ def test_a_model_from_counts_is_that_from_their_text(srilm, corpus):
     assert srilm(f"ngram-count -read counts {flags}").out == srilm(f"ngram-count -text {corpus} {flags}").out
 
 
+@pytest.mark.parametrize(
+    ("files", "method"),
+    [
+        ("-kn1 k1 -kn2 k2 -kn3 k3", "-kndiscount"),
+        ("-kn k", "-kndiscount"),
+        ("-kn k -kndiscount", "-kndiscount"),
+        ("-ukndiscount -kn k", "-ukndiscount"),
+        ("-gt1 g1 -gt2 g2 -gt3 g3", ""),
+    ],
+)
+def test_constants_are_saved_and_read_with_their_cut_offs(files, method, srilm, write, sentences):
+    write("text", sentences(200))
+    assert not srilm(f"ngram-count -text text -gt3min 1 {files}").out
+    wanted = srilm(f"ngram-count -text text -gt3min 1 {method} -interpolate -lm -").out
+    assert srilm(f"ngram-count -text text {files} -interpolate -lm -").out == wanted
+
+
+def test_constants_that_are_edited_by_hand_serve_every_order(srilm, write):
+    write("text", ["a b a"])
+    write("k", ["# one discount", "mincount 1", "discount1 0.5"])
+    srilm("ngram-count -text text -order 2 -ukndiscount -kn k -lm model")
+    model = reference.read(Path("model"))
+    assert 10 ** model["a", "b"][0] == pytest.approx((1 - 0.5) / 2)
+    assert 10 ** model["a",][0] == pytest.approx((2 - 0.5) / 4 + 1.5 / 4 / 3)
+    assert "no discount2" in srilm("ngram-count -text text -kn k -lm model", 1).err
+
+
 def test_written_counts(srilm, write, sentences):
     write("text", [*sentences(50), "<s> </s>"])
     counts = reference.count([*sentences(50), "<s> </s>"], 3)

@@ -1,7 +1,10 @@
-"""The steps that Kaldi's and Vosk's recipes take, and the parts of the output that they read."""
+"""The steps that Kaldi's, Vosk's and RWTH's recipes take, and the parts of the output that they read."""
 
 import gzip
 import re
+import subprocess
+import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -77,3 +80,77 @@ def test_kaldi_limits_a_model_to_its_lexicon(srilm, write):
     words = {word for ngram in reference.read(Path("limited")) for word in ngram}
     assert {"<unk>", "w1"} < words < set(map(str.lower, symbols))
     assert_sums_to_one("limited")
+
+
+def test_kaldi_filters_a_model_with_grep(srilm, write):
+    srilm("ngram-count -text train -unk -wbdiscount -lm model")
+    lines = Path("model").read_text().splitlines()
+    write("filtered", [line for line in lines if "w1 w0" not in line])
+    printed = srilm("ngram -lm filtered -renorm -unk -write-lm repaired")
+    assert "warning" in printed.err
+    assert reference.read(Path("repaired")).keys() == reference.read(Path("filtered")).keys()
+    assert_sums_to_one("repaired")
+    write("cut", [line for line in lines[:-2] if "w1 w0" not in line])
+    assert "ends early" in srilm("ngram -lm cut -ppl dev", 1).err
+
+
+def test_kaldi_estimates_models_of_phones_and_graphemes(srilm):
+    for flags in (
+        "-order 3 -addsmooth1 1 -kndiscount2 -kndiscount3 -interpolate",
+        "-order 4 -kn-modify-counts-at-end -gt1min 0 -gt2min 0 -gt3min 0 -gt4min 0 -ukndiscount",
+    ):
+        srilm(f"ngram-count -text train {flags} -lm model")
+        srilm("ngram -order 4 -lm model -vocab /dev/null -prune-lowprobs -unk -write-lm pruned")
+        assert "warning" not in srilm("ngram -order 4 -lm pruned -ppl dev -debug 3").err
+
+
+def logged(command, log):
+    """Runs a command with both its streams in one file, as i6_core does, and returns the last two lines."""
+    with open(log, "wb") as file:
+        subprocess.run(
+            [sys.executable, "-m", "statnlp", *command.split()], stdout=file, stderr=file, check=True
+        )
+    return Path(log).read_text().splitlines()[-2:]
+
+
+def test_i6_core_counts_estimates_mixes_and_prunes(srilm):
+    srilm("ngram-count -text train -order 4 -write counts -unk -memuse")
+    srilm("ngram-count -read counts -vocab words -order 4 -lm kn -kndiscount -interpolate -unk -memuse")
+    srilm("ngram-count -read counts -vocab words -order 3 -lm katz -unk -memuse")
+    srilm("ngram-count -text other -write-vocab vocab -order 4 -lm wb -wbdiscount -debug 0 -unk -memuse")
+    assert {"<s>", "<unk>", "w0"} < set(Path("vocab").read_text().split())
+    alone = []
+    for name in ("kn", "wb", "katz"):
+        lines = logged(
+            f"ngram -order 4 -unk -vocab words -ppl dev -lm {name} -debug 2 -memuse", f"{name}.log"
+        )
+        counts, scores = (line.split(" ") for line in lines)
+        before = dict(zip(counts[1:], counts, strict=False))
+        assert (before["sentences,"], before["OOVs"]) == ("60", "0")
+        assert int(before["words,"]) == len(Path("dev").read_text().split())
+        alone.append(float(scores[scores.index("ppl=") + 1]))
+    first, _, third = (
+        logged("compute-best-mix kn.log wb.log katz.log", "mix.log")[0].split("(")[1][:-1].split()
+    )
+    models = f"-lm kn -mix-lm wb -mix-lm2 katz -lambda {first} -mix-lambda2 {third}"
+    srilm(f"ngram -order 4 -unk {models} -write-lm mixed.lm.gz")
+    assert perplexity(srilm("ngram -order 4 -unk -lm mixed.lm.gz -ppl dev")) < min(alone)
+    pruning = "-prune 1e-05 -prune-history-lm katz -memuse"
+    srilm(f"ngram -order 4 -renorm -unk -lm mixed.lm.gz -write-lm pruned.lm.gz {pruning}")
+    assert reference.read(Path("pruned.lm.gz")).keys() < reference.read(Path("mixed.lm.gz")).keys()
+    assert_sums_to_one("pruned.lm.gz")
+
+
+def test_a_wrapper_gets_each_answer_before_it_sends_the_next_line(srilm, write):
+    srilm("ngram-count -text train -lm model")
+    write("lines", lines := ["w0", "w1 w0 zebra", "w2 w3"])
+    command = [sys.executable, "-m", "statnlp", "ngram", "-lm", "model", "-ppl", "-", "-debug", "1"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        (watchdog := threading.Timer(120, child.kill)).start()
+        answers = ""
+        for line in lines:
+            print(line, file=child.stdin, flush=True)
+            answers += "".join(child.stdout.readline() for _ in range(4))
+        watchdog.cancel()
+        answers += child.communicate()[0]
+    assert answers == srilm("ngram -lm model -ppl lines -debug 1").out.replace("file lines", "file -")

@@ -19,8 +19,9 @@ Stand in for SRILM's compute-best-mix: find mixture weights by EM, from the outp
 
 Example:
   statnlp compute-best-mix lambda='0.5 0.5' precision=0.001 general.ppl domain.ppl"""
+# The log probability is the tenth field, or the ninth where -no-sos leaves a word without a context.
 _TOKEN_LINE = re.compile(
-    rb"^[ \t]*p\((?:[ \t]+\S+){8}[ \t]+(-?(?i:inf)|[-+\d][-+.\de]*)[ \t]+\]", re.MULTILINE
+    rb"^[ \t]*p\((?:[ \t]+\S+){7,8}[ \t]+(-?(?i:inf)|[-+\d][-+.\de]*)[ \t]+\]", re.MULTILINE
 )
 _LEAST_PRECISION = 1e-12  # Rounding may keep the weights moving by less for ever.
 

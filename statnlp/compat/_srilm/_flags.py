@@ -90,7 +90,7 @@ class SrilmParser(Parser):
                 if self.takes_operands:
                     joined.append(argument)
                 else:
-                    self._pass_over(argument, last)
+                    self._pass_over(argument, last, files.get(last, []))
                 continue
             last, equals, given = argument.partition("=") if argument[1] == "-" else (argument, "", "")
             if last not in self._takes_value:
@@ -106,9 +106,9 @@ class SrilmParser(Parser):
             joined.append(last if value is None else f"{last}={value}")
         return super().parse_args(joined)
 
-    def _pass_over(self, word: str, flag: str) -> None:
-        """`flag` is the last one before the word."""
-        if flag in self._is_joined and isfile(word):  # as after `-text *.txt`
+    def _pass_over(self, word: str, flag: str, files: list[str]) -> None:
+        """`flag` is the last one before the word, and reads `files`."""
+        if files and word not in files and isfile(word):  # as after `-text *.txt`
             remedy = f"put {flag} before each" if self._is_joined[flag] else "give one"
             self.error(f"{flag} takes one file, so {word} would not be read; {remedy}")
         _warn(f"the word {word!r} belongs to no flag, and is ignored")

@@ -29,7 +29,7 @@ from statnlp.compat._stand_in import Parser, whole_number
 from statnlp.counts._sources import check_order
 from statnlp.counts._text_writer import write_text_counts
 from statnlp.errors import _warn
-from statnlp.formats._metadata import Metadata
+from statnlp.formats._metadata import Metadata, OutputWithSideFile, metadata_beside
 from statnlp.formats.arpa._listed_writer import write_listed_arpa
 from statnlp.ngram._listing import with_only
 from statnlp.ngram._statistics import Statistics
@@ -136,7 +136,7 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
     paths = _output_paths(parser, flags, methods, list(files))
     counting = _counting(flags, methods, saves_constants=bool(files) and flags.lm is None)
     with ExitStack() as stack:
-        outputs = {name: stack.enter_context(Output(path)) for name, path in paths.items()}
+        outputs = {name: stack.enter_context(_output(name, path, flags.read)) for name, path in paths.items()}
         to_save = {} if flags.lm is not None else {file: stack.enter_context(Output(file)) for file in files}
         workspace = stack.enter_context(resources(flags).workspace())
         trie = counting.trie(workspace)
@@ -191,6 +191,16 @@ def _output_paths(
     if flags.order is None and is_input(flags.write, flags.read):
         refuse_dropping_orders(flags.write, ByteText([flags.write]).most_fields() - 1)
     return paths
+
+
+def _output(name: str, path: str, counts: list[str]) -> Output:
+    """Counts that are updated in place keep their side file, and any others lose a stale one."""
+    if name in ("lm", "write_vocab"):
+        return Output(path)
+    output = OutputWithSideFile(path)
+    if is_input(path, counts):
+        output.metadata = metadata_beside(path) or Metadata()
+    return output
 
 
 def _counting(flags: argparse.Namespace, methods: list[Method], saves_constants: bool) -> Counting:
