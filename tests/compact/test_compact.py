@@ -6,6 +6,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -265,7 +266,8 @@ def test_damage_is_found_and_never_crashes(sentences, path):
         path.write_bytes(damaged)
         with pytest.raises(FormatError):
             model = statnlp.load(path, verify=False)
-            model.score_batch(text), steps(path, text[:5])
+            with mock.patch.object(Container, "verify"):  # The stand-in would refuse the file at once.
+                model.score_batch(text), steps(path, text[:5])
             model._data.scorer.check()
 
 

@@ -159,6 +159,15 @@ def test_kaldi_skips_the_comment():
     assert kaldilm.arpa2fst("m.arpa") == kaldilm.arpa2fst("bare.arpa") != ""
 
 
+def test_irstlm_skips_the_comment(peer):
+    train(out="m.arpa")
+    Path("bare.arpa").write_text(Path("m.arpa").read_text().partition("\n")[2])
+    for name in ("m", "bare"):
+        command = [peer("irstlm"), "compile-lm", "--text=yes", f"{name}.arpa", f"{name}.out"]
+        subprocess.run(command, capture_output=True, check=True)
+    assert "the bus" in Path("m.out").read_text() == Path("bare.out").read_text()
+
+
 def test_pocketsphinx_skips_the_comment():
     pocketsphinx = pytest.importorskip("pocketsphinx")
     model = train(out="m.arpa")
