@@ -5,6 +5,7 @@ import numpy as np
 from statnlp._core.words import Words
 
 def one_line_each(documents: list[str | bytes], words_only: bool, lowercase: bool) -> Any: ...
+def split_unspaced(text: Any, kinds: np.ndarray, adds_pairs: bool) -> np.ndarray: ...
 def spell_ngrams(
     tokens: Words,
     counted: np.ndarray,

@@ -3,6 +3,7 @@
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from statnlp._core.words cimport WordList, Words
@@ -63,6 +64,52 @@ def one_line_each(list documents not None, bint words_only, bint lowercase):
             out[size] = c"\n"
             out += size + 1
     return text
+
+
+cdef enum:
+    SPACED, UNSPACED, MARK  # as in cluster/_features.py
+
+
+def split_unspaced(
+    const uint8_t[::1] text,  # IN: valid UTF-8
+    const uint8_t[::1] kinds,  # IN (0x110000,): of each code point; an unspaced one has at least 3 bytes
+    bint adds_pairs,
+):
+    """Make a token of each character of an unspaced script, with its marks, and of each pair of them."""
+    cdef size_t size = text.shape[0], at = 0, written = 0, start, last = 0, length
+    cdef bint in_run = False
+    rewritten = np.empty(4 * size + 1, np.uint8)
+    cdef uint8_t[::1] out = rewritten
+    with nogil:
+        while at < size:
+            if _kind(&text[at], size - at, &kinds[0], &length) != UNSPACED:
+                out[written] = text[at]
+                at, written, in_run = at + 1, written + 1, False
+                continue
+            start, at = at, at + length
+            while at < size and _kind(&text[at], size - at, &kinds[0], &length) == MARK:
+                at += length
+            if in_run and adds_pairs:
+                memcpy(&out[written], &text[last], at - last)
+                written += at - last
+            out[written] = c" "
+            memcpy(&out[written + 1], &text[start], at - start)
+            written += at - start + 2
+            out[written - 1] = c" "
+            last, in_run = start, True
+    return rewritten[:written]
+
+
+cdef inline uint8_t _kind(const uint8_t* at, size_t left, const uint8_t* kinds, size_t* length) noexcept nogil:
+    """The kind of the character that starts here. Only if that is not SPACED is `length` set to its size."""
+    cdef size_t i, size = 3 + (at[0] >= 0xF0)
+    if at[0] < 0xE0 or size > left:
+        return SPACED
+    cdef uint32_t code = at[0] & (0x7F >> size)
+    for i in range(1, size):
+        code = code << 6 | at[i] & 0x3F
+    length[0] = size
+    return kinds[min(code, <uint32_t>0x10FFFF)]
 
 
 def spell_ngrams(

@@ -10,6 +10,8 @@ from statnlp.cli import _document_rows, _documents, _options
 from statnlp.cli._printing import print_fields, print_json, print_table, shows_progress
 from statnlp.errors import InputError, _warn
 from statnlp.storage._output import Output, refuse_overwriting
+from statnlp.text._labels import merged
+from statnlp.text._table_output import check_table_name
 
 _TRAINING_OPTIONS = (
     "tokenizer",
@@ -58,6 +60,9 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
     Example:
       statnlp classify train mail.csv --label-field folder --out mail.sdm
     """
+    from statnlp.cluster._model_file import check_name
+
+    check_name(out)
     _options.refuse_sharing_stdout(out, as_json)
     refuse_overwriting(out, [*paths, *options["stop_words"]])
     model = _untrained(options)
@@ -91,6 +96,7 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
 )
 @_documents.keep_columns
 @_documents.reading(label_field=None)
+@_options.no_verify
 @_options.threads
 @_options.quiet
 @_options.as_json
@@ -103,11 +109,9 @@ def predict(model_path: str, paths: tuple[str, ...], out: str, as_json: bool, **
     Example:
       statnlp classify predict mail.sdm new.txt --out labels.csv
     """
-    from statnlp.classify import DocumentModel
-
-    _document_rows.check_name(out)
+    check_table_name(out)
     refuse_overwriting(out, [model_path, *paths])
-    model = DocumentModel.load(model_path, threads=options["threads"])
+    model = _loaded(model_path, options)
     with Output(out) as output:
         documents = _documents.take_documents(paths, options)
         column = "class" if hasattr(model.estimator, "classes_") else "cluster"
@@ -118,9 +122,10 @@ def predict(model_path: str, paths: tuple[str, ...], out: str, as_json: bool, **
 @_documents.documents
 @click.option("--folds", type=int, metavar="K", help="Stratified cross-validation.  [default: 10]")
 @click.option("--bootstrap", type=int, metavar="B", help="The .632 bootstrap, with this many runs.")
-@click.option(
+@_options.input_option(
     "--model", "model_path", type=_options.INPUT, metavar="MODEL", help="Test a saved model on the documents."
 )
+@_options.no_verify
 @_training
 @_documents.seed
 @_options.threads
@@ -141,21 +146,16 @@ def evaluate(
     if model_path is not None and (misplaced := _documents.given(*_TRAINING_OPTIONS)):
         raise click.UsageError(f"{misplaced[0]} applies to training, and a saved --model has its own")
 
-    from statnlp.classify import DocumentModel
     from statnlp.evaluation import evaluate_classifier
 
-    model = (
-        _untrained(options)
-        if model_path is None
-        else DocumentModel.load(model_path, threads=options["threads"])
-    )
+    model = _untrained(options) if model_path is None else _loaded(model_path, options)
     if model_path is not None and not hasattr(model.estimator, "classes_"):
         raise InputError(f"{model_path} holds clusters, not classes; use 'statnlp cluster --label-field'")
     documents = _documents.take_documents(paths, options)
     labels: list[Any] = _documents.require_labels(documents, paths)
     if model_path is not None:  # A model trained from Python may have numbers as its classes.
         classes = {str(name): name for name in model.estimator.classes_.tolist()}
-        labels = [classes.get(label, label) for label in labels]
+        labels = [classes.get(label, label) for label in merged(labels, classes)]
     elif folds is None and bootstrap is None:
         folds = max(2, min(10, len(labels) - labels.count(None)))
     how = {"seed": options["seed"], "progress": shows_progress(options["quiet"])}
@@ -163,7 +163,7 @@ def evaluate(
     if options["as_json"]:
         print_json(asdict(result) | {"precision": result.precision, "recall": result.recall})
     else:
-        _print(result, f", {folds} folds" if folds else f", {bootstrap} runs" if bootstrap else "")
+        _print(result, f", {result.folds} folds" if folds else f", {bootstrap} runs" if bootstrap else "")
 
 
 def _warn_of_odd_classes(sizes: list[int]) -> None:
@@ -171,6 +171,12 @@ def _warn_of_odd_classes(sizes: list[int]) -> None:
         _warn("there is only one class, which every document will get; check --label-field")
     elif len(sizes) > 2 and max(sizes) == 1:
         _warn("every class has only one document, as if the labels were ids; check --label-field")
+
+
+def _loaded(path: str, options: dict[str, Any]) -> Any:
+    from statnlp.classify import DocumentModel
+
+    return DocumentModel.load(path, threads=options["threads"], verify=options["verify"])
 
 
 def _untrained(options: dict[str, Any]) -> Any:

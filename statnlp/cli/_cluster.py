@@ -12,6 +12,7 @@ from statnlp.cli._cluster_report import describe, print_report
 from statnlp.cli._printing import print_json, shows_progress
 from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._plots import plot_format
+from statnlp.text._table_output import check_table_name
 
 _EM_OPTIONS = ("alpha", "anneal", "hard")
 _LARGE = 200_000  # non-zeros
@@ -79,9 +80,10 @@ def command(paths: tuple[str, ...], n_clusters: int | range, method: str, **opti
     targets = {name: options[name] for name in ("out", "save", "plot") if options[name] is not None}
     _check_usage(paths, n_clusters, method, targets, options)
 
-    from statnlp.cluster import DocumentModel, _plot
+    from statnlp.cluster import DocumentModel, _model_file, _plot
     from statnlp.cluster._assignments import assign_rows
 
+    _model_file.check_name(targets.get("save", "-"))
     format = plot_format(targets["plot"]) if "plot" in targets else ""
     vectorizer = _documents.take_vectorizer(options, tfidf=method == "kmeans")
     with ExitStack() as stack:
@@ -126,7 +128,7 @@ def _check_usage(
         raise click.UsageError("--keep-columns applies to the rows of --out; name a file for them")
     if len(set(map(os.path.realpath, targets.values()))) < len(targets):
         raise click.UsageError("--out, --save and --plot need different files")
-    _document_rows.check_name(targets.get("out", "-"))
+    check_table_name(targets.get("out", "-"))
     for name, target in targets.items():
         _options.refuse_sharing_stdout(target, options["as_json"], option=f"--{name}")
         refuse_overwriting(target, [*paths, *options["stop_words"]], f"--{name}")

@@ -1,7 +1,6 @@
 """`statnlp compare`."""
 
-import os
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
@@ -9,10 +8,9 @@ import click
 
 from statnlp.cli import _options
 from statnlp.cli._printing import print_json, shows_progress
-from statnlp.errors import _warn
 from statnlp.evaluation._comparing import compare
 from statnlp.evaluation._comparison_plot import draw
-from statnlp.storage._output import Output
+from statnlp.storage._output import Output, refuse_overwriting
 from statnlp.storage._plots import plot_format
 
 
@@ -34,12 +32,14 @@ from statnlp.storage._plots import plot_format
     metavar="NAME[:KEY=VALUE,...]",
     help="An estimator to try; repeat it for more.  [default: all]",
 )
-@click.option("--test", type=_options.INPUT, metavar="TEXT", help="Train on all of TEXT, and score this.")
+@_options.input_option(
+    "--test", type=_options.INPUT, metavar="TEXT", help="Train on all of TEXT, and score this."
+)
 @click.option("--folds", type=int, metavar="K", help="Cross-validate.  [default: 10]")
 @click.option("--bootstrap", type=int, metavar="B", help="Make B runs of the .632 bootstrap.")
 @click.option("--plot", metavar="FILE", help="Draw the ranking: .png, .svg or .pdf.")
 @click.option("--confidence", default=0.95, show_default=True, metavar="P", help="The intervals' level.")
-@click.option(
+@_options.input_option(
     "--heldout",
     type=_options.INPUT,
     metavar="TEXT",
@@ -69,9 +69,7 @@ def command(
       statnlp compare corpus.txt --smoothing katz --smoothing kneser-ney --test test.txt
     """
     format = "" if plot is None else plot_format(plot)
-    with suppress(OSError):  # A missing file is reported when it is read.
-        if options["test"] and any(os.path.samefile(options["test"], text) for text in texts):
-            _warn("--test is also training text, which flatters the least smoothed models; use --folds")
+    refuse_overwriting(plot, [*texts, *map(options.get, ("test", "heldout", "vocab", "lexicon"))], "--plot")
     options["smoothing"] = options["smoothing"] or None
     corpus = _options.take_corpus(texts, options)
     with nullcontext() if plot is None else Output(plot) as output:

@@ -2,20 +2,18 @@
 
 import math
 import re
-import sys
 from itertools import repeat
 from typing import Any
 
 from statnlp.cli._printing import safe
-from statnlp.errors import OptionError, _warn
+from statnlp.errors import _warn
 from statnlp.storage._output import Output
 from statnlp.text._documents import Documents
 from statnlp.text._files import content_suffix
 from statnlp.text._reading import named_format
-from statnlp.text._table_output import cell_text, header_row, inert_value, json_text, table_rows
+from statnlp.text._table_output import header_row, inert_value, json_text, table_rows
 from statnlp.text._tables import TableRecord
 
-_UNWRITTEN = (".xlsx", ".xls", ".ods")
 _EXCERPT = 100  # characters
 _FORMULA_START = re.compile(r"[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -25,12 +23,6 @@ def excerpt(text: str) -> str:
     """The start of a document, on one line."""
     start = " ".join(text.lstrip()[: 10 * _EXCERPT].split())
     return start if len(start) <= _EXCERPT else start[: _EXCERPT - 1] + "…"
-
-
-def check_name(out: str) -> None:
-    """Refuse, before any work, a name that promises what `write_rows` does not write."""
-    if (suffix := content_suffix(out)) in _UNWRITTEN or named_format(out) == "parquet":
-        raise OptionError(f"--out cannot write {suffix} files; end its name in .csv, .tsv, .jsonl or .json")
 
 
 def write_rows(
@@ -56,10 +48,11 @@ def write_rows(
         return
     inputs = [row if output.path == "-" else _inert_row(row) for row in found.rows or ()]
     own = {name: [row.get(name) for row in inputs] for name in kept}
-    if output.path == "-" and sys.stdout.isatty():
-        own = {safe(name): [safe(cell_text(cell)) for cell in cells] for name, cells in own.items()}
+    # A table's own headings stay as they are, as its cells do.
+    in_tables = {name for row in inputs if isinstance(row, TableRecord) for name in row}
+    headings = [name if name in in_tables else inert_value(name) for name in kept] + list(columns)
     columns = own | {name: list(map(_displayed, cells)) for name, cells in columns.items()}
-    output.write(header_row(columns, format) + table_rows(columns, format))
+    output.write(header_row(headings, format) + table_rows(columns, format))
 
 
 def _summary(found: Documents, added: dict[str, Any]) -> dict[str, Any]:

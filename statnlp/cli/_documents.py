@@ -14,7 +14,7 @@ from statnlp.storage._streams import display_name
 from statnlp.text._documents import Documents, read_documents
 from statnlp.text._mistakes import unspaced_warning
 
-_GAP_MARKS = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
+_GAP_MARKS = ("na", "n/a", "#n/a", "nan", "null")
 _COMMENT = re.compile(r"(?:^|\s)[#|].*")  # Snowball's lists use a bar.
 
 
@@ -54,14 +54,14 @@ def reading(label_field: str | None) -> _options.Decorator:
     """The arguments of `read_documents`."""
     return _options.together(
         _options.only_reading,
-        click.option(
+        _options.input_option(
             "--label-field",
             default=label_field,
-            show_default=True,
             metavar="NAME",
-            help="The column with the true labels. In a folder, they are the subfolders.",
+            help="The column with the true labels. In a folder, they are the subfolders."
+            + f"  [default: {label_field}]" * bool(label_field),
         ),
-        click.option(
+        _options.input_option(
             "--id-field", metavar="NAME", help="The column that names a document.  [default: its line]"
         ),
     )
@@ -157,7 +157,12 @@ def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
     if not distinct or found.labels is None:
         remedy = "put each label's files in a subfolder" if os.path.isdir(paths[0]) else "check --label-field"
         raise InputError(f"no document in {', '.join(map(display_name, paths))} has a label; {remedy}")
-    if gaps := [label for label in distinct if label in _GAP_MARKS]:
+    if gaps := [label for label in distinct if label.lower() in _GAP_MARKS]:
+        if 2 * found.labels.count(gaps[0]) > len(found) - found.labels.count(None):
+            raise InputError(
+                f"most documents have the label {gaps[0]!r}, as R and databases write a missing one; "
+                "leave those blank or, if it is a class, give it another name"
+            )
         _warn(f"the label {gaps[0]!r} counts as a class; if it marks a missing label, leave that blank")
     spellings: dict[str, str] = {}
     for label in distinct:
@@ -171,5 +176,5 @@ def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
 
 def warn_of_unspaced_text(found: Documents, tokenizer: str) -> None:
     sample = " ".join(text[:200] for text in found.texts[:100])
-    if warning := unspaced_warning(sample, tokenizer):
-        _warn(f"{warning} --ngrams 1,3")
+    if tokenizer == "whitespace" and unspaced_warning(sample, tokenizer):
+        _warn("the text has no spaces between its words, so a phrase counts as one; leave out --tokenizer")

@@ -13,7 +13,6 @@ from statnlp._parallel import map_in_order, ranges
 from statnlp._tuning import tuning
 from statnlp.cluster._features import Features
 from statnlp.errors import InputError
-from statnlp.text._tokenizer import Tokenizer
 from statnlp.text._vocabulary import NO_WORD
 
 _ADDED_AT_ONCE = 1 << 14
@@ -62,7 +61,7 @@ class Bags:
 
         def scan(batch: list[str], first: int) -> tuple[np.ndarray, np.ndarray, _Scanner]:
             scanner = scanners.setdefault(threading.get_ident(), _Scanner())
-            return (*scanner.scan(_lines(batch, first, features.tokenizer), first, features), scanner)
+            return (*scanner.scan(_lines(batch, first, features), first, features), scanner)
 
         self._threads = threads
         self._batches = list(map_in_order(scan, _batches(documents), threads))
@@ -99,7 +98,7 @@ def count_known(documents: Iterable[str], index: WordIndex, features: Features, 
     columns, counter = np.roll(np.arange(width + 1, dtype=np.uint32), 1), _Counter(width)
 
     def count(batch: list[str], first: int) -> tuple[np.ndarray, ...]:
-        text = _lines(batch, first, features.tokenizer)
+        text = _lines(batch, first, features)
         if features.longest == 1:
             return counter.rows(*_scan(index, text, first), columns)
         tokens = WordSet(len(text) // 32)
@@ -129,7 +128,8 @@ def _batches(documents: Iterable[str]) -> Iterator[tuple[list[str], int]]:
         yield batch, first
 
 
-def _lines(batch: list[str], first: int, tokenizer: Tokenizer) -> Any:
+def _lines(batch: list[str], first: int, features: Features) -> Any:
+    tokenizer = features.tokenizer
     # For ASCII, dropping the punctuation is all that the words tokenizer has to do.
     words_only = tokenizer.name == "words"
     try:
@@ -139,7 +139,8 @@ def _lines(batch: list[str], first: int, tokenizer: Tokenizer) -> Any:
     except UnicodeEncodeError as error:
         number = first + batch.index(error.object)
         raise InputError(f"document {number} holds half of a surrogate pair, which is not text") from None
-    return bags.one_line_each(pieces, words_only, tokenizer.lowercase)
+    lines = bags.one_line_each(pieces, words_only, tokenizer.lowercase)
+    return lines if all(map(str.isascii, batch)) else features.split(lines)
 
 
 def _scan(table: WordSet | WordIndex, text: Any, first: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from statnlp.cluster import _model_file
 from statnlp.cluster._assignments import Assignments, assign_rows, choose, names_of
 from statnlp.cluster._checks import check_whole
+from statnlp.cluster._kmeans import KMeans
 from statnlp.cluster._summary import typical_documents
 from statnlp.cluster._vectorizer import Vectorizer, tf_idf
 from statnlp.storage._container import Container
@@ -20,11 +22,13 @@ class DocumentModel:
     """Labels raw text: a `MultinomialMixture`, `KMeans` or `NaiveBayes`, behind a `Vectorizer`.
 
     Give both parts fitted already, or call `fit`. Documents are strings, or a path to read them from.
+    Without a `vectorizer`, the features are those of the command for that estimator: tf-idf for k-means,
+    and every word for a classifier.
     """
 
     def __init__(self, estimator: Any, vectorizer: Vectorizer | None = None) -> None:
         self.estimator = estimator
-        self.vectorizer = Vectorizer() if vectorizer is None else vectorizer
+        self.vectorizer = _vectorizer_for(estimator) if vectorizer is None else vectorizer
 
     def __repr__(self) -> str:
         return f"DocumentModel({self.estimator!r}, {self.vectorizer!r})"
@@ -71,12 +75,21 @@ class DocumentModel:
 
     def save(self, path: PathLike) -> None:
         """Write what labelling needs, which leaves out the training documents' labels and the objectives."""
+        _model_file.check_name(path)
         with Output(path) as output:
             self._write(output)
 
     @classmethod
-    def load(cls, path: PathLike, *, threads: int | None = None) -> "DocumentModel":
-        return cls(*_model_file.read(Container.open(path), threads))
+    def load(cls, path: PathLike, *, threads: int | None = None, verify: bool = True) -> "DocumentModel":
+        """Read a saved model. `verify=False` skips the check for damage."""
+        return cls(*_model_file.read(Container.open(path, verify=verify, threads=threads), threads))
 
     def _write(self, output: Output) -> None:
         _model_file.write(output, self.estimator, self.vectorizer)
+
+
+def _vectorizer_for(estimator: Any) -> Vectorizer:
+    threads = getattr(estimator, "threads", None)
+    if isinstance(estimator, ClassifierMixin):
+        return Vectorizer(stop_words=None, min_df=1, max_df=1.0, threads=threads)
+    return Vectorizer(tfidf=isinstance(estimator, KMeans), threads=threads)

@@ -1,4 +1,4 @@
-"""EM for a mixture of multinomials, which is also the engine of semi-supervised Naive Bayes."""
+"""EM for a mixture of multinomials."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -31,22 +31,14 @@ class Parameters(NamedTuple):
 class Expectation:
     """The E-step over one matrix of counts, with the buffers that it fills."""
 
-    def __init__(
-        self,
-        counts: Any,
-        clusters: int,
-        team: Team,
-        labels: np.ndarray | None = None,
-        *,
-        reused: bool = False,
-    ) -> None:
+    def __init__(self, counts: Any, clusters: int, team: Team, *, reused: bool = False) -> None:
         documents = counts.shape[0]
         self.lengths = row_sums(counts, counts.data)
         self.posteriors = new_table(documents, clusters)
         self.likelihoods = np.zeros(documents)
         self._team = team
         self.rows = as_chunked_csr(counts, reused=reused)
-        self._labels = np.full(documents, -1, np.int64) if labels is None else labels.astype(np.int64)
+        self._labels = np.full(documents, -1, np.int64)
         self._partial_sums = np.zeros((self.rows.chunks, 2, padded(clusters)))
 
     def run(self, parameters: Parameters, length_cap: float = np.inf, hard: bool = False) -> np.ndarray:
@@ -58,23 +50,12 @@ class Expectation:
 
 
 class EM:
-    """Runs of EM over one matrix of counts. Documents whose label is not -1 keep it.
+    """Runs of EM over one matrix of counts."""
 
-    It updates `parameters` in place, if they are given.
-    """
-
-    def __init__(
-        self,
-        counts: Any,
-        clusters: int,
-        alpha: float,
-        team: Team,
-        labels: np.ndarray | None = None,
-        parameters: Parameters | None = None,
-    ) -> None:
+    def __init__(self, counts: Any, clusters: int, alpha: float, team: Team) -> None:
         documents, words = counts.shape
-        self.expectation = Expectation(counts, clusters, team, labels, reused=True)
-        self.parameters = parameters or Parameters.of(new_table(words, clusters), np.zeros(clusters))
+        self.expectation = Expectation(counts, clusters, team, reused=True)
+        self.parameters = Parameters.of(new_table(words, clusters), np.zeros(clusters))
         self._clusters, self._alpha, self._team = clusters, alpha, team
         # The M-step gathers by word, so that no two threads write to one count. It takes the documents a
         # tile at a time, so that their posteriors stay in cache however many there are.
@@ -90,13 +71,9 @@ class EM:
         self._partial_sums = np.zeros(self._tiles[-1][0].chunks)
         self._expected = np.zeros((2, padded(clusters)))
 
-    def start(self, posteriors: np.ndarray | None = None) -> None:
-        """From these posteriors, or else from those under the parameters."""
+    def start(self, posteriors: np.ndarray) -> None:
         table = self.expectation.posteriors
-        if posteriors is None:
-            self.expectation.run(self.parameters)
-        else:
-            table[:, : self._clusters] = posteriors
+        table[:, : self._clusters] = posteriors
         self._expected = np.stack([table.sum(axis=0), np.einsum("i,ic->c", self.expectation.lengths, table)])
 
     def iterate(self, length_cap: float = np.inf, hard: bool = False) -> float:

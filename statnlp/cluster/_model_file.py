@@ -1,6 +1,7 @@
 """The file of a `DocumentModel`."""
 
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,16 @@ from statnlp.cluster._naive_bayes import NaiveBayes
 from statnlp.cluster._vectorizer import Vectorizer, checked_range
 from statnlp.errors import FormatError, OptionError
 from statnlp.storage._container import Container, write_container
+from statnlp.storage._streams import PathLike
+from statnlp.text._files import content_suffix
+from statnlp.text._reading import named_format
+from statnlp.text._table_output import FOREIGN_SUFFIXES
 from statnlp.text._tokenizer import Tokenizer
 
 KIND = "document model"
 
 _RUN_OPTIONS = ("threads", "progress")  # They change no result, so they stay out of the file's bytes.
 _METHODS: dict[str, Any] = {"em": MultinomialMixture, "kmeans": KMeans, "naive-bayes": NaiveBayes}
-_LARGE_BYTES = 1 << 24
 _READ_ROWS = 8  # They become a table's columns, of which a cache line holds this many.
 
 
@@ -48,6 +52,13 @@ def _fitted_names(method: str) -> tuple[str, str]:
     )
 
 
+def check_name(path: PathLike) -> None:
+    """Refuse a name that promises another format."""
+    suffix = content_suffix(os.fspath(path))
+    if suffix in FOREIGN_SUFFIXES | {".arpa", ".klm", ".onnx"} or named_format(os.fspath(path)):
+        raise OptionError(f"a document model cannot be written as a {suffix} file; end its name in .sdm")
+
+
 def write(output: Any, estimator: Any, vectorizer: Vectorizer) -> None:
     method = next((name for name, kind in _METHODS.items() if isinstance(estimator, kind)), None)
     if method is None or not isinstance(vectorizer, Vectorizer):
@@ -66,6 +77,7 @@ def write(output: Any, estimator: Any, vectorizer: Vectorizer) -> None:
         "estimator": _options(estimator),
         "vectorizer": _options(vectorizer),
         "tokenizer": features.tokenizer.settings,
+        "splits_unspaced": features.splits_unspaced,
         "classes": [_plain(label) for label in getattr(estimator, "classes_", [])],
     }
     arrays: dict[str, Any] = {
@@ -75,7 +87,6 @@ def write(output: Any, estimator: Any, vectorizer: Vectorizer) -> None:
         "rows": _Flat(rows),
     }
     if features.longest > 1:
-        # A release without n-grams refuses the option, where it would misread the words.
         settings["vectorizer"]["ngram_range"] = [features.shortest, features.longest]
         arrays["stop_words"] = as_words(sorted(features.stop_words)).text
     write_container(output, KIND, settings, arrays | features.tokenizer.sections)
@@ -83,8 +94,6 @@ def write(output: Any, estimator: Any, vectorizer: Vectorizer) -> None:
 
 def read(container: Container, threads: int | None) -> tuple[Any, Vectorizer]:
     container.expect(KIND)
-    # Mapped, a large file would stay in memory beside the table that is made of it.
-    container.verify(mapped=sum(section.size for section in container.sections.values()) < _LARGE_BYTES)
     try:
         return _read(container, threads)
     except FormatError:
@@ -106,7 +115,8 @@ def _read(container: Container, threads: int | None) -> tuple[Any, Vectorizer]:
     stop_words = frozenset(
         spellings(Words(container.array("stop_words", np.uint8))) if lengths[1] > 1 else ()
     )
-    vectorizer._adopt(Features(tokenizer, stop_words, *lengths), words, idf)
+    features = Features(tokenizer, stop_words, *lengths, bool(settings.get("splits_unspaced")))
+    vectorizer._adopt(features, words, idf)
 
     estimator = _METHODS[settings["method"]](**settings["estimator"], threads=threads)
     weights = container.array("weights", np.float64).copy()

@@ -8,13 +8,19 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from statnlp.cluster import _checks, _outcome
-from statnlp.cluster._em import EM, Parameters
-from statnlp.cluster._matrices import as_chunked_csr, sums_by_label
+from statnlp._core import sparse
+from statnlp.cluster import _checks
+from statnlp.cluster._em import Expectation, Parameters
+from statnlp.cluster._matrices import as_chunked_csr, as_table, new_table, padded, row_sums, sums_by_label
 from statnlp.cluster._multinomials import Multinomials
 from statnlp.cluster._team import Team
+from statnlp.cluster._vectorizer import automatic_limits
 from statnlp.errors import InputError
-from statnlp.text._labels import is_na, without_na
+from statnlp.text._labels import is_na, merged, without_na
+
+_FOLDS = 8
+_LENGTH_CAPS = (10, 40)  # at the first step and the last
+_GUESSING_ALPHA = 0.1
 
 
 class NaiveBayes(ClassifierMixin, Multinomials):
@@ -23,17 +29,17 @@ class NaiveBayes(ClassifierMixin, Multinomials):
     Parameters
     ----------
     alpha : Added to the count of every word in every class; 1 is add-one smoothing.
-    missing_label : The label of unlabelled documents, such as -1, "" or NaN. None and pandas' NA always are.
-    max_iter : The most iterations of EM.
+    missing_label : The label of unlabelled documents, such as -1 or NaN. None, "" and pandas' NA always are.
+    max_iter : The most passes of EM over the unlabelled documents.
     tol : EM ends when its objective changes by no more than this fraction.
     threads : By default, the CPUs that the process may use.
 
     Attributes
     ----------
-    classes_ : The labels, sorted.
+    classes_ : The labels, sorted. Those that differ only in case or outer spaces are one.
     priors_, word_probabilities_, log_word_probabilities_ : The model, with a row per class.
-    objectives_ : The objective after each iteration of EM; empty if every document has a label.
-    n_iter_, converged_ : Of EM; 1 and True if every document has a label.
+    objectives_ : The unlabelled documents' held-out log-likelihood in each pass; empty if there are none.
+    n_iter_, converged_ : The passes, and whether `tol` ended them; 1 and True if every document has a label.
     """
 
     def __init__(
@@ -41,7 +47,7 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         *,
         alpha: float = 1.0,
         missing_label: Any = None,
-        max_iter: int = 100,
+        max_iter: int = 10,
         tol: float = 1e-6,
         threads: int | None = None,
     ) -> None:
@@ -60,16 +66,20 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         labels = np.full(len(known), -1, np.int64)
         self.classes_, labels[known] = np.unique(given, return_inverse=True)
         classes = len(self.classes_)
-        table = sums_by_label(as_chunked_csr(counts), labels, counts.shape[1], classes)
+        sizes = np.bincount(labels[known]).astype(np.float64)
+        self.objectives_, self.n_iter_, self.converged_ = np.empty(0), 1, True
+        with Team(self.threads) as team:
+            guesses = None if known.all() else self._guess(counts, labels, sizes / sizes.sum(), team)
+            table = sums_by_label(as_chunked_csr(counts), labels, counts.shape[1], classes)
+            if guesses is not None:
+                team.run(sparse.product, as_chunked_csr(counts[~known].tocsc()), guesses, table, True)
+                sizes += guesses.sum(axis=0)[:classes]
         table += self.alpha
         log_totals = np.log(table.sum(axis=0))
         np.log(table, out=table)
         table -= log_totals
         self._adopt(table, classes)
-        self.priors_ = np.bincount(labels[known]) / len(given)
-        self.objectives_, self.n_iter_, self.converged_ = np.empty(0), 1, True
-        if not known.all():
-            self._learn_from_unlabelled(counts, labels)
+        self.priors_ = sizes / sizes.sum()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -91,6 +101,8 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         predicted = self.predict(X)
         known, given = self._known_labels(y, len(predicted))
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        if given.dtype.kind in "OU":  # A stored model may have two spellings of one class.
+            given, predicted = (np.array(merged(each.tolist(), self.classes_)) for each in (given, predicted))
         return float(np.average(predicted[known] == given, weights=weights))
 
     def _known_labels(self, y: Any, documents: int) -> tuple[np.ndarray, np.ndarray]:
@@ -112,6 +124,10 @@ class NaiveBayes(ClassifierMixin, Multinomials):
                 f"y holds NaN at position {(is_nan & known).argmax()}; "
                 "if that marks a document without a label, pass missing_label=numpy.nan"
             )
+        if y.dtype.kind in "OU":
+            spelt = np.array(merged(np.where(known, y, np.array(None)).tolist()), object)
+            known = np.not_equal(spelt, np.array(None))
+            y = spelt.astype(y.dtype)
         if not known.any():
             raise InputError("no document has a label; label a few of each class, or cluster the documents")
         given = y[known]
@@ -124,18 +140,65 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         check_classification_targets(given)
         return known, given
 
-    def _learn_from_unlabelled(self, counts: Any, labels: np.ndarray) -> None:
-        classes, table = len(self.classes_), self._log_table()
-        with Team(self.threads) as team:
-            em = EM(counts, classes, self.alpha, team, labels, Parameters.of(table, self._log_priors()))
-            em.start()
-            objectives, self.converged_ = em.converge([], False, self.max_iter, self.tol)
-        self.priors_ = np.exp(em.parameters.log_priors[:classes])
-        table -= em.parameters.log_totals
+    def _guess(self, counts: Any, labels: np.ndarray, priors: np.ndarray, team: Team) -> np.ndarray:
+        """The posteriors of the documents labelled -1, as a padded table.
+
+        A document that is scored by counts that hold its own words stays where it is. So the documents are
+        dealt into folds, and each fold is scored by the counts of all the rest.
+        """
+        counts, blanks, classes = _topic_words(counts), np.flatnonzero(labels < 0), len(priors)
+        posteriors = as_table(np.tile(priors, (len(blanks), 1)))
+        used = np.flatnonzero(counts[blanks].getnnz(axis=0))
+        if not len(used):
+            return posteriors
+        # Smoothing holds at most a tenth of a mean class. With more, small classes die.
+        alpha = _GUESSING_ALPHA * min(1, counts.data.sum() / (classes * counts.shape[1]))
+        # The words that only labelled documents hold matter just through their sum, so the tables omit them.
+        lengths = row_sums(counts, counts.data)
+        omitted, counts = np.full(padded(classes), alpha * (counts.shape[1] - len(used))), counts[:, used]
+        lengths -= row_sums(counts, counts.data)
+        omitted += np.bincount(labels[labels >= 0], lengths[labels >= 0], len(omitted))
+        totals = sums_by_label(as_chunked_csr(counts), labels, len(used), classes)
+        folds = []
+        for members in np.array_split(
+            np.random.default_rng(0).permutation(len(blanks)), min(_FOLDS, len(blanks))
+        ):
+            rows = counts[blanks[members]]
+            columns = as_chunked_csr(rows.tocsc(), reused=True)
+            team.run(sparse.product, columns, posteriors[members], totals, True)
+            folds.append((members, columns, Expectation(rows, classes, team, reused=True)))
+        parameters = Parameters.of(new_table(len(used), classes), np.log(priors))
+        objectives: list[float] = []
+        self.converged_, steps = False, self.max_iter * len(folds)
+        while len(objectives) < self.max_iter and not self.converged_:
+            for step, (members, columns, expectation) in enumerate(folds, len(objectives) * len(folds) + 1):
+                team.run(sparse.product, columns, -posteriors[members], totals, True)
+                smoothed = np.add(totals, alpha, out=parameters.log_counts)
+                parameters.log_totals[:] = np.log(smoothed.sum(axis=0) + omitted)
+                np.log(smoothed, out=smoothed)
+                first, last = _LENGTH_CAPS
+                expectation.run(parameters, first * (last / first) ** (step / steps))
+                posteriors[members] = expectation.posteriors
+                team.run(sparse.product, columns, expectation.posteriors, totals, True)
+            objectives.append(sum(float(expectation.likelihoods.sum()) for *_, expectation in folds))
+            if len(objectives) > 1:
+                self.converged_ = abs(objectives[-1] - objectives[-2]) <= self.tol * abs(objectives[-2])
         self.objectives_, self.n_iter_ = np.array(objectives), len(objectives)
-        _outcome.warn_unless_converged(self.converged_, self.max_iter)
+        return posteriors
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # on Gaussian blobs, which are not counts
         return tags
+
+
+def _topic_words(counts: Any) -> Any:
+    """The columns that clustering would use, with 1 + log(count). On every word, EM merges the classes."""
+    frequencies = np.bincount(counts.indices, counts.data > 0, counts.shape[1])
+    least, most = automatic_limits(counts.shape[0])
+    is_kept = (frequencies >= least) & (frequencies <= most)
+    # The limits give way if most documents would be left empty.
+    is_enough = 2 * np.count_nonzero(counts @ is_kept.astype(np.float64)) > counts.shape[0]
+    kept = counts[:, np.flatnonzero(is_kept if is_enough else frequencies)]
+    kept.data = np.minimum(kept.data, 1 + np.log(np.maximum(kept.data, 1)))
+    return kept

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from statnlp._core.words import Words
 from statnlp.cluster._bags import Bags, count_known, word_index
 from statnlp.cluster._checks import check_flags
-from statnlp.cluster._features import Features, as_words, spellings
+from statnlp.cluster._features import Features, spellings
 from statnlp.cluster._matrices import row_sums
 from statnlp.errors import InputError, OptionError, _warn
 from statnlp.text._documents import as_texts
@@ -31,7 +31,8 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
 
     Parameters
     ----------
-    tokenizer : "words" drops punctuation, but not emoji or short words; or "whitespace" or "chars".
+    tokenizer : "words" drops punctuation, but not emoji or short words, and makes characters and their pairs
+        of scripts without spaces, such as Chinese. The others are "whitespace" and "chars".
     lowercase : Put the text in lower case.
     fold : Drop direction marks and soft hyphens, straighten quotes, and with `lowercase` make İ a plain i.
     ngram_range : The fewest and the most tokens of a feature, once the stop words are out: (1, 3)
@@ -85,14 +86,18 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         check_flags(lowercase=self.lowercase, fold=self.fold, tfidf=self.tfidf)
         tokenizer = Tokenizer.from_options(self.tokenizer, self.lowercase, fold=self.fold)
         self._limits(0, True)  # Refuses bad limits before any work.
-        features = Features(tokenizer, self._stop_words(tokenizer), *checked_range(self.ngram_range))
+        lengths = checked_range(self.ngram_range)
+        features = Features(tokenizer, frozenset(), *lengths, splits_unspaced=tokenizer.name == "words")
+        features = self._with_stop_words(features)
         has_ngrams, texts = features.longest > 1, as_texts(documents)
         texts = list(texts) if has_ngrams else texts  # They may be needed again.
         bags = Bags(texts, features, self.threads)
         if not bags.size or not (len(bags.words) or has_ngrams):
             raise InputError("the documents hold no words" if bags.size else "there are no documents")
         if features.stop_words and not isinstance(self.stop_words, str):
-            rewritten = (tokenizer.rewrite(text.encode()).decode().split() for text in texts)
+            rewritten = (
+                bytes(features.split(tokenizer.rewrite(text.encode()))).decode().split() for text in texts
+            )
             if all(map(features.stop_words.isdisjoint, rewritten if has_ngrams else [spellings(bags.words)])):
                 _warn("none of the stop words occurs in the documents; check their encoding and language")
         kept, words = _choose(bags, features, *self._limits(bags.size, True))
@@ -109,7 +114,7 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
                 "no word is left in the documents; lower min_df, raise max_df, or change the stop words, "
                 "the tokenizer or the n-grams' lengths"
             )
-        features = features if has_ngrams else Features(tokenizer)
+        features = features if has_ngrams else replace(features, stop_words=frozenset())
         self._adopt(features, words, 1 + np.log((1 + bags.size) / (1 + bags.document_frequencies[kept])))
         return tf_idf(counts, self.idf_) if self.tfidf else counts
 
@@ -147,42 +152,36 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
 
     def _limits(self, documents: int, automatic: bool) -> tuple[float, float]:
         """The least and the most documents that a word may occur in."""
-        least, most = 1.0, float(documents)
-        if automatic and documents >= _SMALL_COLLECTION:
-            least, most = min(5, 2 + documents // 3333), documents / 2
+        least, most = automatic_limits(documents) if automatic else (1, documents)
         return _limit("min_df", self.min_df, documents, least), _limit("max_df", self.max_df, documents, most)
 
-    def _stop_words(self, tokenizer: Tokenizer) -> frozenset[str]:
+    def _with_stop_words(self, features: Features) -> Features:
         words = self.stop_words
-        if words is None or (_is_auto(words) and tokenizer.name not in ("words", "whitespace")):
-            return frozenset()
+        if words is None or (_is_auto(words) and features.tokenizer.name not in ("words", "whitespace")):
+            return features
         if isinstance(words, str) and words in ("auto", "english"):
-            return english_stop_words()
+            return replace(features, stop_words=english_stop_words())
         listed = list(words) if isinstance(words, Iterable) and not isinstance(words, str) else [None]
         if not all(isinstance(word, str) for word in listed):
             raise OptionError(
                 f"stop_words must be 'auto', 'english', None or a list of words, not {words!r:.60}"
             )
-        # Tokenised as the documents are, so that "The" and "don't" match what they become there.
-        return frozenset(tokenizer.rewrite("\n".join(map(str, listed)).encode()).decode().split())
+        return features.without(map(str, listed))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: None if name in _CACHES else value for name, value in super().__getstate__().items()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = {"fold": False, "ngram_range": (1, 1), **state}  # as before these were options
-        if "_tokenizer" in state:
-            state["_features"], state["_words"] = (
-                Features(state.pop("_tokenizer")),
-                as_words(state.pop("words_")),
-            )
-            state["_spellings"] = None
-        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
+
+
+def automatic_limits(documents: int) -> tuple[float, float]:
+    """The least and the most documents that a word may occur in, if it is to help in clustering."""
+    if documents < _SMALL_COLLECTION:
+        return 1, documents
+    return min(5, 2 + documents // 3333), documents / 2
 
 
 def english_stop_words() -> frozenset[str]:

@@ -12,7 +12,7 @@ from statnlp._progress import Progress
 from statnlp.errors import InputError, OptionError, _warn
 from statnlp.evaluation import _resampling
 from statnlp.text._documents import as_texts
-from statnlp.text._labels import plain_labels
+from statnlp.text._labels import merged, plain_labels
 
 _Z_95 = 1.959963984540054
 
@@ -30,6 +30,7 @@ class ClassifierEvaluation:
     confusion: np.ndarray  # a row for each true class, a column for each predicted one
     held_out_accuracy: float | None = None  # The two parts of the bootstrap's estimate.
     training_accuracy: float | None = None
+    folds: int | None = None  # of cross-validation: at most one for each different text
 
     @property
     def precision(self) -> np.ndarray:
@@ -54,7 +55,8 @@ def evaluate_classifier(
 
     With `folds` or `bootstrap`, a copy is fitted on each stratified split, vocabulary included, and documents
     without a label join every training set. With neither, the documents are a fitted model's test set.
-    A missing label is None, NaN or the estimator's `missing_label`.
+    Copies of a text stay on one side of a split.
+    A missing label is None, NaN, blank or the estimator's `missing_label`.
     """
     if folds is not None and bootstrap is not None:
         raise OptionError("give folds or bootstrap, not both")
@@ -67,16 +69,20 @@ def evaluate_classifier(
     unknown = [at for at, label in enumerate(labels) if label is None]
     if not known:
         raise InputError("no document has a label")
+    learnt = list(getattr(estimator, "classes_", ())) if folds is None and bootstrap is None else []
+    labels, copies = merged(labels, learnt), _first_copies(texts)
+    spellings = [*learnt, *dict.fromkeys(labels)]
     tally: Counter[tuple[Any, Any]] = Counter()
 
     def train(part: list[int], _: Any) -> tuple[Any, set[int]]:
-        fitted = deepcopy(model)
-        fitted.fit([texts[at] for at in part + unknown], [labels[at] for at in part + unknown])
+        held_out = {copies[at] for at in known} - {copies[at] for at in part}
+        fitted, chosen = deepcopy(model), part + [at for at in unknown if copies[at] not in held_out]
+        fitted.fit([texts[at] for at in chosen], [labels[at] for at in chosen])
         advance(1)
         return fitted, set(part)
 
     def outcomes(fitted: Any, part: list[int], held_out: bool) -> list[bool]:
-        predicted = np.asarray(fitted.predict([texts[at] for at in part])).tolist()
+        predicted = merged(np.asarray(fitted.predict([texts[at] for at in part])).tolist(), spellings)
         pairs = list(zip([labels[at] for at in part], predicted, strict=True))
         tally.update(pairs if held_out else [])
         return [true == guess for true, guess in pairs]
@@ -84,22 +90,28 @@ def evaluate_classifier(
     def score(trained: tuple[Any, set[int]], part: list[int], _: Any) -> float:
         return float(np.mean(outcomes(trained[0], part, part[0] not in trained[1])))
 
-    strata, parts = [labels[at] for at in known], {}
+    strata = [labels[at] for at in known]
+    parts: dict[str, Any] = {}
+    splitting: dict[str, Any] = {"labels": strata, "groups": [copies[at] for at in known], "seed": seed}
     result: Any
     with Progress(progress).stage("evaluating", folds or bootstrap) as advance:
         if folds is not None:
             method = "cross-validation"
-            result = _resampling.cross_validate(train, score, known, labels=strata, folds=folds, seed=seed)
-            if lone := [label for label, count in Counter(strata).items() if count == 1]:
+            result = _resampling.cross_validate(train, score, known, folds=folds, **splitting)
+            parts["folds"] = len(result.scores)
+            sizes = Counter(
+                label for label, _ in dict.fromkeys(zip(strata, splitting["groups"], strict=True))
+            )
+            if lone := [label for label, size in sizes.items() if size == 1]:
                 _warn(f"classes with one document, such as {lone[0]!r}, cannot be learnt when it is held out")
         elif bootstrap is not None:
             method = "bootstrap"
-            result = _resampling.bootstrap(train, score, known, labels=strata, runs=bootstrap, seed=seed)
+            result = _resampling.bootstrap(train, score, known, runs=bootstrap, **splitting)
             parts = {"held_out_accuracy": float(result.held_out), "training_accuracy": float(result.training)}
         else:
             method, result = "test set", _resampling.interval(outcomes(model, known, True), seed=seed)
-            learnt = set(getattr(estimator, "classes_", strata))
-            if foreign := [label for label in dict.fromkeys(strata) if label not in learnt]:
+            possible = set(learnt or strata)
+            if foreign := [label for label in dict.fromkeys(strata) if label not in possible]:
                 _warn(f"labels such as {foreign[0]!r} are not among the model's classes, and count as errors")
     names = {*strata, *(guess for _, guess in tally)}
     classes = sorted(names, key=lambda name: (isinstance(name, str), name))
@@ -108,9 +120,18 @@ def evaluate_classifier(
     for (true, guess), count in tally.items():
         confusion[position[true], position[guess]] = count
     # Resampling sees no spread when a few documents are all right or all wrong.
-    least, most = _wilson_interval(result.mean, len(known))
+    least, most = _wilson_interval(result.mean, len(set(splitting["groups"])))
     mean, low, high = np.clip([result.mean, min(result.low, least), max(result.high, most)], 0, 1).tolist()
     return ClassifierEvaluation(method, len(known), mean, low, high, classes, confusion, **parts)
+
+
+def _first_copies(texts: Sequence[Any]) -> list[int]:
+    """For each text, the position of the first that differs from it only in case and spacing, if at all."""
+    firsts: dict[Any, int] = {}
+    keys = (
+        " ".join(text.casefold().split()) if isinstance(text, str) else at for at, text in enumerate(texts)
+    )
+    return [firsts.setdefault(key, at) for at, key in enumerate(keys)]
 
 
 def _wilson_interval(share: float, trials: int) -> tuple[float, float]:

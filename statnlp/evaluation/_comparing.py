@@ -55,7 +55,8 @@ def compare(
 
     smoothing: one estimator or several, as `train` takes them. The default is all.
     test, folds, bootstrap: a test text, the number of folds of cross-validation, or the number of runs of the
-        .632 bootstrap. Give at most one; the default is 10 folds.
+        .632 bootstrap. Give at most one; the default is 10 folds. Copies of a sentence stay together.
+        A test or held-out file that is also among the training files is left out of training.
     confidence: the level of the intervals.
     seed: fixes the splits and the resampling.
 
@@ -72,6 +73,7 @@ def compare(
     source = TrainingText(unwrapped(text), 1, reading, words)
     if source.counts or source.corpus is None:
         raise InputError("compare splits sentences, which counts do not hold; give it the text")
+    source.leave_out(heldout, test)
     source.corpus.size()
     stage = Progress(progress).stage("Comparing", splits * len(candidates))
     with Workspace(threads) as workspace, stage as advance:
@@ -83,21 +85,27 @@ def compare(
         held = None if heldout is None else read(heldout)
         listed = WordLimits(source.limits.listed)  # The other limits depend on the split.
         whole = Sentences(read_tokens(workspace, source.corpus, source.tokenizer, listed))
-        if tested is None and len(whole) < 2:
-            raise InputError(
-                f"{source.corpus.name} has one sentence; put each on a line, or give a test text"
-            )
-        if method == "folds" and splits > len(whole):
-            raise OptionError(
-                f"folds must be from 2 to the number of sentences, {len(whole):,}, not {splits}"
-            )
+        if tested is None:
+            copies = whole.hashes()
+            different = len(np.unique(copies))
+            if different < 2:
+                problem = "one sentence" if len(whole) < 2 else "only copies of one sentence"
+                raise InputError(
+                    f"{source.corpus.name} has {problem}; put each on a line, or give a test text"
+                )
+        if method == "folds":
+            if splits > len(whole):
+                raise OptionError(
+                    f"folds must be from 2 to the number of sentences, {len(whole):,}, not {splits}"
+                )
+            splits = min(splits, different)
         trials, pool = Trials(workspace, whole, candidates, source.limits, held, advance), _Pool()
         if tested is not None:
             estimate = _on_test_set(trials, pool, tested, statistics)
         elif method == "folds":
-            estimate = _by_folds(trials, pool, splits, statistics)
+            estimate = _by_folds(trials, pool, splits, copies, statistics)
         else:
-            estimate = _by_bootstrap(trials, pool, splits, statistics)
+            estimate = _by_bootstrap(trials, pool, splits, copies, statistics)
     rows = _ranked(candidates, estimate, pool, statistics)
     oov_rate = 1 - pool.known_tokens / pool.tokens
     return Comparison(method, splits, float(confidence), len(whole), pool.tokens, oov_rate, rows)
@@ -167,7 +175,7 @@ def _on_test_set(trials: Trials, pool: _Pool, test: Sentences, statistics: dict[
     return resampling.Interval(scores.cross_entropies, [known.low], [known.high])
 
 
-def _by_folds(trials: Trials, pool: _Pool, folds: int, statistics: dict[str, Any]) -> Any:
+def _by_folds(trials: Trials, pool: _Pool, folds: int, copies: np.ndarray, statistics: dict[str, Any]) -> Any:
     # Training waits for the fold, so that each model can be dropped as soon as it has scored it.
     def score(training: np.ndarray, fold: np.ndarray) -> np.ndarray:
         (scores,) = trials.run(training, (trials.text, fold))
@@ -175,11 +183,13 @@ def _by_folds(trials: Trials, pool: _Pool, folds: int, statistics: dict[str, Any
         return scores.cross_entropies
 
     return resampling.cross_validate(
-        np.asarray, score, np.arange(len(trials.text)), folds=folds, **statistics
+        np.asarray, score, np.arange(len(trials.text)), groups=copies, folds=folds, **statistics
     )
 
 
-def _by_bootstrap(trials: Trials, pool: _Pool, runs: int, statistics: dict[str, Any]) -> Any:
+def _by_bootstrap(
+    trials: Trials, pool: _Pool, runs: int, copies: np.ndarray, statistics: dict[str, Any]
+) -> Any:
     numbers, share = np.arange(len(trials.text)), resampling.HELD_OUT_SHARE
 
     # Both parts are scored as each model is made, so that it is made once and need not be kept.
@@ -193,7 +203,7 @@ def _by_bootstrap(trials: Trials, pool: _Pool, runs: int, statistics: dict[str, 
         drawn, unseen, seen = run
         return (seen if np.array_equal(part, drawn) else unseen).cross_entropies
 
-    return resampling.bootstrap(train, score, numbers, runs=runs, **statistics)
+    return resampling.bootstrap(train, score, numbers, groups=copies, runs=runs, **statistics)
 
 
 def _ranked(

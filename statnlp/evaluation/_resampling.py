@@ -4,6 +4,7 @@
 the items. With labels, the calls are `train(part, labels)` and `score(model, part, labels)`, and the splits
 are stratified. A score may be an array, such as one figure for each of several models; every result then has
 that shape. To split something that cannot be indexed, pass `numpy.arange(n)` as the items.
+Items that have the same value in `groups`, such as copies of one text, stay on the same side of a split.
 """
 
 from collections.abc import Callable, Iterator
@@ -70,28 +71,28 @@ def cross_validate(
     items: Any,
     *,
     labels: Any = None,
+    groups: Any = None,
     folds: int = 10,
     confidence: float = 0.95,
     seed: int | None = 0,
 ) -> CrossValidation:
-    """Score each of `folds` random parts of the items with a model trained on the others."""
+    """Score each of `folds` random parts of the items with a model trained on the others.
+
+    There are no more folds than groups.
+    """
     from scipy.special import stdtrit
 
-    data = _Items(items, labels)
+    data = _Items(items, labels, groups)
     tail = _tail(confidence)
-    if not isinstance(folds, Integral) or not 2 <= folds <= data.size:
-        raise OptionError(f"folds must be from 2 to the number of items, {data.size:,}, not {folds!r}")
+    if not isinstance(folds, Integral) or not 2 <= folds <= len(data.groups):
+        raise OptionError(f"folds must be from 2 to the number of items, {len(data.groups):,}, not {folds!r}")
+    folds = min(int(folds), data.group_count)
     random = _generator(seed)
-    fold_of = np.empty(data.size, np.int64)
-    # Dealing the items out class by class evens out both the folds and each class's share of them.
-    fold_of[np.concatenate([random.permutation(stratum) for stratum in data.strata])] = (
-        np.arange(data.size) % folds
-    )
+    # Dealing the groups out class by class evens out both the folds and each class's share of them.
+    dealt = np.concatenate([random.permutation(stratum) for stratum in data.strata])
+    fold_of = (dealt.argsort() % folds)[data.groups]
     scores = np.array(
-        [
-            score(train(*data.take(fold_of != fold)), *data.take(fold_of == fold))
-            for fold in range(int(folds))
-        ],
+        [score(train(*data.take(fold_of != fold)), *data.take(fold_of == fold)) for fold in range(folds)],
         np.float64,
     )
     with np.errstate(invalid="ignore"):  # A score may be infinite.
@@ -106,23 +107,24 @@ def bootstrap(
     items: Any,
     *,
     labels: Any = None,
+    groups: Any = None,
     runs: int = 20,
     confidence: float = 0.95,
     seed: int | None = 0,
 ) -> Bootstrap:
     """The .632 bootstrap: train on n items drawn with replacement; score the rest, then those drawn."""
-    data = _Items(items, labels)
+    data = _Items(items, labels, groups)
     tail = _tail(confidence)
     _check_runs(runs)
-    if len(data.strata) == data.size:
+    if len(data.strata) == data.group_count:
         raise InputError("the bootstrap has nothing to hold out, as every label has one item; add more items")
     random = _generator(seed)
     pairs: list[Any] = []
     while len(pairs) < runs:
-        drawn = np.sort(np.concatenate([random.choice(stratum, len(stratum)) for stratum in data.strata]))
-        left_out = np.bincount(drawn, minlength=data.size) == 0
-        if left_out.any():
-            sample = data.take(drawn)
+        drawn = np.concatenate([random.choice(stratum, len(stratum)) for stratum in data.strata])
+        times = np.bincount(drawn, minlength=data.group_count)[data.groups]
+        if (left_out := times == 0).any():
+            sample = data.take(np.arange(len(times)).repeat(times))
             model = train(*sample)
             pairs.append((score(model, *data.take(left_out)), score(model, *sample)))
             del model, sample
@@ -195,24 +197,33 @@ def paired_test(
 
 
 class _Items:
-    """A sequence, an array, a sparse matrix or a data frame, with the labels of its items."""
+    """A sequence, an array, a sparse matrix or a data frame, with the labels and groups of its items.
 
-    def __init__(self, items: Any, labels: Any) -> None:
+    `groups` numbers each item's group. Each of `strata` lists the groups whose first item has one label.
+    """
+
+    def __init__(self, items: Any, labels: Any, groups: Any) -> None:
         if isinstance(items, (str, bytes)) or not hasattr(items, "__iter__"):
             raise OptionError(f"items must be a sequence, an array or a matrix, not {type(items).__name__}")
         if hasattr(items, "tocsr"):
             items = items.tocsr()
         self._items = items if hasattr(items, "shape") else list(items)
-        self.size = items.shape[0] if hasattr(items, "shape") else len(self._items)
-        if self.size < 2:
-            raise InputError(f"resampling needs at least 2 items, not {self.size}")
+        size = items.shape[0] if hasattr(items, "shape") else len(self._items)
         self._labels = None if labels is None else np.asarray(labels)
-        self.strata = [np.arange(self.size)]
+        groups = np.arange(size) if groups is None else np.asarray(groups)
+        for name, values in (("label", self._labels), ("group", groups)):
+            if values is not None and values.shape != (size,):
+                raise InputError(f"{size:,} items need one {name} each, not {values.shape}")
+        _, firsts, inverse = np.unique(groups, return_index=True, return_inverse=True)
+        firsts, self.groups = np.unique(firsts[inverse], return_inverse=True)  # in the order of the items
+        self.group_count = len(firsts)
+        if self.group_count < 2:
+            counted = "items" if self.group_count == size else "different items"
+            raise InputError(f"resampling needs at least 2 {counted}, not {self.group_count}")
+        self.strata = [np.arange(self.group_count)]
         if self._labels is not None:
-            if self._labels.shape != (self.size,):
-                raise InputError(f"{self.size:,} items need one label each, not {self._labels.shape}")
             members: dict[Any, list[int]] = {}
-            for index, label in enumerate(self._labels.tolist()):
+            for index, label in enumerate(self._labels[firsts].tolist()):
                 members.setdefault(label if label == label else None, []).append(index)  # NaN != NaN
             self.strata = [np.array(indices) for indices in members.values()]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from statnlp._core.routing import take, tally_into
 from statnlp._core.scoring import line_totals
+from statnlp._core.words import Words
 from statnlp._tuning import tuning
 from statnlp.ngram._limits import WordLimits
 from statnlp.ngram._tokens import Tokens
@@ -38,6 +39,11 @@ class Sentences:
 
     def __len__(self) -> int:
         return len(self._lengths)
+
+    def hashes(self) -> np.ndarray:
+        """A number for each sentence, which its copies share."""
+        offsets = np.append(0, self._lengths.cumsum()).astype(np.uint64) * np.uint64(self.ids.itemsize)
+        return Words(self.ids.view(np.uint8), offsets).hashes()
 
     def select(self, numbers: np.ndarray) -> np.ndarray:
         """The ids of some sentences, whose numbers may repeat: first each one once, in the text's order."""

@@ -13,6 +13,7 @@ from statnlp.scoring._text import TextScorer
 from statnlp.scoring._words import Grouped, WordRows, block_words, grouped, warn_if_ungrouped, word_rows
 from statnlp.text._blocks import Block, joined_items
 from statnlp.text._corpus import as_source
+from statnlp.text._labels import is_na
 from statnlp.text._reading import Notes, Tally, Wanted
 from statnlp.text._records import Rows, as_rows
 from statnlp.text._source import IdSource
@@ -45,7 +46,7 @@ class _Frame(Rows):
             raise self.fault(row, f"the column {field!r} is {texts[row]!r:.40}, not text; {remedy}")
 
     def values(self, name: str) -> list[Any]:
-        return self._cells[name]
+        return [None if is_na(cell) or cell != cell else cell for cell in self._cells[name]]
 
     def cells(self) -> dict[str, list[Any]]:
         return self._cells

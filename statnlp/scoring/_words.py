@@ -1,14 +1,16 @@
 """Surprisal for each word as it was written, whatever pieces the tokenizer makes of it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import frame_sentences, lines_before
+from statnlp._core.lines import lines_before
 from statnlp._core.rows import Texts, format_rows
 from statnlp.errors import InputError
+from statnlp.scorers._scorer import ZERO
 from statnlp.scoring._text import BITS_PER_DIGIT, TextScorer
 from statnlp.text._blocks import Block, Lines, joined_items
 from statnlp.text._reading import Notes
@@ -19,6 +21,12 @@ from statnlp.text._vocabulary import BOS, EOS, UNK
 
 _CONTEXT_WORDS = 256  # far more than an n-gram holds
 _REMEMBERED_GROUPS = 1 << 20
+_STOPS = ".!?\u2026\u3002\uff01\uff1f\uff0e\u061f\u06d4\u0964\u0965\u0589\u1362\u037e"
+_CLOSERS = "\"')]}*_\u2018\u2019\u201c\u201d\u00ab\u00bb\u2039\u203a\u300d\u300f\uff09"
+# A stop, any closing quotes or brackets, and the space before another word.
+_POSSIBLE_END = re.compile(
+    f"(?:{'|'.join(map(re.escape, _STOPS))})(?:{'|'.join(map(re.escape, _CLOSERS))})* ".encode()
+)
 
 
 class WordRows(NamedTuple):
@@ -29,12 +37,16 @@ class WordRows(NamedTuple):
 
 
 class Grouped(NamedTuple):
-    """Rows of which several make a sentence."""
+    """Rows of which several make a group: a sentence, or a whole story."""
 
     rows: Rows
-    sentences: Block  # The first may start with words from the rows before.
-    word_ends: np.ndarray  # the sentences' words before the first row, and up to the end of each row
-    positions: np.ndarray  # of each row in its sentence
+    groups: Block  # The first may start with words from the rows before.
+    word_ends: np.ndarray  # the groups' words before the first row, and up to the end of each row
+    positions: np.ndarray  # of each row in its group
+
+    @property
+    def pauses(self) -> bool:
+        return self.rows.pauses
 
     def load(self) -> "Grouped":
         return self
@@ -44,13 +56,50 @@ def word_rows(piece: Rows | Grouped, model: TextScorer, is_sound: np.ndarray) ->
     """A row for each word of the sound rows, or where they are grouped, for each of those rows."""
     if isinstance(piece, Rows):
         return block_words(piece.block if is_sound.all() else _blanked(piece, is_sound), model)
-    words = block_words(piece.sentences, model)
+    words = block_words(_in_sentences(piece.groups, model), model)
     owners = np.arange(len(piece.word_ends)).repeat(np.diff(piece.word_ends, prepend=0))
     surprisal, unknown = (
         np.bincount(owners, words.columns[name], len(piece.word_ends))[1:] for name in ("surprisal", "oov")
     )
     columns = {"position": piece.positions, "surprisal": surprisal.astype(float), "oov": unknown > 0}
     return words._replace(rows=np.arange(len(piece.rows)), columns=columns)
+
+
+def _in_sentences(groups: Block, model: TextScorer) -> Block:
+    """The groups, with a line break after each stop where the model finds that likelier than going on.
+
+    Only the next word is consulted, so that no surprisal depends on the words after its own.
+    """
+    text = groups.data
+    spaces = [match.end() - 1 for match in _POSSIBLE_END.finditer(text)]
+    if not spaces or model.tokenizer.joins_lines:
+        return groups
+    starts, stops = word_spans(text).T
+    nexts, group_ends = starts.searchsorted(spaces), np.asarray(groups.item_bytes)
+    group_starts = np.append(0, group_ends)[group_ends.searchsorted(spaces, "right")]
+    earliest = np.maximum(starts.searchsorted(group_starts), nexts - model.scorer.order).tolist()
+    # A history begins at the earliest word that matters, or at a break since then. Each case is scored.
+    possible = set(words := nexts.tolist())
+    cases = [
+        (first, word)
+        for least, word in zip(earliest, words, strict=True)
+        for first in range(least, word)
+        if first == least or first in possible
+    ]
+    spans = [((first, word - 1), (first, word), (word, word)) for first, word in cases]
+    data, ends = joined_items([text[starts[a] : stops[b]].decode() for three in spans for a, b in three])
+    scored = model.score_text(Block(data, "", item_bytes=ends))
+    logprobs = np.where(scored.tokens == BOS, 0, np.maximum(scored.logprobs, ZERO))
+    endings = np.flatnonzero(scored.tokens == EOS)
+    endings = endings if scored.item_ends is None else endings[scored.item_ends - 1]
+    ended = np.add.reduceat(logprobs, np.append(0, endings[:-1] + 1))
+    unended = ended - logprobs[endings]
+    is_likelier = dict(zip(cases, ended[::3] + unended[2::3] > unended[1::3], strict=True))
+    broken, last_break = bytearray(text), 0
+    for space, least, word in zip(spaces, earliest, words, strict=True):
+        if is_likelier[max(least, last_break), word]:
+            broken[space], last_break = ord("\n"), word
+    return replace(groups, data=bytes(broken))
 
 
 def _blanked(rows: Rows, is_sound: np.ndarray) -> Block:
@@ -65,9 +114,13 @@ def block_words(block: Block, model: TextScorer) -> WordRows:
     spans = word_spans(written.text)
     word_lines = lines_before(written.text, np.ascontiguousarray(spans[:, 0]))
     items = word_lines if written.item_ends is None else written.item_ends.searchsorted(word_lines, "right")
-    ids, line_ends, non_ascii, item_ends = model.scan(block)
-    tokens, misplaced = frame_sentences(ids, line_ends, True)
-    bits = model.score_framed(tokens, item_ends, block)[0] * -BITS_PER_DIGIT
+    scored = model.score_text(block)
+    ids, line_ends, tokens, bits = (
+        scored.ids,
+        scored.line_ends,
+        scored.tokens,
+        scored.logprobs * -BITS_PER_DIGIT,
+    )
     is_marker, is_word = are_own_markers(ids, line_ends), (tokens != BOS) & (tokens != EOS)
     piece_bits, is_unknown = np.zeros(len(ids)), np.zeros(len(ids))
     piece_bits[~is_marker], is_unknown[~is_marker] = bits[is_word], tokens[is_word] == UNK
@@ -89,7 +142,7 @@ def block_words(block: Block, model: TextScorer) -> WordRows:
         "surprisal": np.bincount(owners, piece_bits, len(spans)).astype(float),
         "oov": np.bincount(owners, is_unknown, len(spans)) > 0,
     }
-    return WordRows(items, columns, misplaced, non_ascii)
+    return WordRows(items, columns, scored.misplaced, scored.non_ascii)
 
 
 def _piece_counts(
@@ -157,16 +210,16 @@ def warn_if_ungrouped(rows: Rows, notes: Notes) -> None:
 def grouped(
     runs: Iterable[Rows], names: tuple[str, ...], model: TextScorer, notes: Notes
 ) -> Iterator[Grouped]:
-    """Consecutive rows that agree in these columns are one sentence, which may span several runs."""
+    """Consecutive rows that agree in these columns are one group, which may span several runs."""
     key: Any = None
-    words: list[bytes] = []  # of the sentence under way
+    words: list[bytes] = []  # of the group under way
     position, seen = 0, set[int]()
     for rows in runs:
         if rows.format == "lines":
             raise InputError(f"{rows.block.source} is read as plain text, so it has no columns for --group")
         words = words if model.scorer.reads_documents else words[-_CONTEXT_WORDS:]
         sentences, firsts, sizes, positions = [words], [0], [len(words)], []
-        keys = zip(*(_group_cells(rows, name, notes) for name in names), strict=True)
+        keys = zip(*(_group_cells(rows, name) for name in names), strict=True)
         for row, (text, cells) in enumerate(zip(rows.texts(), keys, strict=True)):
             if (rows.block.source, cells) != key:
                 key, words, position = (rows.block.source, cells), [], 0
@@ -185,11 +238,10 @@ def grouped(
         yield Grouped(rows, block, np.cumsum(sizes), np.array(positions, np.int64))
 
 
-def _group_cells(rows: Rows, name: str, notes: Notes) -> list[str]:
+def _group_cells(rows: Rows, name: str) -> list[str]:
     cells = [cell_text(value).strip() for value in rows.required(name, "--group")]
     if "" in cells:  # A spreadsheet saves merged cells so.
-        problem = f"the column {name!r} is blank, which counts as a group of its own; fill it in every row"
-        notes.warn("blank group", str(rows.fault(cells.index(""), problem)))
+        raise rows.fault(cells.index(""), f"the column {name!r} is blank; fill in --group for every row")
     return cells
 
 

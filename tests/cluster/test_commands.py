@@ -197,7 +197,6 @@ def test_blank_lines_swell_no_cluster_and_figures_describe_none(statnlp, method)
         ([("red", "1"), ("blue", "1.0")], "only one class"),
         ([("red", "1"), ("blue", "NA")], "'NA' counts as a class"),
         ([("red", "1"), ("blue", "2"), ("green", "3")], "as if the labels were ids"),
-        ([("火箭进入了轨道", "a"), ("面包需要面粉和酵母", "b")], "--tokenizer chars --ngrams 1,3"),
     ],
 )
 def test_training_that_cannot_work_gets_a_warning(statnlp, rows, warning):
@@ -309,7 +308,7 @@ def test_clusters_are_shown_against_labels(statnlp):
 @pytest.mark.parametrize("classes", [24, 60])
 def test_tables_fit_a_terminal(statnlp, classes):
     texts = [" ".join(f"a_long_word_{at}_{word}" for word in range(12)) for at in range(classes)]
-    write_table("a.csv", [("text", "label"), *[(text, text) for text in texts] * 2])
+    write_table("a.csv", [("text", "label"), *[(text + end, text) for end in ".!" for text in texts]])
     for line in (
         "classify train a.csv --out model",
         "classify evaluate a.csv --folds 2",

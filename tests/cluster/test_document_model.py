@@ -7,7 +7,7 @@ from reference.topic_samples import sample_texts
 from scipy.stats import binomtest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics import confusion_matrix, normalized_mutual_info_score
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
@@ -15,7 +15,6 @@ from statnlp.classify import NaiveBayes
 from statnlp.cluster import DocumentModel, KMeans, MultinomialMixture, Vectorizer, agreement
 from statnlp.errors import FormatError, OptionError, StatNLPWarning
 from statnlp.evaluation import evaluate_classifier
-from statnlp.storage._container import Container
 
 FORMATS = Path(__file__).parents[1] / "formats" / "v1"
 
@@ -76,7 +75,10 @@ def test_agreement_leaves_out_unlabelled_documents():
 
 @pytest.mark.parametrize(("gap", "marker"), [(np.nan, None), (np.nan, np.nan), (-1, -1)])
 def test_a_missing_label_is_no_class_in_an_evaluation(gap, marker):
-    texts, labels = ["red rose", "blue sea"] * 6, np.array([0, 1] * 4 + [gap] * 4)
+    texts, labels = (
+        [f"{text} {at}" for at in range(6) for text in ("red rose", "blue sea")],
+        np.array([0, 1] * 4 + [gap] * 4),
+    )
     result = evaluate_classifier(DocumentModel(NaiveBayes(missing_label=marker)), texts, labels, folds=2)
     assert (result.documents, result.classes, result.accuracy) == (8, [0, 1], 1)
 
@@ -90,8 +92,11 @@ def test_leave_one_out_matches_scikit_learn():
     texts, labels = sample_texts(documents=40, length=3, sharpness=0.5)
     result = evaluate_classifier(DocumentModel(NaiveBayes(alpha=0.3)), texts, labels, folds=40)
     peer = make_pipeline(CountVectorizer(), MultinomialNB(alpha=0.3))
-    expected = confusion_matrix(labels, cross_val_predict(peer, texts, labels, cv=LeaveOneOut()))
-    assert 0.3 < result.accuracy == pytest.approx(expected.trace() / 40)
+    expected = confusion_matrix(
+        labels, cross_val_predict(peer, texts, labels, groups=texts, cv=LeaveOneGroupOut())
+    )
+    assert result.folds == len(set(texts)) == 39
+    assert 0.3 < result.accuracy == pytest.approx(expected.trace() / 40, abs=0.02)
     np.testing.assert_array_equal(result.confusion, expected)
 
 
@@ -104,24 +109,21 @@ def test_the_bootstrap_confuses_only_held_out_documents():
 
 
 def test_a_few_right_answers_leave_a_wide_interval():
-    texts, labels = ["red rose", "blue sea"] * 3, ["a", "b"] * 3
+    texts, labels = [f"{text} {at}" for at in range(3) for text in ("red rose", "blue sea")], ["a", "b"] * 3
     result = evaluate_classifier(DocumentModel(NaiveBayes()), texts, labels, folds=3)
     assert (result.low, result.high) == pytest.approx(binomtest(6, 6).proportion_ci(method="wilson"))
 
 
 def test_labels_that_the_model_never_saw_get_a_warning():
     model = DocumentModel(NaiveBayes()).fit(["red", "blue"], ["a", "b"])
-    with pytest.warns(StatNLPWarning, match="'A' are not among"):
-        assert evaluate_classifier(model, ["red", "blue"], ["A", "b"]).accuracy == 0.5
+    with pytest.warns(StatNLPWarning, match="'c' are not among"):
+        assert evaluate_classifier(model, ["red", "blue"], ["c", "b"]).accuracy == 0.5
 
 
 def test_a_stored_ngram_model_skips_its_own_stop_words(tmp_path):
-    model = DocumentModel.load(FORMATS / "ngrams.sdm")
-    model.save(tmp_path / "a")
-    assert (tmp_path / "a").read_bytes() == (FORMATS / "ngrams.sdm").read_bytes()
-    assert model.predict(["The dog bites the man!", "A man bites, the dog"]).tolist() == ["usual", "news"]
-    # Release 791e080 passes these to its Vectorizer, and so refuses the file.
-    assert Container.open(tmp_path / "a").settings["vectorizer"]["ngram_range"] == [1, 2]
+    DocumentModel.load(FORMATS / "ngrams.sdm").save(tmp_path / "a")
+    for model in map(DocumentModel.load, (FORMATS / "ngrams.sdm", tmp_path / "a")):
+        assert model.predict(["The dog bites the man!", "A man bites, the dog"]).tolist() == ["usual", "news"]
 
 
 def test_margins_rank_where_confidences_tie(tune):

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
-from statnlp.classify import NaiveBayes
+from statnlp.classify import DocumentModel, NaiveBayes
 from statnlp.cluster import MultinomialMixture, agreement, read_documents
 
 
@@ -13,3 +13,14 @@ def test_published_accuracy_and_cluster_quality(data):
     model = NaiveBayes().fit(counts[training], labels[training])
     assert round(model.score(counts[~training], labels[~training]), 4) == 0.8064
     assert agreement(labels, MultinomialMixture(20, random_state=0).fit_predict(counts)).nmi >= 0.64
+
+
+def test_five_labels_a_class(data):
+    posts = read_documents(data / "20-newsgroups.jsonl.gz", label_field="label", id_field="split")
+    texts, labels = np.array(posts.texts, object), np.array(posts.labels)
+    training, random = np.array(posts.names) == "train", np.random.default_rng(0)
+    few = np.full(len(labels), None)
+    for name in np.unique(labels):
+        few[random.choice(np.flatnonzero(training & (labels == name)), 5, replace=False)] = str(name)
+    model = DocumentModel(NaiveBayes()).fit(texts[training], few[training])
+    assert np.mean(model.predict(texts[~training]) == labels[~training]) >= 0.58

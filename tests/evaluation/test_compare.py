@@ -201,10 +201,6 @@ def test_command(cli, corpus, tmp_path):
     assert ".png" in cli("compare", corpus, "--plot", "plot.txt", status=2).stderr
 
 
-def test_testing_on_the_training_text_gets_a_warning(cli, corpus):
-    assert "also training text" in cli("compare", corpus, "--test", corpus, "--smoothing", "mle").stderr
-
-
 def test_warnings_name_their_estimator_and_intervals_stay_possible():
     text = ["a a a a a a a a", "a a a a a a a", "a a a a a a", "a b", "c a"]
     with pytest.warns(statnlp.StatNLPWarning, match="for modified-kneser-ney to estimate"):

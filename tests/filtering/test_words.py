@@ -216,8 +216,8 @@ def test_mistakes_are_named():
             model.score_words(text, **options)
 
 
-def test_a_blank_group_gets_a_warning():
-    table = {"item": ["1", "1 ", ""], "text": ["the", "bus", "waits"]}
-    with pytest.warns(StatNLPWarning, match="row 3: the column 'item' is blank"):
-        rows = statnlp.load(INPUTS / "model.arpa").score_words(table, group="item")
-    assert [row["position"] for row in rows] == [1, 2, 1]
+@pytest.mark.parametrize("blank", ["", " ", None, math.nan])
+def test_a_blank_group_is_refused(blank):
+    table = {"item": ["1", "1 ", blank], "text": ["the", "bus", "waits"]}
+    with pytest.raises(InputError, match=r"row 3.*blank"):
+        statnlp.load(INPUTS / "model.arpa").score_words(table, group="item")

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 
 def m_step(counts, posteriors, alpha):
     priors, betas = [], []
@@ -29,6 +31,26 @@ def e_step(counts, priors, betas, length_cap=math.inf):
         weights = [math.exp((score - best) * factor) for score in scores]
         posteriors.append([weight / sum(weights) for weight in weights])
     return posteriors, likelihood
+
+
+def guessed_labels(counts, labels, passes):
+    """Each document's posterior. Each fold of the unlabelled ones is scored by counts of all the others."""
+    size, known = len(counts), [label for label in labels if label is not None]
+    least, most = (1, size) if size < 100 else (2, size / 2)
+    kept = [j for j in range(len(counts[0])) if least <= sum(row[j] > 0 for row in counts) <= most]
+    rows = [[1 + math.log(row[j]) if row[j] else 0 for j in kept] for row in counts]
+    classes = sorted(set(known))
+    priors = [known.count(name) / len(known) for name in classes]
+    alpha = min(0.1, 0.1 * sum(map(sum, rows)) / (len(classes) * len(kept)))
+    posteriors = [priors if label is None else [label == name for name in classes] for label in labels]
+    blanks = np.random.default_rng(0).permutation([at for at in range(size) if labels[at] is None])
+    steps = np.array_split(blanks, min(8, len(blanks))) * passes
+    for step, fold in enumerate(steps, 1):
+        others = [at for at in range(size) if at not in fold]
+        betas = m_step([rows[at] for at in others], [posteriors[at] for at in others], alpha)[1]
+        for at in fold:
+            posteriors[at] = e_step([rows[at]], priors, betas, 10 * 4 ** (step / len(steps)))[0][0]
+    return posteriors
 
 
 def objective(likelihood, betas, alpha):

@@ -1,3 +1,0 @@
-"""Where older pickles look for `NaiveBayes`."""
-
-from statnlp.cluster._naive_bayes import NaiveBayes as NaiveBayes
