@@ -105,7 +105,7 @@ def test_tokens_are_read_as_given_and_a_rewritten_model_keeps_its_tokenizer(sril
 def test_counts_that_are_added_to_keep_their_tokenizer(srilm):
     srilm("count text --lowercase --format text --out c.txt")
     srilm("ngram-count -read c.txt -text more -write c.txt")
-    srilm("train --counts c.txt --smoothing witten-bell --out m.slm")
+    srilm("train --read-counts c.txt --smoothing witten-bell --out m.slm")
     model = statnlp.load("m.slm")
     assert model.logprob("F") == model.logprob("f") != model.logprob("zebra")
 

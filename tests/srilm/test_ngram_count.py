@@ -151,6 +151,20 @@ def test_constants_that_are_edited_by_hand_serve_every_order(srilm, write):
     assert "no discount2" in srilm("ngram-count -text text -kn k -lm model", 1).err
 
 
+@pytest.mark.parametrize(
+    ("name", "least", "markers"),
+    [("katz", 2, True), ("wbdiscount", 2, True), ("katz", 1, False), ("ukndiscount", 1, False)],
+)
+def test_a_model_from_counts_with_cut_offs_or_without_markers(
+    name, least, markers, srilm, write, sentences, assert_same
+):
+    counts = reference.count(sentences(300), 3, sos=markers, eos=markers)
+    counts = {ngram: count for ngram, count in counts.items() if count >= least or len(ngram) == 1}
+    write("counts", [f"{' '.join(ngram)}\t{count}" for ngram, count in counts.items()])
+    srilm(f"ngram-count -read counts {f'-{name}' * (name != 'katz')} -gt1max 7 -gt3min 1 -lm model")
+    assert_same("model", reference.estimate(counts, [(name, 7, 1, False)] * 3))
+
+
 def test_written_counts(srilm, write, sentences):
     write("text", [*sentences(50), "<s> </s>"])
     counts = reference.count([*sentences(50), "<s> </s>"], 3)
@@ -266,4 +280,4 @@ def test_counts_may_stop_short_of_the_order_unless_a_model_needs_it(srilm, write
     for flags in ("-kndiscount -lm model", "-text text"):
         assert "; use -order 2," in srilm(f"ngram-count -read counts {flags}", 2).err
     write("cut", Path("counts").read_text().splitlines()[:-1])
-    assert "; use -order 1," in srilm("ngram-count -read cut", 1).err
+    assert "write no counts" in srilm("ngram-count -read cut", 1).err

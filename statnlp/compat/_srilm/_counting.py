@@ -52,11 +52,12 @@ class Counting(NamedTuple):
     spelling: Spelling
     order: int
     needs_every_order: bool  # Otherwise `counts` may stop short of `order`.
+    takes_cut_offs: bool  # Reading such counts fills their gaps, so they are not fit to be written.
 
     def trie(self, workspace: Workspace) -> Trie[CountLevel]:
         unknown, tries = self.spelling.unknown, []
         if self.counts is not None:
-            orders = Orders(self.order, self.needs_every_order, "-order")
+            orders = Orders(self.order, self.needs_every_order, "-order", self.takes_cut_offs)
             trie = read_text_counts(workspace, self.counts, Tokenizer(), orders, self.counts.blocks)
             if self.vocabulary is not None or unknown != MARKERS.word(UNK):
                 limits = self._limits(_DROPPED if self.limits_counts else unknown)

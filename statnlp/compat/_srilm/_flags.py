@@ -11,6 +11,7 @@ from typing import Any
 
 from statnlp import __version__
 from statnlp.compat._stand_in import Parser, StandIn, whole_number
+from statnlp.counts._text_reader import CUT_OFF_REMEDY
 from statnlp.errors import InputError, OptionError, StatNLPError, _warn
 from statnlp.formats.arpa._source import NAME_THE_ENCODING
 from statnlp.storage._memory import format_size, resident_bytes
@@ -20,6 +21,11 @@ from statnlp.text._blocks import ENCODING_REMEDY
 
 DIGITS = range(1, 10)
 DEFAULT_ORDER = 3
+_OWN_REMEDIES = {
+    ENCODING_REMEDY: "save it as UTF-8",
+    NAME_THE_ENCODING: "save it as UTF-8",
+    CUT_OFF_REMEDY: "estimate a model with -lm, and write no counts",
+}
 
 
 class SrilmParser(Parser):
@@ -115,8 +121,8 @@ class SrilmParser(Parser):
 
     def with_own_advice(self, message: str) -> str:
         """A reader's message, without the clauses that advise flags of statnlp's own commands."""
-        for remedy in (ENCODING_REMEDY, NAME_THE_ENCODING):
-            message = message.replace(remedy, "save it as UTF-8")
+        for remedy, own in _OWN_REMEDIES.items():
+            message = message.replace(remedy, own)
         cause, *clauses = re.split(r"(?=; |, or )", message)
         named = (set(re.findall(r"(?<=[ /(])(?:--[a-z][a-z-]+|-[ST]\b)", clause)) for clause in clauses)
         return cause + "".join(

@@ -134,7 +134,12 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
         if file:
             files[file].append(n)
     paths = _output_paths(parser, flags, methods, list(files))
-    counting = _counting(flags, methods, saves_constants=bool(files) and flags.lm is None)
+    counting = _counting(
+        flags,
+        methods,
+        saves_constants=bool(files) and flags.lm is None,
+        writes_counts=bool(paths.keys() - {"lm", "write_vocab"}),
+    )
     with ExitStack() as stack:
         outputs = {name: stack.enter_context(_output(name, path, flags.read)) for name, path in paths.items()}
         to_save = {} if flags.lm is not None else {file: stack.enter_context(Output(file)) for file in files}
@@ -203,7 +208,9 @@ def _output(name: str, path: str, counts: list[str]) -> Output:
     return output
 
 
-def _counting(flags: argparse.Namespace, methods: list[Method], saves_constants: bool) -> Counting:
+def _counting(
+    flags: argparse.Namespace, methods: list[Method], saves_constants: bool, writes_counts: bool
+) -> Counting:
     markers = (not flags.no_sos, not flags.no_eos)
     # Kneser-Ney takes an order's counts from the one above.
     adjusts = flags.lm is not None and any(method.uses_adjusted for method in methods)
@@ -214,6 +221,7 @@ def _counting(flags: argparse.Namespace, methods: list[Method], saves_constants:
         flags.limit_vocab,
         Spelling.of(flags),
         len(methods),
+        takes_cut_offs=not writes_counts,
         needs_every_order=bool(adjusts or flags.text or saves_constants),
     )
 
