@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from statnlp.errors import InputError, OptionError
@@ -103,13 +103,15 @@ def _is_punctuation(lines: list[tuple[int, str]], separator: str) -> bool:
     )
 
 
-def find_separator(lines: list[str], tabs: bool) -> tuple[str, int]:
+def find_separator(numbered: Iterator[tuple[int, str]], tabs: bool) -> tuple[str, int]:
     """For a table without a header: the first separator that gives its first rows one width, and that."""
-    lines = [line for line in lines if line.strip()]
+    lines = [next(numbered)[1]]
     if tabs:
         return "\t", max(
             len(_split(lines[:1], "\t")[0]), 1 if '\t"' in lines[0] else lines[0].count("\t") + 1
         )
+    if re.search(r"[;\t|]", lines[0]) or lines[0].count('"') % 2:  # Otherwise a pipe need not wait for more.
+        lines += [line for _, line in numbered]
     widths = {each: [len(cells) for cells in _split(lines, each)] for each in _SEPARATORS}
     # The last row may go on past these lines.
     even = (each for each, found in widths.items() if found[0] > 1 and len(set(found[:-1] or found)) == 1)

@@ -186,7 +186,7 @@ class TableReader:
         elif reading.header:
             above, separator, header = find_header(self._first_lines(), [name for _, name in columns], tabs)
         else:
-            separator, width = find_separator([line for _, line in self._first_lines()], tabs)
+            separator, width = find_separator(self._first_lines(), tabs)
             above, header = 0, [str(number) for number in range(1, width + 1)]
         place, header_line = f"{self._like.source}, line {above or 1}", None
         if len(header) == 1 and reading.field is None and not has_column(header, "text"):

@@ -31,6 +31,8 @@ def texts_from(descriptor, threads=2, **options):
         ("", '{"t":"%s"}\n', {"field": "t"}),
         ("", '{"text":"%s"}\n', {}),
         ("id,text\n", '1,"%s"\n\n', {"format": "csv"}),
+        ("", "1,%s\n", {"format": "csv", "header": False, "field": 2}),
+        ("", "1\t%s\n", {"format": "tsv", "header": False, "field": 2}),
         ("", "__label__a %s\n", {"format": "fasttext"}),
     ],
 )
