@@ -68,10 +68,11 @@ def score_files(
     skip_malformed: leave out records that cannot be read, with one warning that counts them.
     executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the files.
     """
-    models = Models(text_scorer("model", model), None if minus is None else text_scorer("minus", minus))
+    models = _scorers(model, minus)
     if unk_penalty is not None:
-        first, second = (each and each.with_unk_penalty(unk_penalty) for each in (model, minus))
-        models = Models(text_scorer("model", first), second and text_scorer("minus", second))
+        model = model.with_unk_penalty(unk_penalty)
+        minus = None if minus is None else minus.with_unk_penalty(unk_penalty)
+        models = _scorers(model, minus)
     check_comparable(*models)
     corpus = as_source(files).with_reading(skip_malformed=True) if skip_malformed else as_source(files)
     if not corpus.paths:
@@ -106,3 +107,7 @@ def score_files(
     with ExitStack() as stack:
         job = with_cutoffs(job, FileTasks(models, resources, stack))
     return write_scores(models, job, resources)
+
+
+def _scorers(model: Model, minus: Model | None) -> Models:
+    return Models(text_scorer("model", model), None if minus is None else text_scorer("minus", minus))

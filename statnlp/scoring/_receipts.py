@@ -93,10 +93,10 @@ class OutputFolder:
         """Empty if there is none."""
         return _loaded(self._receipt_path(name))
 
-    def vouches_for(self, name: str, expected: dict[str, Any]) -> dict[str, Any] | None:
-        """The receipt, if it has these entries and the output is as it was written."""
+    def vouches_for(self, name: str, expected: dict[str, Any]) -> dict[str, Any]:
+        """The receipt, if it has these entries and the output is as it was written; otherwise empty."""
         receipt, state = self.receipt(name), _state(self.target(name))
-        return receipt if state and receipt == receipt | expected | {"output": state} else None
+        return receipt if state and receipt == receipt | expected | {"output": state} else {}
 
     def is_in_the_way(self, name: str, source: str) -> bool:
         """Whether there is a file of this name that is not known to be the output of `source`."""

@@ -124,7 +124,7 @@ def _planned(job: Job, folders: list[str], model_files: list[str]) -> list[Shard
                 )
     inputs = {os.path.realpath(path) for path in (*corpus.paths, *model_files)}
     shards: dict[str, Shard] = {}
-    for path, name in zip(map(os.fspath, corpus.paths), _relative_names(corpus), strict=True):
+    for path, name in zip([os.fspath(path) for path in corpus.paths], _relative_names(corpus), strict=True):
         name = _output_name(name, file_format(path, corpus.reading), job.request)
         if name in shards:
             raise OptionError(

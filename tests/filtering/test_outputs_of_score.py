@@ -143,17 +143,17 @@ def test_rejected_lines_cannot_steer_a_terminal(model):
 
 
 @pytest.mark.parametrize(
-    ("line", "options"),
+    ("header", "line", "options"),
     [
-        ("w0", ["--threads", "2"]),
-        ('{"text": "w0"}', ["--words"]),
-        ("w0,1", ["--format", "csv", "--no-header", "--field", "1"]),
+        ("", "w0", ["--threads", "2"]),
+        ("", '{"text": "w0"}', ["--words"]),
+        ("text,id\n", "w0,1", ["--format", "csv", "--json"]),
     ],
 )
-def test_a_pipe_gets_each_answer_while_it_is_open(model, line, options):
-    with subprocess.Popen(
-        [*COMMAND, "-", *options], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-    ) as run:
+def test_a_pipe_gets_each_answer_while_it_is_open(model, header, line, options):
+    command = [*COMMAND, "-", *options]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as run:
+        run.stdin.write(header.encode())
         for _ in range(3):
             run.stdin.write(f"{line}\n".encode())
             assert select.select([run.stdout], [], [], 60)[0] and run.stdout.readline().endswith(b"\n")

@@ -63,13 +63,13 @@ def test_workers_read_the_parquet_rows(client, corpus, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = statnlp.train(corpus)
     pq.write_table(pa.table({"text": corpus.read_text().splitlines()}), "in.parquet", row_group_size=50)
-    pq.write_table(pa.table({"text": ["w0", None]}), "null.parquet")
+    pq.write_table(pa.table({"text": ["w0", "\0"]}), "nul.parquet")
     statnlp.score_files(model, "in.parquet", out="local.jsonl")
     monkeypatch.delattr(pq.ParquetFile, "iter_batches")  # in this process alone
     statnlp.score_files(model, "in.parquet", out="remote.jsonl", executor=client)
     assert Path("remote.jsonl").read_bytes() == Path("local.jsonl").read_bytes()
-    with pytest.raises(InputError, match=r"^null\.parquet, row 2"):
-        statnlp.score_files(model, "null.parquet", out="remote.jsonl", executor=client)
+    with pytest.raises(InputError, match=r"^nul\.parquet, row 2"):
+        statnlp.score_files(model, "nul.parquet", out="remote.jsonl", executor=client)
 
 
 def test_workers_read_and_write_the_shards(client, corpus, tmp_path, monkeypatch):

@@ -110,10 +110,13 @@ def test_order_holds_over_blocks_files_and_threads(model, records, tmp_path):
 
 def test_moore_lewis_difference(cli, model, general, records, tmp_path):
     path = write_records(tmp_path / "in.jsonl", records)
-    expected = [
-        math.log2(pooled(model.score, record["text"])[2] / pooled(general.score, record["text"])[2])
-        for record in records
-    ]
+
+    def difference(text):
+        pairs = zip(model.score_tokens(text), general.score_tokens(text), strict=True)
+        bits = [max(a.surprisal - b.surprisal, 1 if a.oov else -math.inf) for a, b in pairs]
+        return sum(bits) / len(bits)
+
+    expected = [difference(record["text"]) for record in records]
     for documents in (path, [record["text"] for record in records]):
         scores = model.score_documents(documents, minus=general)
         np.testing.assert_allclose(scores["cross_entropy_difference"], expected, atol=1e-9)
