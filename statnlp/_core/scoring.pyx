@@ -40,7 +40,8 @@ cdef class SentenceScorer:
     cdef bint is_of_pieces
 
     def __init__(
-        self, ModelView model not None, WordIndex index not None, notice, double unk_penalty, bint is_of_pieces
+        self, ModelView model not None, WordIndex index not None, notice, double unk_penalty,
+        bint is_of_pieces,
     ):
         self.model, self.index, self.notice = model, index, notice
         self.unk_penalty, self.is_of_pieces = unk_penalty, is_of_pieces

@@ -289,14 +289,11 @@ def text_scorer(argument: str, model: Model) -> TextScorer:
     return model._text
 
 
-# Pickles name these two.
-def _reopen(
-    path: str, fingerprint: int, tokenizer: Tokenizer, training: dict[str, Any] | None = None
-) -> Model:
+def _reopen(path: str, fingerprint: int, tokenizer: Tokenizer, training: dict[str, Any]) -> Model:
     model = reopen(path, fingerprint, "its model was pickled")
-    return Model._of(replace(model, tokenizer=tokenizer, training=training or model.training))
+    return Model._of(replace(model, tokenizer=tokenizer, training=training))
 
 
-def _from_bytes(content: bytes, tokenizer: Tokenizer | None = None) -> Model:
+def _from_bytes(content: bytes, tokenizer: Tokenizer | None) -> Model:
     data = read_model(Container(content, "the pickled model"))
     return Model._of(replace(data, tokenizer=tokenizer or data.tokenizer))

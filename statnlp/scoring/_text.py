@@ -168,7 +168,7 @@ class TextScorer:
     def scan(self, block: Block, lines: Lines | None = None) -> Scanned:
         return block.scan(self.tokenizer, self.scorer.index, lines)
 
-    def score_framed(
+    def _score_framed(
         self, tokens: np.ndarray, item_ends: np.ndarray | None, block: Block
     ) -> tuple[np.ndarray, np.ndarray]:
         """`Scorer.score` for a block's lines. `item_ends` has the lines up to the end of each document."""
@@ -193,7 +193,7 @@ class TextScorer:
         ids = self._marked(scanned.ids, block, lines) if finds_unknown else scanned.ids
         tokens, misplaced = frame_sentences(ids, scanned.line_ends, True)
         unknown = _unmark(tokens) if finds_unknown else np.empty(0, np.intp)
-        logprobs, orders = self.score_framed(tokens, scanned.item_ends, block)
+        logprobs, orders = self._score_framed(tokens, scanned.item_ends, block)
         logprobs[unknown] += self.unk_penalty
         return ScoredText(*scanned, tokens, misplaced, logprobs, orders, unknown)
 

@@ -149,7 +149,8 @@ def test_counts_give_the_share_where_the_unigrams_are_filler(text, smoothing, tm
     for name in ("m.slm", "m.arpa", "m.klm"):
         model.save(tmp_path / name)
         assert statnlp.load(tmp_path / name).unk_penalty == share
-    assert statnlp.mix([model, statnlp.train(text, 2, smoothing="mle")], weights=(1, 1)).unk_penalty == share
+    bigrams = statnlp.train(text, 2, smoothing="mle")
+    assert statnlp.mix([model, bigrams], weights=(0.5, 0.5)).unk_penalty == share
 
 
 def test_bigrams_give_the_share_where_a_file_of_filler_stores_none(text, tmp_path):

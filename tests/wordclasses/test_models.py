@@ -155,7 +155,7 @@ def test_kept_files_score_as_they_did(name, tmp_path):
     expected = twin(model, KEPT_TEXT, document).sum()
     assert model.with_unk_penalty(0).score(document) == pytest.approx(expected, abs=1e-5)
     model.save(tmp_path / name)
-    assert (tmp_path / name).read_bytes() == (KEPT / name).read_bytes()
+    assert (tmp_path / name).read_bytes()[16:] == (KEPT / name).read_bytes()[16:]  # after the version
     for action in (lambda: model.save(tmp_path / "model.arpa"), lambda: statnlp.prune(model, size=5)):
         with pytest.raises(OptionError, match="without --classes and --cache"):
             action()

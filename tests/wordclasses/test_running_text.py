@@ -76,7 +76,7 @@ def test_filtering_and_token_rows(model, lines, path, expected, tmp_path):
     statnlp.score_files(model, path, out=tmp_path / "tokens.txt", tokens=True)
     last = (tmp_path / "tokens.txt").read_text().splitlines()[-tokens[-3000:].sum() :]
     assert sum(float(row.split("\t")[-1]) for row in last) == pytest.approx(expected[-3000:].sum(), abs=0.05)
-    plain = statnlp.train(lines[:300])
+    plain = statnlp.train(lines[:300], vocab=set(" ".join(lines).split()))  # It lacks no word.
     differences = plain.score_documents(path, minus=model)["cross_entropy_difference"]
     assert_same(differences, (expected - plain.score_batch(path)) * np.log2(10) / tokens)
 
