@@ -162,6 +162,23 @@ def with_words(workspace: Workspace, trie: ListedTrie, words: Words) -> ListedTr
     return _searchable(workspace, Trie(vocabulary, levels))
 
 
+def with_swapped(workspace: Workspace, trie: ListedTrie, first: int, second: int) -> ListedTrie:
+    """The model in which two words have changed places, in memory."""
+    new_ids = np.arange(len(trie.vocabulary), dtype=np.uint32)
+    new_ids[[first, second]] = second, first
+    levels, new_nodes = [], np.zeros(1, np.intp)  # of the order below
+    for level in trie.levels:
+        histories = new_nodes.repeat(np.diff(np.asarray(level.offsets)).astype(np.intp))
+        words = new_ids[np.asarray(level.words)]
+        old = np.lexsort((words, histories))
+        offsets = histories[old].searchsorted(np.arange(len(new_nodes) + 1)).astype(index_dtype(len(old)))
+        logprob, listed = np.asarray(level.logprob)[old], np.asarray(level.listed)[old]
+        backoff = np.asarray(level.backoff)[old] if len(level.backoff) else level.backoff
+        levels.append(ListedLevel(offsets, words[old], logprob, backoff, listed=listed))
+        new_nodes = old.argsort(kind="stable")
+    return _searchable(workspace, Trie(trie.vocabulary, levels))
+
+
 def _searchable(workspace: Workspace, trie: Trie[L]) -> Trie[L]:
     for level in trie.levels[1:]:
         if isinstance(level, ModelLevel):

@@ -78,9 +78,8 @@ class Editor:
         """
         least_gain = math.log10(1 + threshold)
         self._list([level.listed for level in self._levels])
-        if history_model is None:
-            logprobs = (np.asarray(level.logprob) for level in self._levels)
-        else:
+        logprobs: Iterator[np.ndarray] = (np.asarray(level.logprob) for level in self._levels)
+        if history_model is not None:
             logprobs = _logprobs_under(history_model, self.trie, self._workspace)
         likelihood = next(logprobs).copy()  # of each history as a whole
         likelihood[BOS] = likelihood[EOS]

@@ -192,14 +192,17 @@ def test_pruning_with_another_model_of_histories_or_from_a_higher_order(models, 
 
 def test_a_binary_model_is_its_arpa_file(models, srilm):
     """Pruning leaves n-grams without their suffixes, and b has no unknown word."""
-    for name in "ab":
+    Path("capitals").write_text(Path("a").read_text().replace("<unk>", "<UNK>"))
+    for name in ("a", "b", "capitals"):
         srilm(f"ngram -order 4 -lm {name} -prune 1e-3 -write-lm pruned")
         srilm("ngram -order 4 -lm pruned -write-bin-lm binary.arpa")
         for flags in ("-write-lm -", "-write-vocab -", "-unk -ppl test -debug 2"):
             assert srilm(f"ngram -order 4 -lm binary.arpa {flags}") == srilm(
                 f"ngram -order 4 -lm pruned {flags}"
             )
-        assert statnlp.load("binary.arpa").score("w0 w1") < 0
+        if name != "b":
+            found, wanted = (statnlp.load(path).evaluate("test") for path in ("binary.arpa", "pruned"))
+            assert wanted.oovs and found.perplexity == pytest.approx(wanted.perplexity)
     srilm(f"ngram-count -text text {TRAINING['c'][1]} -write-binary-lm -lm binary")
     assert srilm("ngram -lm binary -write-lm -").out == Path("c").read_text()
     data = bytearray(Path("binary").read_bytes())

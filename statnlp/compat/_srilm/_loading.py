@@ -13,10 +13,19 @@ from statnlp.errors import OptionError
 from statnlp.formats._format import Loading
 from statnlp.formats._metadata import PREFIX, Metadata, metadata_in
 from statnlp.formats._registry import format_of
-from statnlp.formats.arpa._reader import read_listed_arpa
+from statnlp.formats.arpa._reader import _OTHER_UNKS, read_listed_arpa
+from statnlp.formats.arpa._unknown import SPELLING
 from statnlp.formats.binary._models import read_model
 from statnlp.formats.binary._tries import MODEL, trie_contents
-from statnlp.ngram._listing import ListedTrie, all_but, listing, with_only, with_prefixes, with_words
+from statnlp.ngram._listing import (
+    ListedTrie,
+    all_but,
+    listing,
+    with_only,
+    with_prefixes,
+    with_swapped,
+    with_words,
+)
 from statnlp.ngram._trie import Trie
 from statnlp.ngram._walk import NO_BACKOFF
 from statnlp.scorers._scorer import ZERO, ModelData
@@ -107,9 +116,11 @@ class ReadOptions(NamedTuple):
             else all_but(size)
             for n, size in enumerate(plain.sizes, 1)
         ]
-        return Loaded(
-            listing(plain, listed), Metadata.of(model), plain.order, "-write-bin-lm" * is_own or None
-        )
+        trie = listing(plain, listed)
+        if is_own and (unknown := str(model.training.get(SPELLING)).encode()) in _OTHER_UNKS:
+            trie = with_words(workspace, trie, Words(unknown + b"\n"))
+            trie = with_swapped(workspace, trie, UNK, trie.vocabulary.index.find(unknown))
+        return Loaded(trie, Metadata.of(model), trie.order, "-write-bin-lm" if is_own else None)
 
     def _limited(self, trie: ListedTrie, words: Words, workspace: Workspace) -> ListedTrie:
         allowed, index = np.zeros(len(trie.vocabulary), bool), trie.vocabulary.index
@@ -126,6 +137,11 @@ class ReadOptions(NamedTuple):
 
 def write_binary(output: Output, trie: ListedTrie, metadata: Metadata, workspace: Workspace) -> list[int]:
     """A model file like any of statnlp's, which also says which n-grams are listed. Returns their numbers."""
+    training, find, is_listed = metadata.training, trie.vocabulary.index.find, trie.levels[0].listed
+    unknown = next((word for word in _OTHER_UNKS if find(word) >= 0 and is_listed[find(word)]), None)
+    if unknown and not is_listed[UNK]:  # So statnlp's own commands read it as they do ARPA.
+        trie = with_swapped(workspace, trie, UNK, find(unknown))
+        training = training | {SPELLING: unknown.decode()}
     trie = with_only(workspace, trie, np.asarray(trie.levels[0].listed) | (np.arange(trie.sizes[0]) <= EOS))
     listed = with_prefixes(workspace, trie.levels, [level.listed for level in trie.levels])[0]
     sizes = [sum(map(np.count_nonzero, chunks(flags))) for flags in listed]
@@ -141,7 +157,7 @@ def write_binary(output: Output, trie: ListedTrie, metadata: Metadata, workspace
         replace(each, logprob=finite(each.logprob), backoff=finite(each.backoff)) for each in trie.levels
     ]
     scorer = TrieScorer(Trie(trie.vocabulary, list(levels)))
-    settings, arrays = trie_contents(scorer, ModelData(scorer, metadata.tokenizer, metadata.training))
+    settings, arrays = trie_contents(scorer, ModelData(scorer, metadata.tokenizer, training))
     for order, (flags, size) in enumerate(zip(listed, sizes, strict=True), 1):
         if order == 1 or size < len(flags):
             arrays[_LISTED.format(order)] = mapped(flags, lambda chunk: chunk.astype(np.uint8), np.uint8)

@@ -155,8 +155,8 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
         for file, output in to_save.items():
             found = {n: estimated_constants(statistics, methods, is_word, n) for n in files[file]}
             output.write(constants_text({n: methods[n - 1]._replace(constants=c) for n, c in found.items()}))
-        if output := outputs.pop("write_vocab", None):
-            output.write(vocabulary_text(statistics.vocabulary.words, is_word, counting.spelling.unknown))
+        if words := outputs.pop("write_vocab", None):
+            words.write(vocabulary_text(statistics.vocabulary.words, is_word, counting.spelling.unknown))
         model_output = outputs.pop("lm", None)
         for name, output in outputs.items():
             only = int(name.removeprefix("write") or flags.write_order)

@@ -95,7 +95,7 @@ def write_perplexity(
     text = ByteText([path], spelling.lowercase, (not flags.no_sos, not flags.no_eos))
     more_words = Words(spelling.unknown + b"\n" + (NO_CONTEXT + b"\n") * flags.no_sos)
     mixture = Mixture([with_words(workspace, model, more_words) for model in mixture.models], mixture.weights)
-    scorer, totals, warned = _Scorer(mixture, spelling, flags.debug), np.zeros(5), set()
+    scorer, totals, warned = _Scorer(mixture, spelling, flags.debug), np.zeros(5), set[str]()
     for report in workspace.map(scorer.report, ((block,) for block in text.blocks(Cutting(prompt=True)))):
         for kind in sorted(report.warnings.keys() - warned):
             _warn(f"{text.name}: {report.warnings[kind]}")
