@@ -39,7 +39,9 @@ class Destination(ExitStack):
                 )
         self.format.check(saving)
         self._check(kind)
-        self._output = None if out is None else self.enter_context(OutputWithSideFile(out))
+        self._output = None if out is None else OutputWithSideFile(out)
+        if self._output is not None:
+            self.enter_context(self._output)
 
     @property
     def later_stage(self) -> str:

@@ -203,7 +203,7 @@ class Container:
             [FilePart(self._file, self.sections[name].position, len(array), array.dtype)], array.dtype
         )
 
-    def verify(self, mapped: bool = True, *, threads: int | None = None) -> None:
+    def verify(self, *, threads: int | None = None) -> None:
         """Check every section, once. It reads the file and not the mapping, so no page stays resident."""
         if self._is_verified:
             return
