@@ -255,7 +255,8 @@ class ModelData:
         # With no counts to go by, a word is as common as the number of different words that it follows.
         pairs = np.full((self.scorer.ngram_counts[0], 2), UNK, np.uint32)
         pairs[:, 0] = np.arange(len(pairs))
-        return math.log10(1 / max(1, np.count_nonzero(self.scorer.score(pairs.ravel())[1][1::2] > 1)))
+        followed = int(np.count_nonzero(self.scorer.score(pairs.ravel())[1][1::2] > 1))
+        return math.log10(1 / max(1, followed))
 
     def with_unk_penalty(self, penalty: float) -> "ModelData":
         if not _is_finite(penalty):
@@ -272,5 +273,6 @@ def rarest_share(frequencies: np.ndarray) -> float:
     return math.log10(rarest / unknown) if rarest < unknown else 0.0
 
 
-def _is_finite(number: object) -> bool:
-    return isinstance(number, Real) and not isinstance(number, bool) and abs(number) < 1e300
+def _is_finite(number: Any) -> bool:
+    is_number = isinstance(number, Real) and not isinstance(number, bool)
+    return is_number and abs(number) < 1e30
