@@ -110,10 +110,10 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
         _print_sizes(_counts(words[0]), variant)
         return
     _check_variant(parser, variant)
-    if len(set(flags.r or ())) > 1:
+    if len(set(filter(None, flags.r or ()))) > 1:
         parser.error("-r is given more than once; name all the models in one, between quotes")
     source, target = words[-2:]
-    lower = flags.r[0].split() if flags.r else []
+    lower = flags.r[-1].split() if flags.r else []
     refuse_overwriting(target, [source, *lower], "OUT")
     if is_arpa_file(target) or _is_statnlp_file(target):
         parser.error(f"{target} holds a model of another format; the output comes last, so swap or remove it")

@@ -124,7 +124,7 @@ def test_lmplz(ours, theirs):
         ),
     ]
     sound = phrases(
-        """- | stray | . | --prune 0 1 | --p=0 0 1 | --pr 0 --pr +2 | --prune -1 | --skip | --renumber
+        """- | stray | . | --prune 0 1 | --p=0 0 1 | --pr +0 --pr -1 | --prune 1 | --skip | --renumber
         | --interpolate_unigrams | --interp False | --interpolate_unigrams=ON | --interp 0 --interp
         | --text text | --tex=text | --arpa out | --a out.klm | --arpa --verbose_header | -T . | -T./x | -T ''
         | -T --skip | --limit lists | --limit_vocab_file '' | --vocab_p 99 | --vocab_e 500 | --verbose_header
