@@ -119,10 +119,8 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
         parser.error(f"{target} holds a model of another format; the output comes last, so swap or remove it")
     if flags.u != _LACKING_UNK:  # The reader would name the default.
         warnings.filterwarnings("ignore", ".* has no <unk>")
-    with (
-        OutputWithSideFile(target, compress=False) as output,
-        Workspace(None, sys.stderr.isatty()) as workspace,
-    ):
+    output = OutputWithSideFile(target, compress=False)
+    with output, Workspace(None, sys.stderr.isatty()) as workspace:
         model, scorer = _read(source, flags.i)
         output.metadata = Metadata.of(model)
         trie = scorer.to_trie(workspace)
