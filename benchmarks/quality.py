@@ -76,6 +76,11 @@ def _accuracies(posts: Posts) -> Iterator[Row]:
             NaiveBayes(alpha=ALPHA),
             (counts, np.where(known, labels.astype(object), None)),
         ),
+        *(
+            (f"{size} labels a class, draw {seed}", NaiveBayes(), (counts, _few(labels, size, seed)))
+            for size in (5, 20, 100)
+            for seed in SEEDS
+        ),
     ]:
         cost, _ = timed(partial(model.fit, *training))
         note, threads = (
@@ -83,6 +88,14 @@ def _accuracies(posts: Posts) -> Iterator[Row]:
             CORES if isinstance(model, NaiveBayes) else 1,
         )
         yield Row("Classifying 20 Newsgroups", tool, cost, note=note, threads=threads)
+
+
+def _few(labels: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """So many random labels of each class, and None for the rest."""
+    random, few = np.random.default_rng(seed), np.full(len(labels), None)
+    for name in np.unique(labels).tolist():
+        few[random.choice(np.flatnonzero(labels == name), size, replace=False)] = name
+    return few
 
 
 def _reuters(folder: Path) -> tuple[list[str], list[str]]:

@@ -21,6 +21,7 @@ from statnlp.text._labels import is_na, merged, without_na
 _FOLDS = 8
 _LENGTH_CAPS = (10, 40)  # at the first step and the last
 _GUESSING_ALPHA = 0.1
+_MOST_TESTED = 5000  # labelled documents
 
 
 class NaiveBayes(ClassifierMixin, Multinomials):
@@ -28,7 +29,8 @@ class NaiveBayes(ClassifierMixin, Multinomials):
 
     Parameters
     ----------
-    alpha : Added to the count of every word in every class; 1 is add-one smoothing.
+    alpha : Added to the count of every word in every class. "auto" is 1, which is add-one smoothing, or
+        0.1 if most labels are missing.
     missing_label : The label of unlabelled documents, such as -1 or NaN. None, "" and pandas' NA always are.
     max_iter : The most passes of EM over the unlabelled documents.
     tol : EM ends when its objective changes by no more than this fraction.
@@ -45,7 +47,7 @@ class NaiveBayes(ClassifierMixin, Multinomials):
     def __init__(
         self,
         *,
-        alpha: float = 1.0,
+        alpha: float | str = "auto",
         missing_label: Any = None,
         max_iter: int = 10,
         tol: float = 1e-6,
@@ -58,28 +60,23 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         self.threads = threads
 
     def fit(self, X: Any, y: Any) -> "NaiveBayes":
-        _checks.check_alpha(self.alpha)
+        if self.alpha != "auto":
+            _checks.check_alpha(self.alpha)
         _checks.check_whole(max_iter=self.max_iter)
         _checks.check_tol(self.tol)
         counts = _checks.as_matrix(self, X, fitting=True)
         known, given = self._known_labels(y, counts.shape[0])
         labels = np.full(len(known), -1, np.int64)
         self.classes_, labels[known] = np.unique(given, return_inverse=True)
-        classes = len(self.classes_)
-        sizes = np.bincount(labels[known]).astype(np.float64)
+        automatic = _GUESSING_ALPHA if known.mean() < 0.5 else 1.0
+        alpha = automatic if self.alpha == "auto" else float(self.alpha)
         self.objectives_, self.n_iter_, self.converged_ = np.empty(0), 1, True
-        with Team(self.threads) as team:
-            guesses = None if known.all() else self._guess(counts, labels, sizes / sizes.sum(), team)
-            table = sums_by_label(as_chunked_csr(counts), labels, counts.shape[1], classes)
-            if guesses is not None:
-                team.run(sparse.product, as_chunked_csr(counts[~known].tocsc()), guesses, table, True)
-                sizes += guesses.sum(axis=0)[:classes]
-        table += self.alpha
-        log_totals = np.log(table.sum(axis=0))
-        np.log(table, out=table)
-        table -= log_totals
-        self._adopt(table, classes)
-        self.priors_ = sizes / sizes.sum()
+        if known.all():
+            estimate = _Estimate(counts, labels, alpha)
+        else:
+            estimate = self._semi_supervised(counts, labels, alpha)
+        self._adopt(estimate.table, len(self.classes_))
+        self.priors_ = estimate.sizes / estimate.sizes.sum()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -140,12 +137,24 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         check_classification_targets(given)
         return known, given
 
-    def _guess(self, counts: Any, labels: np.ndarray, priors: np.ndarray, team: Team) -> np.ndarray:
+    def _semi_supervised(self, counts: Any, labels: np.ndarray, alpha: float) -> "_Estimate":
+        """With guesses for the labels of -1, unless those do harm, as where classes are not topics."""
+        right_without = _Estimate(counts, labels, alpha).left_out_successes()
+        with Team(self.threads) as team:
+            estimate = _Estimate(counts, labels, alpha, (self._guess(counts, labels, team), team))
+        gains = estimate.left_out_successes().astype(int) - right_without
+        if gains.sum() >= -np.sqrt(np.count_nonzero(gains)):  # a sign test, at one standard error
+            return estimate
+        del estimate
+        return _Estimate(counts, labels, alpha)
+
+    def _guess(self, counts: Any, labels: np.ndarray, team: Team) -> np.ndarray:
         """The posteriors of the documents labelled -1, as a padded table.
 
         A document that is scored by counts that hold its own words stays where it is. So the documents are
         dealt into folds, and each fold is scored by the counts of all the rest.
         """
+        priors = np.bincount(labels[labels >= 0]) / np.count_nonzero(labels >= 0)
         counts, blanks, classes = _topic_words(counts), np.flatnonzero(labels < 0), len(priors)
         posteriors = as_table(np.tile(priors, (len(blanks), 1)))
         used = np.flatnonzero(counts[blanks].getnnz(axis=0))
@@ -190,6 +199,38 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # on Gaussian blobs, which are not counts
         return tags
+
+
+class _Estimate:
+    """log P(word | class) as a padded table, from the labels and any posteriors of the other documents."""
+
+    def __init__(
+        self, counts: Any, labels: np.ndarray, alpha: float, guesses: tuple[np.ndarray, Team] | None = None
+    ) -> None:
+        self._counts, self._labels, self._alpha = counts, labels, alpha
+        self.sizes = np.bincount(labels[labels >= 0]).astype(np.float64)
+        self.table = table = sums_by_label(as_chunked_csr(counts), labels, counts.shape[1], len(self.sizes))
+        if guesses is not None:
+            posteriors, team = guesses
+            team.run(sparse.product, as_chunked_csr(counts[labels < 0].tocsc()), posteriors, table, True)
+            self.sizes += posteriors.sum(axis=0)[: len(self.sizes)]
+        table += alpha
+        self._totals = table.sum(axis=0)
+        np.log(table, out=table)
+        table -= np.log(self._totals)
+
+    def left_out_successes(self) -> np.ndarray:
+        """Whether labelled documents get their class, when each one's own words are taken out of it."""
+        known = np.flatnonzero(self._labels >= 0)
+        known = known[:: len(known) // _MOST_TESTED + 1]
+        rows, own = self._counts[known], self._labels[known]
+        owners = own.repeat(np.diff(rows.indptr))
+        seen = np.exp(self.table[rows.indices, owners]) * self._totals[owners]
+        totals = np.maximum(self._totals[own] - row_sums(rows, rows.data), self._alpha)
+        logs = np.log(np.maximum(seen - rows.data, self._alpha) / totals.repeat(np.diff(rows.indptr)))
+        scores = (rows @ self.table)[:, : len(self.sizes)]
+        scores[np.arange(len(own)), own] = row_sums(rows, rows.data * logs)
+        return (scores + np.log(self.sizes)).argmax(axis=1) == own
 
 
 def _topic_words(counts: Any) -> Any:

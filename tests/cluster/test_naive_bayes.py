@@ -24,7 +24,7 @@ def test_matches_scikit_learn(alpha):
 def test_guessing_labels_matches_the_reference(documents, blanks):
     counts, labels = sample_counts(documents, 200, topics=3, length=30)
     given = [*labels[:-blanks], *[None] * blanks]
-    model = NaiveBayes(max_iter=3, tol=0).fit(counts, given)
+    model = NaiveBayes(alpha=1, max_iter=3, tol=0).fit(counts, given)
     rows = counts.toarray().tolist()
     priors, betas = reference.m_step(rows, reference.guessed_labels(rows, given, passes=3), 1)
     np.testing.assert_allclose(model.word_probabilities_, betas, rtol=1e-9)
@@ -40,6 +40,15 @@ def test_unlabelled_documents_help(missing):
     assert (
         model.score(counts, labels) > NaiveBayes().fit(counts[:12], labels[:12]).score(counts, labels) + 0.1
     )
+
+
+def test_guesses_are_dropped_where_classes_are_not_topics():
+    random = np.random.default_rng(0)
+    topics, labels = sample_counts(3000, 100, topics=2, length=40)[0].toarray(), random.integers(2, size=3000)
+    counts = np.hstack([topics, random.poisson(np.array([[3, 0.1], [0.1, 3]])[labels])])
+    model = NaiveBayes().fit(counts, [*labels[:200], *[None] * 2800])
+    alone = MultinomialNB(alpha=0.1).fit(counts[:200], labels[:200])
+    assert model.score(counts, labels) == alone.score(counts, labels) > 0.8
 
 
 def test_minus_one_is_an_ordinary_class_unless_named():
