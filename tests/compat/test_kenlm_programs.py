@@ -132,8 +132,8 @@ def test_lmplz(ours, theirs):
     )
     unsound = phrases(
         """--v 5 | --inter | -x | --Order 3 | -o=3 | --text= | --skip=1 | --prune | --prune 1 0 | -T -h
-        | --prune 0 -1 | --prune 0.5 | --interp maybe | --d 9 | --vocab_pad 1_0 | --sort_block big | --block 2.5
-        | --vocab_pad 1e3 | --text absent | -S"""
+        | --prune 0 -1 | --prune 0.5 | --interp maybe | --d 9 | --vocab_pad 1_0 | --sort_block big
+        | --block 2.5 | --vocab_pad 1e3 | --text absent | -S"""
     )
 
     def alike(mine, real):
