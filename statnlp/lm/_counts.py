@@ -48,7 +48,8 @@ class Counts:
 
         The default is text for a name in .txt or .tsv. Text leaves out n-grams rarer than `least_count`.
         """
-        with CountsOutput(path, format, least_count) as output, Workspace() as workspace:
+        output = CountsOutput(path, format, least_count)
+        with output, Workspace() as workspace:
             output.save(self._data, workspace)
 
     @property

@@ -46,7 +46,7 @@ class Pruning:
         if self.thresholds[0] and not kept[EOS + 1 :].any():
             _warn(
                 f"pruning left no word, since none occurs more than {self.thresholds[0]:,} times; "
-                "--prune takes a count for each order with commas between them, as in 0,1,1"
+                "give each order its own threshold, starting with 0 for the words"
             )
         if self.allowed is not None:
             kept &= self.allowed

@@ -17,7 +17,7 @@ from statnlp.text._vocabulary import MARKERS
 WordList = PathLike | Corpus | Iterable[str] | Iterable[int]
 
 _NUMBER = re.compile(rb"-?\.?\d[\d.]*(e[-+]?\d+)?")
-_NUMBERED_ROW = re.compile(rb"\S+[,;|] ?-?\d[\d.]*|\d+[,;|] ?\S+")
+_CELLS = re.compile(rb"\S+[,;|] ?\S+")
 _AS_LEXICON = "give it as --lexicon (lexicon=), which keeps only the words of the first column"
 _FST_SYMBOL = rb"(?:<eps>|#\d+)(?!\S)"  # OpenFst's empty label, and Kaldi's disambiguation symbols
 # A line's first word, without the (2) of a second pronunciation. CMUdict's comments start with ;;;.
@@ -86,12 +86,11 @@ def _table_sign(text: bytes) -> str | None:
     )  # A title and a header may come first, and a block may end anywhere.
     if len(rows) < 2:
         return None
-    if all(map(_NUMBERED_ROW.fullmatch, lines)) and not all(
-        re.fullmatch(rb"[\d,.]+", line) for line in lines
-    ):
+    if all(map(_CELLS.fullmatch, lines)) and not all(re.fullmatch(rb"[\d,.]+", line) for line in lines):
         return "has several columns; save only the column of words"
-    if min(map(len, rows)) < 2:
+    if sum(len(row) < 2 for row in rows) > len(rows) / 20:  # A few of a table's words may be blank.
         return None
+    rows = [row for row in rows if len(row) > 1]
     firsts, rest = {row[0] for row in rows}, {field for row in rows for field in row[1:]}
     if all(map(_NUMBER.fullmatch, firsts)) and len(set(map(len, rows))) == 1:
         return "has several columns, and numbers in the first; save only the column of words"

@@ -4,6 +4,7 @@ import itertools
 import pickle
 import random
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -118,7 +119,10 @@ def test_counts_are_the_same_however_the_work_is_cut(seed, tune, tmp_path):
     tune(task_rows=16, column_bytes=0, table_bytes=0)
     assert listed(statnlp.count(read_counts=path, threads=2)) == repaired(counts)
     again = statnlp.train(read_counts=path, smoothing="witten-bell", prune=(0, 2))
-    assert pickle.dumps(again) == pickle.dumps(model)
+    with ThreadPoolExecutor(2) as workers:
+        options = {"executor": workers, "temp_dir": tmp_path}
+        remote = statnlp.train(read_counts=path, smoothing="witten-bell", prune=(0, 2), **options)
+    assert pickle.dumps(again) == pickle.dumps(model) == pickle.dumps(remote)
 
 
 def test_they_are_saved_merged_and_limited(tmp_path):

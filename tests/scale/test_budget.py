@@ -304,3 +304,11 @@ def test_a_kenlm_file_keeps_to_the_budget_or_is_refused_before_smoothing(large, 
     assert "Counting" in errors and "Smoothing" not in errors and not list(tmp_path.iterdir())
     enough = re.search(r"too small for this model as a KenLM file; .* (\w+) will do", errors)[1]
     assert peak_of(*arguments, enough) <= parse_budget(enough)
+
+
+@linux
+@pytest.mark.parametrize("addition", [["--cache"], ["--classes", 20]], ids=str)
+def test_long_heldout_text_stays_within_the_budget(addition, tmp_path):
+    text, heldout = write_text(tmp_path / "text", 20_000, 500), write_text(tmp_path / "held", 3_000_000, 600)
+    options = [*addition, "--heldout", heldout, "--out", tmp_path / "model"]
+    assert peak_of("train", text, *options, "-S", "100M") <= 100 * MIB
