@@ -23,6 +23,13 @@ def test_text_counts_give_the_model_of_their_text(tmp_path):
 def test_word_classes_give_the_model_of_their_mapping():
     mapping = dict(line.split("\t") for line in (V1 / "classes.tsv").read_text("utf-8").splitlines())
     kept, direct = (
-        statnlp.train(TEXT, classes=[classes], heldout=TEXT) for classes in (V1 / "classes.tsv", mapping)
+        statnlp.train(TEXT, classes=[classes], heldout=["the cat sat on a dog"])
+        for classes in (V1 / "classes.tsv", mapping)
     )
     assert kept.score("the dog sat on a café") == direct.score("the dog sat on a café")
+
+
+def test_kept_counts_have_their_cut_offs_and_their_side_file():
+    model = statnlp.train(V1.with_name("v3") / "cut_offs.counts", smoothing="stupid-backoff")
+    assert 10 ** model.logprob("tea", "strong") == pytest.approx(2 / 8)
+    assert statnlp.count(read_counts=V1.with_name("v3") / "counts.txt")["TEA,"] == 1

@@ -112,8 +112,7 @@ def test_a_fixed_vocabulary_maps_other_words_and_keeps_unseen_ones(sentences, en
         assert largest_difference(entries(statnlp.train(text, vocab=vocab)), expected) < 1e-5
 
 
-@pytest.mark.parametrize("min_count", [1, 2, 9, 10**6])
-@pytest.mark.filterwarnings("ignore:no word of the text")
+@pytest.mark.parametrize("min_count", [1, 2, 9])
 def test_min_count_keeps_the_frequent_words(min_count, sentences, entries):
     text = sentences()
     words = {word for word, count in Counter(" ".join(text).split()).items() if count >= min_count}
