@@ -82,12 +82,14 @@ def test_a_test_text_gives_intervals_and_a_paired_test(text):
 )
 def test_folds_match_training_on_each_split(text, options):
     result = statnlp.compare(text, (2, 3), smoothing=[*PAIR, "jelinek-mercer"], folds=3, seed=2, **options)
+    listed = options.get("vocab")
+    as_read = [" ".join(w if not listed or w in listed else "<unk>" for w in line.split()) for line in text]
     for row in result.models:
 
         def train(part, row=row):
             return statnlp.train(part, row.order, smoothing=row.smoothing, **options)
 
-        slow = cross_validate(train, cross_entropies, text, folds=3, seed=2)
+        slow = cross_validate(train, cross_entropies, text, groups=as_read, folds=3, seed=2)
         assert (*row.scores, row.std) == pytest.approx((*slow.scores[:, 0], slow.std[0]))
         assert (row.low, row.high, row.perplexity) == pytest.approx(
             2 ** np.array([slow.low[0], slow.high[0], slow.mean[1]])
@@ -103,7 +105,9 @@ def test_the_bootstrap_matches_training_on_each_sample(text):
         def train(part, row=row):
             return statnlp.train(part, smoothing=row.smoothing)
 
-        slow = bootstrap(train, lambda model, part: cross_entropies(model, part)[0], text, runs=4)
+        slow = bootstrap(
+            train, lambda model, part: cross_entropies(model, part)[0], text, groups=text, runs=4
+        )
         found = (
             row.perplexity_excluding_oovs,
             row.low,
