@@ -1,6 +1,5 @@
 """`fold`, and normalising in linear time."""
 
-import pickle
 import random
 import unicodedata
 from pathlib import Path
@@ -32,7 +31,7 @@ def test_lookalikes_are_one_word_or_are_warned_of(name, unfolded, folded, cause)
     options = {"tokenizer": "words", "lowercase": True}
     assert statnlp.count(INPUTS / name, 1, fold=True, **options).ngram_counts == (folded,)
     with pytest.warns(StatNLPWarning, match=f"{cause}.*--fold"):
-        assert statnlp.count(INPUTS / name, 1, **options).ngram_counts == (unfolded,)
+        assert statnlp.count(INPUTS / name, 1, fold=False, **options).ngram_counts == (unfolded,)
 
 
 def test_scoring_warns_of_a_lookalike_too():
@@ -77,12 +76,10 @@ def test_stored_files_tokenise_as_they_did():
     assert "fold" not in statnlp.load(FORMATS / "v1/model.slm").settings
 
 
-def test_a_new_vectorizer_folds_and_an_old_pickle_does_not():
+def test_a_new_vectorizer_folds_unless_told_not_to():
     documents = ["İskele ferry", "iskele\u200f bus"]
     assert Vectorizer().fit(documents).words_ == ["bus", "ferry", "iskele"]
-    old = Vectorizer(fold=False)
-    del old.fold
-    assert len(pickle.loads(pickle.dumps(old)).fit(documents).words_) == 4
+    assert len(Vectorizer(fold=False).fit(documents).words_) == 4
 
 
 @pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")

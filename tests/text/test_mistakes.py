@@ -13,9 +13,9 @@ pytestmark = pytest.mark.filterwarnings("error::statnlp.StatNLPWarning")
 @pytest.mark.parametrize(
     "content", ["a 10\nb 5\n", "a\t-1.5\r\n\r\nb\t-2e-3\r\n", "a AH\nb B AH\nab AH B\n"], ids=repr
 )
-def test_a_word_list_with_columns_is_warned_of(content, tmp_path):
+def test_a_word_list_with_columns_is_refused(content, tmp_path):
     (tmp_path / "words").write_text(content)
-    with pytest.warns(StatNLPWarning, match="several columns"):
+    with pytest.raises(StatNLPError, match="several columns"):
         statnlp.count(["a b"], vocab=tmp_path / "words")
 
 
@@ -30,8 +30,8 @@ def test_a_json_word_list_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("limit", [{"vocab": ["A", "B"]}, {"min_count": 5}], ids=str)
-def test_a_vocabulary_that_keeps_no_word_is_warned_of(limit):
-    with pytest.warns(StatNLPWarning, match="no word of the text is in the vocabulary"):
+def test_a_vocabulary_that_keeps_no_word_is_refused(limit):
+    with pytest.raises(StatNLPError, match="no word"):
         statnlp.count(["a b"], **limit)
 
 
