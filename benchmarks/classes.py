@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import statnlp
-from statnlp.smoothing._pruning import Pruning
-from statnlp.storage._workspace import Workspace
-from statnlp.wordclasses._class_files import read_classes
-from statnlp.wordclasses._class_models import class_model, labels_of_words
+from statnlp._runtime.workspace import Workspace
+from statnlp._training.word_classes import class_model, labels_of_words, read_classes
+from statnlp.smoothing._pipeline import Pruning
 
 from . import texts
 from .bench import STATNLP, Bench

@@ -38,14 +38,14 @@ def stages(*arguments: str) -> dict[str, float]:
 
 def cpu_times(*arguments: str) -> tuple[float, float]:
     """Run a statnlp command, and return the CPU seconds of all threads and of this one, imports aside."""
-    import_module(f"statnlp.cli._{arguments[0]}")
+    import_module("statnlp._cli.main").program.get_command(None, arguments[0])
     total, own = time.process_time(), time.thread_time()
     _run(arguments)
     return time.process_time() - total, time.thread_time() - own
 
 
 def _run(arguments: tuple[str, ...]) -> None:
-    from statnlp.cli._main import main
+    from statnlp._cli.main import main
 
     sys.argv[1:] = arguments
     try:

@@ -2,29 +2,25 @@
 
 from typing import TYPE_CHECKING, Any
 
-from statnlp._lazy import imported as _imported
+from statnlp._runtime.lazy import imported as _imported
 from statnlp._version import __version__
 from statnlp.errors import StatNLPError, StatNLPWarning
 
 if TYPE_CHECKING:
-    from statnlp.counts._joint import JointEstimate
-    from statnlp.evaluation._comparing import compare
+    from statnlp._counts import Counts, CountTable, count, count_table, word_classes
+    from statnlp._edit import convert, mix, prune
+    from statnlp._model import Model, load
+    from statnlp._score import score_files
+    from statnlp._scoring.evaluate import Evaluation
+    from statnlp._scoring.files import ScoreSummary
+    from statnlp._scoring.generate import Prediction
+    from statnlp._scoring.scorer import TokenScore
+    from statnlp._text.corpus import Corpus
+    from statnlp._train import train
+    from statnlp._training.joint import JointEstimate
+    from statnlp._training.word_classes import WordClasses
+    from statnlp.evaluation._compare import compare
     from statnlp.evaluation._comparison import ComparedModel, Comparison
-    from statnlp.lm._count_table import CountTable, count_table
-    from statnlp.lm._counting import count
-    from statnlp.lm._counts import Counts
-    from statnlp.lm._filtering import score_files
-    from statnlp.lm._loading import load
-    from statnlp.lm._model import Model
-    from statnlp.lm._training import train
-    from statnlp.lm._transforms import convert, mix, prune
-    from statnlp.lm._word_classes import word_classes
-    from statnlp.scoring._evaluating import Evaluation
-    from statnlp.scoring._files import ScoreSummary
-    from statnlp.scoring._prediction import Prediction
-    from statnlp.scoring._text import TokenScore
-    from statnlp.text._corpus import Corpus
-    from statnlp.wordclasses._word_classes import WordClasses
 
 __all__ = [
     "ComparedModel",
@@ -58,26 +54,26 @@ __all__ = [
 _HOMES = {
     "ComparedModel": "evaluation._comparison",
     "Comparison": "evaluation._comparison",
-    "Corpus": "text._corpus",
-    "CountTable": "lm._count_table",
-    "Counts": "lm._counts",
-    "Evaluation": "scoring._evaluating",
-    "JointEstimate": "counts._joint",
-    "Model": "lm._model",
-    "Prediction": "scoring._prediction",
-    "ScoreSummary": "scoring._files",
-    "TokenScore": "scoring._text",
-    "WordClasses": "wordclasses._word_classes",
-    "compare": "evaluation._comparing",
-    "convert": "lm._transforms",
-    "count": "lm._counting",
-    "count_table": "lm._count_table",
-    "load": "lm._loading",
-    "score_files": "lm._filtering",
-    "mix": "lm._transforms",
-    "prune": "lm._transforms",
-    "train": "lm._training",
-    "word_classes": "lm._word_classes",
+    "Corpus": "_text.corpus",
+    "CountTable": "_counts",
+    "Counts": "_counts",
+    "Evaluation": "_scoring.evaluate",
+    "JointEstimate": "_training.joint",
+    "Model": "_model",
+    "Prediction": "_scoring.generate",
+    "ScoreSummary": "_scoring.files",
+    "TokenScore": "_scoring.scorer",
+    "WordClasses": "_training.word_classes",
+    "compare": "evaluation._compare",
+    "convert": "_edit",
+    "count": "_counts",
+    "count_table": "_counts",
+    "load": "_model",
+    "mix": "_edit",
+    "prune": "_edit",
+    "score_files": "_score",
+    "train": "_train",
+    "word_classes": "_counts",
 }
 _PACKAGES = ("classify", "cluster", "compat", "evaluation", "smoothing", "topics")
 

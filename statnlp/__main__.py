@@ -9,9 +9,9 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.set_threshold(100_000)  # Importing makes many objects and no garbage.
-    from statnlp.cli import _main
+    from statnlp._cli.main import main as run_program
 
-    _main.main()
+    run_program()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
-"""The errors and warnings that statnlp raises."""
+"""The errors and warnings that statnlp raises, and the checks of options that raise them."""
 
 import os
 import sys
 import warnings
+from numbers import Integral
+from typing import Any
 
 __all__ = [
     "FileError",
@@ -64,3 +66,9 @@ def _warn(message: str) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, StatNLPWarning, stacklevel=level)
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)

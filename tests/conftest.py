@@ -15,7 +15,7 @@ import pytest
 from reference.modified_kneser_ney import read_arpa
 
 import statnlp
-from statnlp._tuning import tuned
+from statnlp._runtime.threads import tuned
 
 # Child processes must import the same statnlp as the tests, wherever they run.
 os.environ["PYTHONPATH"] = os.pathsep.join(

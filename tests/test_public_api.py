@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 
 import statnlp
-from statnlp.cli._main import program
+from statnlp._cli.main import program
 
 PINNED = Path(__file__).with_name("public_api.txt")
 MODULES = [

@@ -1,13 +1,10 @@
 """Clustering documents. The estimators follow scikit-learn's conventions."""
 
-from statnlp.cluster._assignments import Assignments
-from statnlp.cluster._document_model import DocumentModel
+from statnlp._text.documents import Documents, read_documents
+from statnlp.cluster._document_model import Agreement, Assignments, DocumentModel, agreement
 from statnlp.cluster._kmeans import KMeans
-from statnlp.cluster._mixture import MultinomialMixture
-from statnlp.cluster._selection import NClustersChoice, choose_n_clusters
-from statnlp.cluster._summary import Agreement, agreement
+from statnlp.cluster._mixture import MultinomialMixture, NClustersChoice, choose_n_clusters
 from statnlp.cluster._vectorizer import Vectorizer
-from statnlp.text._documents import Documents, read_documents
 
 __all__ = [
     "Agreement",

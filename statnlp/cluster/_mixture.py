@@ -1,18 +1,18 @@
-"""`MultinomialMixture`."""
+"""`MultinomialMixture`, and choosing its number of clusters."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClusterMixin
+from sklearn.base import ClusterMixin, clone
 from sklearn.utils import check_random_state
 
-from statnlp._progress import Progress
-from statnlp.cluster import _checks, _outcome
-from statnlp.cluster._em import EM
-from statnlp.cluster._matrices import new_table
-from statnlp.cluster._multinomials import Multinomials
-from statnlp.cluster._team import Team
-from statnlp.errors import OptionError
+from statnlp._runtime.terminal import Progress
+from statnlp.cluster import _base
+from statnlp.cluster._base import Team, as_matrix, check_whole, new_table
+from statnlp.cluster._em import EM, Multinomials
+from statnlp.errors import InputError, OptionError, _warn
 
 # While annealing, a document counts as at most this many words, rising geometrically. A start above 2 is
 # already too cold for headlines and for collections of a few hundred documents.
@@ -78,17 +78,17 @@ class MultinomialMixture(ClusterMixin, Multinomials):
 
     def fit(self, X: Any, y: Any = None) -> "MultinomialMixture":
         self._fit(X)
-        _outcome.warn_unless_converged(self.converged_, self.max_iter)
-        _outcome.warn_of_empty_clusters(self.labels_, self.n_clusters)
+        _base.warn_unless_converged(self.converged_, self.max_iter)
+        _base.warn_of_empty_clusters(self.labels_, self.n_clusters)
         return self
 
     def _fit(self, X: Any) -> None:
-        _checks.check_whole(n_clusters=self.n_clusters, n_init=self.n_init, max_iter=self.max_iter)
-        _checks.check_flags(anneal=self.anneal, hard=self.hard)
-        _checks.check_alpha(self.alpha)
-        _checks.check_tol(self.tol)
-        counts, clusters = _checks.as_matrix(self, X, fitting=True), int(self.n_clusters)
-        _checks.check_enough(counts.shape[0], clusters)
+        _base.check_whole(n_clusters=self.n_clusters, n_init=self.n_init, max_iter=self.max_iter)
+        _base.check_flags(anneal=self.anneal, hard=self.hard)
+        _base.check_alpha(self.alpha)
+        _base.check_tol(self.tol)
+        counts, clusters = _base.as_matrix(self, X, fitting=True), int(self.n_clusters)
+        _base.check_enough(counts.shape[0], clusters)
         given = self._given_start(counts.shape[0])
         random, runs = check_random_state(self.random_state), self.n_init if given is None else 1
         self.restart_objectives_: list[np.ndarray] = []
@@ -112,7 +112,7 @@ class MultinomialMixture(ClusterMixin, Multinomials):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each document's log-likelihood."""
-        return self._infer(_checks.as_matrix(self, X, fitting=False))[1]
+        return self._infer(_base.as_matrix(self, X, fitting=False))[1]
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the documents. On held-out ones, it compares settings."""
@@ -150,7 +150,7 @@ class MultinomialMixture(ClusterMixin, Multinomials):
     def _keep(self, em: EM, objectives: list[float], converged: bool, reorder: bool) -> None:
         order = np.arange(self.n_clusters)
         if reorder:
-            order = _outcome.largest_first(em.expectation.posteriors.argmax(axis=1), len(order))
+            order = _base.largest_first(em.expectation.posteriors.argmax(axis=1), len(order))
         self.priors_ = np.exp(em.parameters.log_priors[order])
         log_counts, log_totals, _ = em.parameters
         table = new_table(len(log_counts), len(order))
@@ -159,3 +159,64 @@ class MultinomialMixture(ClusterMixin, Multinomials):
         table -= log_totals[columns]
         self._adopt(table, len(order))
         self.objectives_, self.n_iter_, self.converged_ = np.array(objectives), len(objectives), converged
+
+
+_HELD_OUT_SHARE = 0.2
+_NEGLIGIBLE = 1e-3  # nats per word
+
+
+@dataclass(frozen=True)
+class NClustersChoice:
+    """The chosen number of clusters, and each candidate's held-out log-likelihood per word."""
+
+    n_clusters: int
+    log_likelihoods: dict[int, float]
+    standard_errors: dict[int, float] | None = None  # of each one's gap to the best, on the same documents
+
+
+def choose_n_clusters(
+    X: Any, candidates: Iterable[int], *, mixture: MultinomialMixture | None = None
+) -> NClustersChoice:
+    """Fit each candidate on four fifths of the documents, and see how well it predicts the rest.
+
+    The choice is the smallest candidate within one standard error of the best, so that chance does not add
+    clusters. `mixture` gives the other settings; by default each candidate gets one run, with seed 0.
+    """
+    mixture = MultinomialMixture(n_init=1, random_state=0) if mixture is None else clone(mixture)
+    if not isinstance(mixture, MultinomialMixture):
+        raise OptionError(f"only a MultinomialMixture has a likelihood, not {type(mixture).__name__}")
+    counts = as_matrix(mixture, X, fitting=True)
+    filled = check_random_state(mixture.random_state).permutation(np.flatnonzero(np.diff(counts.indptr)))
+    held = max(1, round(_HELD_OUT_SHARE * len(filled)))
+    held_out, training = counts[filled[:held]], counts[filled[held:]]
+    sizes = _checked_sizes(candidates, training.shape[0])
+    progress, mixture.progress = Progress(mixture.progress), False
+    with progress.stage("choosing the number of clusters", sum(sizes)) as advance:
+        scores = []
+        for size in sizes:
+            mixture.set_params(n_clusters=size)._fit(training)
+            scores.append(mixture.score_samples(held_out))
+            advance(size)
+    totals = np.sum(scores, axis=1)
+    shortfalls = scores[totals.argmax()] - np.array(scores)
+    errors = shortfalls.std(axis=1) * np.sqrt(held) / held_out.sum()
+    chosen = sizes[np.argmax(shortfalls.sum(axis=1) / held_out.sum() <= np.maximum(errors, _NEGLIGIBLE))]
+    if chosen == sizes[-1] and len(sizes) > 1:
+        _warn(f"the held-out likelihood is best at {chosen} clusters, the most tried; more may fit better")
+    figures = (dict(zip(sizes, each.tolist(), strict=True)) for each in (totals / held_out.sum(), errors))
+    return NClustersChoice(chosen, *figures)
+
+
+def _checked_sizes(candidates: Iterable[int], documents: int) -> list[int]:
+    sizes = set()
+    for size in candidates:
+        check_whole(n_clusters=size)
+        if size > documents:
+            raise InputError(
+                f"there are more clusters than the {documents:,} training documents left once some are held "
+                f"out; try at most {documents:,}"
+            )
+        sizes.add(int(size))
+    if not sizes:
+        raise OptionError("give at least one number of clusters to try")
+    return sorted(sizes)

@@ -9,14 +9,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from statnlp._core import sparse
-from statnlp.cluster import _checks
-from statnlp.cluster._em import Expectation, Parameters
-from statnlp.cluster._matrices import as_chunked_csr, as_table, new_table, padded, row_sums, sums_by_label
-from statnlp.cluster._multinomials import Multinomials
-from statnlp.cluster._team import Team
+from statnlp._text.documents import is_na, merged, without_na
+from statnlp.cluster import _base
+from statnlp.cluster._base import Team, as_chunked_csr, as_table, new_table, padded, row_sums, sums_by_label
+from statnlp.cluster._em import Expectation, Multinomials, Parameters
 from statnlp.cluster._vectorizer import automatic_limits
 from statnlp.errors import InputError
-from statnlp.text._labels import is_na, merged, without_na
 
 _FOLDS = 8
 _LENGTH_CAPS = (10, 40)  # at the first step and the last
@@ -61,10 +59,10 @@ class NaiveBayes(ClassifierMixin, Multinomials):
 
     def fit(self, X: Any, y: Any) -> "NaiveBayes":
         if self.alpha != "auto":
-            _checks.check_alpha(self.alpha)
-        _checks.check_whole(max_iter=self.max_iter)
-        _checks.check_tol(self.tol)
-        counts = _checks.as_matrix(self, X, fitting=True)
+            _base.check_alpha(self.alpha)
+        _base.check_whole(max_iter=self.max_iter)
+        _base.check_tol(self.tol)
+        counts = _base.as_matrix(self, X, fitting=True)
         known, given = self._known_labels(y, counts.shape[0])
         labels = np.full(len(known), -1, np.int64)
         self.classes_, labels[known] = np.unique(given, return_inverse=True)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, cast
 
-from statnlp.cluster._selection import NClustersChoice
+from statnlp.cluster._mixture import NClustersChoice
 from statnlp.errors import _warn
 
 _COLUMNS, _MOST_CLUSTERS, _MOST_WORDS, _LONGEST_WORD = 5, 40, 12, 18
@@ -20,7 +20,7 @@ def draw(
     choice: NClustersChoice | None,
 ) -> bytes:
     """`annealing` is the number of iterations that anneal."""
-    from statnlp.storage._figure import Figure, style
+    from statnlp._runtime.figure import Figure, style
 
     shown = [cluster for cluster, size in enumerate(sizes) if size][:_MOST_CLUSTERS]
     columns = min(len(shown), _COLUMNS)

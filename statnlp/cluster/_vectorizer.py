@@ -11,13 +11,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from statnlp._core.words import Words
-from statnlp.cluster._bags import Bags, count_known, word_index
-from statnlp.cluster._checks import check_flags
-from statnlp.cluster._features import Features, spellings
-from statnlp.cluster._matrices import row_sums
+from statnlp._text.documents import as_texts
+from statnlp._text.tokenizer import Tokenizer
+from statnlp.cluster._bags import Bags, Features, count_known, spellings, word_index
+from statnlp.cluster._base import check_flags, row_sums
 from statnlp.errors import InputError, OptionError, _warn
-from statnlp.text._documents import as_texts
-from statnlp.text._tokenizer import Tokenizer
 
 # What the words tokenizer leaves of English contractions.
 _FRAGMENTS = "s t d m ll ve aren couldn didn doesn don hadn hasn haven isn shouldn wasn weren wouldn"

@@ -1,10 +1,17 @@
-"""Commands that read their flags as another toolkit's program does, which click cannot."""
+"""Commands that read their flags as another toolkit's program does, and their launchers for PATH."""
 
 import argparse
-from collections.abc import Callable
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
+
+from statnlp._runtime.output import Output
+from statnlp.errors import OptionError, _file_error
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,3 +52,44 @@ def whole_number(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
+
+
+_MARK = "Written by 'statnlp stand-ins', which may replace it."
+_METADATA = Path("kenlm-0.3.0.dist-info")  # the release whose module `compat.kenlm` follows
+# As `python -m statnlp`, but with no import from the recipe's own folder, which may hold a tokenize.py.
+_START = (
+    "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+    'runpy.run_module("statnlp", run_name="__main__")'
+)
+
+
+def write_launchers(folder: Path, commands: Iterable[str]) -> list[str]:
+    """Write all the files or, if one of someone else's is in the way, none. Returns their names."""
+    python = f"{shlex.quote(sys.executable)} -c {shlex.quote(_START)}"
+    programs = {Path(name): f'#!/bin/sh\n# {_MARK}\nexec {python} {name} "$@"\n' for name in commands}
+    files = programs | {
+        Path("kenlm.py"): f"# {_MARK}\nfrom statnlp.compat.kenlm import *\n",
+        _METADATA / "METADATA": f"Metadata-Version: 2.1\nName: kenlm\nVersion: 0.3.0\nSummary: {_MARK}\n",
+    }
+    rivals = [*folder.glob("kenlm/__init__.py"), *folder.glob("kenlm.*so"), *folder.glob("kenlm-*-info/*")]
+    for path in [*(folder / name for name in files), *rivals]:
+        if os.path.lexists(path) and not _is_ours(path):
+            raise OptionError(f"{path} is in the way, and statnlp did not write it; choose another folder")
+    try:
+        (folder / _METADATA).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _file_error(error, f"cannot create {folder}") from None
+    for name, text in files.items():
+        with Output(folder / name) as output:
+            output.write(os.fsencode(text))
+    for path in (folder / name for name in programs):
+        mode = path.stat().st_mode
+        path.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it.
+    return [*map(str, programs), "kenlm.py"]
+
+
+def _is_ours(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        return _MARK.encode() in file.read(256)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from statnlp._model import Model
+from statnlp._models.base import LoadOptions
+from statnlp._models.files import read_model_file
+from statnlp._runtime.input import PathLike
+from statnlp._text.subwords import SENTENCEPIECE
+from statnlp._text.tokenizer import Tokenizer, TokenizerOptions
 from statnlp.errors import OptionError
-from statnlp.formats._format import Loading
-from statnlp.formats._registry import read_model_file
-from statnlp.lm._model import Model
-from statnlp.storage._streams import PathLike
-from statnlp.text._subwords import SENTENCEPIECE
-from statnlp.text._tokenizer import Tokenizer, TokenizerOptions
 
 __all__ = ["load"]
 
@@ -46,7 +46,9 @@ def load(
 
     tokenizer: the SentencePiece model, unless the file stores it.
     """
-    data = read_model_file(path, Loading(TokenizerOptions(tokenizer), encoding, threads, progress, verify))
+    data = read_model_file(
+        path, LoadOptions(TokenizerOptions(tokenizer), encoding, threads, progress, verify)
+    )
     data.tokenizer.check_usable()
     if data.tokenizer.name != SENTENCEPIECE:
         raise OptionError("CCNet's rules need a SentencePiece model; name its .model file with --tokenizer")

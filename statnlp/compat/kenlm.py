@@ -10,9 +10,9 @@ from enum import IntEnum
 from typing import Any
 
 from statnlp._core.stepping import FullScoreReturn, State, Stepper
+from statnlp._models.base import LoadOptions
+from statnlp._models.files import read_model_file
 from statnlp.errors import FileError, InputError, OptionError, _warn
-from statnlp.formats._format import Loading
-from statnlp.formats._registry import read_model_file
 
 __all__ = [
     "ARPALoadComplain",
@@ -60,7 +60,7 @@ class Model(Stepper):
     def __init__(self, path: str | bytes | os.PathLike[Any], config: Config | None = None) -> None:
         self.path = os.path.abspath(os.fsencode(path))
         try:
-            loading = Loading(tokens_as_given=True, as_kenlm=True, any_bytes=True)
+            loading = LoadOptions(tokens_as_given=True, as_kenlm=True, any_bytes=True)
             model = read_model_file(os.fsdecode(self.path), loading)
             scorer = model.scorer.as_backoff("scored from KenLM's states")
         except (InputError, OptionError) as error:

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._progress import Progress
+from statnlp._runtime.terminal import Progress
+from statnlp._text.documents import as_texts, merged, plain_labels
 from statnlp.errors import InputError, OptionError, _warn
 from statnlp.evaluation import _resampling
-from statnlp.text._documents import as_texts
-from statnlp.text._labels import merged, plain_labels
 
 _Z_95 = 1.959963984540054
 

@@ -1,9 +1,9 @@
 """Estimators: the ways to turn counts into probabilities."""
 
 from statnlp.smoothing._absolute import Absolute, KneserNey
-from statnlp.smoothing._estimator import Estimator
+from statnlp.smoothing._base import Estimator
+from statnlp.smoothing._deleted import Deleted, HeldOut
 from statnlp.smoothing._good_turing import GoodTuring
-from statnlp.smoothing._held_out import Deleted, HeldOut
 from statnlp.smoothing._jelinek_mercer import JelinekMercer
 from statnlp.smoothing._katz import Katz
 from statnlp.smoothing._lidstone import Laplace, Lidstone

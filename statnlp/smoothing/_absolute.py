@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from statnlp._core.discounting import discount_and_interpolate
+from statnlp._trie.statistics import Statistics, count_of_counts
 from statnlp.errors import OptionError
-from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._backing_off import Discounting, InterpolatedOrBackoff
-from statnlp.smoothing._estimator import Histories, Parameters
+from statnlp.smoothing._base import Discounting, Histories, InterpolatedOrBackoff, Parameters
 
 
 @dataclass(frozen=True)

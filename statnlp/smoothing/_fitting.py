@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from statnlp._runtime.workspace import Workspace
+from statnlp._trie.counting import count_tokens
+from statnlp._trie.statistics import Statistics
+from statnlp._trie.tokens import Tokens
+from statnlp._trie.trie import CountLevel, ModelLevel, PartsLevel, Trie
 from statnlp.errors import OptionError
-from statnlp.ngram._counting import count_tokens
-from statnlp.ngram._splits import Splits
-from statnlp.ngram._statistics import Statistics
-from statnlp.ngram._tokens import Tokens
-from statnlp.ngram._trie import CountLevel, ModelLevel, PartsLevel, Trie
-from statnlp.smoothing._estimator import Estimator, Parameters
-from statnlp.smoothing._pipeline import smooth, smooth_into_parts
-from statnlp.smoothing._pruning import Pruning
+from statnlp.smoothing._base import Estimator, Parameters
+from statnlp.smoothing._heldout import Splits
+from statnlp.smoothing._pipeline import Pruning, smooth, smooth_into_parts
 from statnlp.smoothing._reestimating import stored_share
-from statnlp.storage._workspace import Workspace
 
 T = TypeVar("T")
 

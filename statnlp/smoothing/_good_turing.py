@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from statnlp._core.heldout import exp, log
-from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Parameters, beyond_unigrams
+from statnlp._trie.statistics import Statistics, count_of_counts
+from statnlp.smoothing._base import Parameters, beyond_unigrams
 from statnlp.smoothing._reestimating import Reestimating, tabulated, unseen_ngrams, unseen_r_star
 
 _DEVIATIONS = 1.65

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from statnlp._core.reserves import interpolate
+from statnlp._trie.statistics import Statistics
 from statnlp.errors import OptionError
-from statnlp.ngram._events import Events, gather_events
-from statnlp.ngram._splits import Splits
-from statnlp.ngram._statistics import Statistics
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters
+from statnlp.smoothing._base import Estimator, Histories, Parameters
+from statnlp.smoothing._heldout import Events, Splits, gather_events
 
 _START = 0.5
 _LEAST, _MOST = 0.001, 0.999

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from statnlp._core.reserves import back_off, look_up, mass_sums
-from statnlp.ngram._statistics import Statistics, count_of_counts
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters, beyond_unigrams
+from statnlp._trie.statistics import Statistics, count_of_counts
+from statnlp.smoothing._base import Estimator, Histories, Parameters, beyond_unigrams
 
 
 @dataclass(frozen=True, kw_only=True)

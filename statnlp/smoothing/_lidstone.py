@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from statnlp._core.heldout import exp, log
-from statnlp.ngram._events import Events, gather_events
-from statnlp.ngram._splits import Splits
-from statnlp.ngram._statistics import Statistics
-from statnlp.smoothing._estimator import Parameters
+from statnlp._trie.statistics import Statistics
+from statnlp.smoothing._base import Parameters
+from statnlp.smoothing._heldout import Events, Splits, gather_events
 from statnlp.smoothing._reestimating import Reestimating
 
 _DEFAULT = 0.5

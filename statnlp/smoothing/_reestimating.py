@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from statnlp._core.reserves import back_off, look_up
-from statnlp.ngram._statistics import Statistics
-from statnlp.scorers._scorer import UNK_PENALTY, rarest_share
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters
-from statnlp.smoothing._pruning import Pruning, above
-from statnlp.text._vocabulary import BOS, UNK
+from statnlp._models.base import UNK_PENALTY, rarest_share
+from statnlp._text.vocabulary import BOS, UNK
+from statnlp._trie.statistics import Statistics
+from statnlp.smoothing._base import Estimator, Histories, Parameters
+from statnlp.smoothing._pipeline import Pruning, above
 
 _TABULATED = 256
 _LEAST_UNSEEN = 1e-80  # Probabilities stay above 1e-99, which in an ARPA file means zero.

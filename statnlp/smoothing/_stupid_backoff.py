@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statnlp.ngram._statistics import Statistics
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters
+from statnlp._trie.statistics import Statistics
+from statnlp.smoothing._base import Estimator, Histories, Parameters
 
 
 @dataclass(frozen=True, kw_only=True)

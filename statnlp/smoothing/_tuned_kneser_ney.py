@@ -7,10 +7,9 @@ import numpy as np
 
 from statnlp._core.heldout import exp, log
 from statnlp._core.reserves import count_sums, interpolate, look_up, mass_sums
-from statnlp.ngram._events import Events, gather_events
-from statnlp.ngram._splits import Splits
-from statnlp.ngram._statistics import count_of_counts
-from statnlp.smoothing._estimator import Estimator, Histories, Parameters
+from statnlp._trie.statistics import count_of_counts
+from statnlp.smoothing._base import Estimator, Histories, Parameters
+from statnlp.smoothing._heldout import Events, Splits, gather_events
 from statnlp.smoothing._lbfgs import minimise
 from statnlp.smoothing._modified_kneser_ney import FALLBACK_DISCOUNTS, estimate_discounts
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from statnlp._core.reserves import interpolate
-from statnlp.ngram._statistics import Statistics
-from statnlp.smoothing._backing_off import Discounting, InterpolatedOrBackoff
-from statnlp.smoothing._estimator import Histories, Parameters
+from statnlp._trie.statistics import Statistics
+from statnlp.smoothing._base import Discounting, Histories, InterpolatedOrBackoff, Parameters
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 import statnlp
-from statnlp._tuning import tuned
-from statnlp.formats._registry import read_model_file
-from statnlp.storage._workspace import Workspace
+from statnlp._models.files import read_model_file
+from statnlp._runtime.threads import tuned
+from statnlp._runtime.workspace import Workspace
 
 
 @pytest.fixture
@@ -51,5 +51,5 @@ def blocks(request, tune, monkeypatch):
     if request.param != "one block":
         tune(arpa_block_bytes=211, bucket_ngrams=16, anchor_ngrams=20)
     if request.param == "spilled":
-        monkeypatch.setattr("statnlp.lm._loading.read_model_file", read_spilling)
+        monkeypatch.setattr("statnlp._model.read_model_file", read_spilling)
     return request.param

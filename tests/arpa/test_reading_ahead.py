@@ -7,8 +7,8 @@ import threading
 import pytest
 
 import statnlp
+from statnlp._runtime.machine import resident_bytes
 from statnlp.errors import FormatError, InputError
-from statnlp.storage._memory import resident_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 BOM = "\ufeff".encode()

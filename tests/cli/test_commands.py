@@ -9,8 +9,8 @@ from dataclasses import asdict
 import pytest
 
 import statnlp
-from statnlp.cli._main import COMMANDS, run
-from statnlp.cli._printing import print_json
+from statnlp._cli.main import COMMANDS, run
+from statnlp._cli.printing import print_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import statnlp
-from statnlp.cli._main import run
+from statnlp._cli.main import run
 from statnlp.errors import FileError
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import statnlp
-from statnlp.cli._main import run
+from statnlp._cli.main import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

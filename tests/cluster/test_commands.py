@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from reference.topic_samples import sample_texts
 
-from statnlp.cli._main import run
+from statnlp._cli.main import run
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from reference.topic_samples import sample_texts
 
+from statnlp._cli.main import run
 from statnlp.classify import DocumentModel, NaiveBayes, Vectorizer
-from statnlp.cli._main import run
 from statnlp.cluster import KMeans, MultinomialMixture, agreement
 from statnlp.errors import FormatError, OptionError
 from statnlp.evaluation import evaluate_classifier

@@ -11,8 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from statnlp._core import multinomial
 from statnlp.cluster import MultinomialMixture, choose_n_clusters
-from statnlp.cluster._matrices import as_chunked_csr, as_table, transposed
-from statnlp.cluster._team import Team
+from statnlp.cluster._base import Team, as_chunked_csr, as_table, transposed
 from statnlp.errors import InputError, OptionError, StatNLPWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit has not converged", "ignore:.*empty")

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
+from statnlp._text.tokenizer import Tokenizer
 from statnlp.cluster import Vectorizer
 from statnlp.errors import InputError, OptionError
-from statnlp.text._tokenizer import Tokenizer
 
 EVERYTHING = {"stop_words": None, "min_df": 1, "max_df": 1.0}
 

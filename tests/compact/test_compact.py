@@ -14,11 +14,11 @@ from reference.compact import read_compact, sections_of
 from reference.modified_kneser_ney import estimate, largest_difference
 
 import statnlp
+from statnlp._models.compact.model import CompactScorer
+from statnlp._runtime.container import Container, write_container
 from statnlp.compat import kenlm
 from statnlp.errors import FormatError, OptionError, StatNLPWarning
-from statnlp.scorers._compact import CompactScorer
 from statnlp.smoothing._registry import ESTIMATORS
-from statnlp.storage._container import Container, write_container
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

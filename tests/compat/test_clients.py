@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import statnlp
-from statnlp.cli._main import run
+from statnlp._cli.main import run
 from statnlp.compat import ccnet
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import pytest
 
 import statnlp
-from statnlp.cli._main import run
+from statnlp._cli.main import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 ROUNDS = int(os.environ.get("STATNLP_TEST_ROUNDS", 40))

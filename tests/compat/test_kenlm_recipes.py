@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import statnlp
-from statnlp.compat._launchers import write_launchers
+from statnlp.compat._stand_in import write_launchers
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 RECIPES = {

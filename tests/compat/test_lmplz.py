@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from statnlp.cli._main import run
+from statnlp._cli.main import run
 
 # lmplz miscounts the n-grams that end with the last new word, unless that word occurs once.
 LAST_LINE = b"finis\n"

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import statnlp
-from statnlp._table import Table
+from statnlp._runtime.terminal import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.errors.StatNLPWarning")
 

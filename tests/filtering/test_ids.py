@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp._text.corpus import as_source
+from statnlp._text.files import Splitting
+from statnlp._text.tokenizer import Tokenizer
 from statnlp.errors import InputError, OptionError
-from statnlp.text._corpus import as_source
-from statnlp.text._files import Cutting
-from statnlp.text._tokenizer import Tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(discount|inside a sentence)")
 
@@ -39,7 +39,7 @@ def test_an_id_is_the_word_that_spells_it(tmp_path, dtype, scale):
     assert model.evaluate(corpus) == model.evaluate(lines) and model.evaluate(corpus).oovs
     minus = statnlp.train(corpus)
     assert (model.score_documents(corpus, minus=minus) == model.score_documents(lines, minus=minus)).all()
-    spelled = b"".join(block.lines(Tokenizer()).text for block in as_source(corpus).blocks(Cutting(200)))
+    spelled = b"".join(block.lines(Tokenizer()).text for block in as_source(corpus).blocks(Splitting(200)))
     assert [line.strip() for line in spelled.decode().splitlines()] == lines
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp._text.corpus import as_source
+from statnlp._text.files import Splitting
 from statnlp.errors import InputError, StatNLPWarning
-from statnlp.text._corpus import as_source
-from statnlp.text._files import Cutting
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -216,7 +216,7 @@ def test_blocks_stay_small_where_rows_are_uneven(tmp_path, options, repeated):
         data_page_size=1 << 14,
         **options,
     )
-    blocks = [block.data for block in as_source(tmp_path / "a.parquet").blocks(Cutting(1 << 16))]
+    blocks = [block.data for block in as_source(tmp_path / "a.parquet").blocks(Splitting(1 << 16))]
     assert b"".join(blocks).decode().splitlines() == texts and max(map(len, blocks)) < 5 << 16
 
 

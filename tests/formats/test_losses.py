@@ -14,10 +14,10 @@ import pytest
 from click.testing import CliRunner
 
 import statnlp
-from statnlp.cli import _info
+from statnlp._cli import info as _info
+from statnlp._runtime import container as _container
 from statnlp.cluster import DocumentModel
 from statnlp.errors import FormatError, OptionError
-from statnlp.storage import _container
 from statnlp.topics import TopicMixture
 
 HERE = Path(__file__).parent
@@ -95,10 +95,10 @@ def test_the_check_can_be_skipped_and_pickles_do_not_repeat_it(model):
 @pytest.mark.parametrize("name", ["model.slm", "ngrams.counts", "kmeans.sdm", "topics.stm"])
 def test_info_reads_the_rest_only_to_check_it(name):
     Path(name).write_bytes((HERE / "v1" / name).read_bytes())
-    sound = CliRunner().invoke(_info.command, [name, "--json"]).stdout
+    sound = CliRunner().invoke(_info.info_command, [name, "--json"]).stdout
     damage_end(name)
-    assert json.loads(CliRunner().invoke(_info.command, [name, "--json"]).stdout) == json.loads(sound)
-    assert isinstance(CliRunner().invoke(_info.command, [name, "--check"]).exception, FormatError)
+    assert json.loads(CliRunner().invoke(_info.info_command, [name, "--json"]).stdout) == json.loads(sound)
+    assert isinstance(CliRunner().invoke(_info.info_command, [name, "--check"]).exception, FormatError)
 
 
 @pytest.mark.parametrize("format", ["kenlm", "kenlm-trie"])

@@ -17,8 +17,8 @@ import atheris
 with atheris.instrument_imports(include=["statnlp"]):
     from targets import TARGETS
 
-    import statnlp.lm._loading
-    import statnlp.lm._training
+    import statnlp._model
+    import statnlp._train
 
 LARGEST_INPUT = 1 << 16
 

@@ -3,7 +3,7 @@
 import io
 import json
 
-from statnlp.storage._container import Container, write_container
+from statnlp._runtime.container import Container, write_container
 
 PIECES = [
     b"\n",

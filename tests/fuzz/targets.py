@@ -13,12 +13,12 @@ import numpy as np
 from mutations import mutate_bytes, mutate_container, mutate_kenlm, mutate_lines
 
 import statnlp
-from statnlp._tuning import tuned
+from statnlp._runtime.input import _zstd
+from statnlp._runtime.threads import tuned
+from statnlp._training.word_classes import read_classes
 from statnlp.cluster import DocumentModel, read_documents
 from statnlp.compat import kenlm
-from statnlp.compat._srilm import _best_mix
-from statnlp.storage._compression import _zstd
-from statnlp.wordclasses._class_files import read_classes
+from statnlp.compat._srilm import best_mix as _best_mix
 
 TESTS = Path(__file__).parents[1]
 RECORDS = [

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import statnlp
-from statnlp.cli._main import run
+from statnlp._cli.main import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import statnlp
-from statnlp.cli._main import run as run_statnlp
+from statnlp._cli.main import run as run_statnlp
 
 
 @pytest.fixture

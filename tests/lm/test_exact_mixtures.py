@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp._runtime.container import Container
 from statnlp.errors import FormatError, OptionError
 from statnlp.smoothing import JelinekMercer
-from statnlp.storage._container import Container
 from statnlp.topics import TopicMixture
 
 pytestmark = pytest.mark.filterwarnings("ignore:the text is too small")

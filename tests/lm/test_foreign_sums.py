@@ -8,8 +8,8 @@ import pytest
 from reference.backoff import Backoff
 
 import statnlp
-from statnlp.storage._workspace import Workspace
-from statnlp.transforms._sum_errors import sum_errors
+from statnlp._runtime.workspace import Workspace
+from statnlp._training.convert import sum_errors
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

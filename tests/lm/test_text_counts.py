@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import statnlp
-from statnlp.counts._text_writer import write_text_counts
+from statnlp._runtime.workspace import Workspace
+from statnlp._training.text_counts import write_text_counts
 from statnlp.errors import InputError, StatNLPError, StatNLPWarning
-from statnlp.storage._workspace import Workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*BOM")
 

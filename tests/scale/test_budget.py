@@ -10,15 +10,14 @@ import numpy as np
 import pytest
 
 import statnlp
-from statnlp._cgroups import cpu_quota, memory_limits
+from statnlp._runtime.machine import MIB, cpu_quota, memory_limits, parse_budget, resident_bytes
+from statnlp._runtime.workspace import Workspace
 from statnlp.errors import OptionError
-from statnlp.storage._memory import MIB, parse_budget, resident_bytes
-from statnlp.storage._workspace import Workspace
 
 # The kernel's own record of the peak. A child's rusage would include the process that started it.
 MEASURED = """
 import atexit, re, sys
-from statnlp.cli._main import main
+from statnlp._cli.main import main
 peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 atexit.register(lambda: print(peak(), file=sys.stderr))
 main()

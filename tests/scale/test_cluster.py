@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp._runtime import distributed as _cluster
 from statnlp.errors import InputError, OptionError
-from statnlp.storage import _cluster
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")

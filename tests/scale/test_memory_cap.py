@@ -20,12 +20,12 @@ pytestmark = [
 # The cap is set after the imports, whose size differs from machine to machine.
 CAPPED = """
 import resource, sys
-from statnlp.cli import _convert, _evaluate, _info, _main, _train
+from statnlp._cli import edit, info, main, score, train
 
 pages = int(open("/proc/self/statm").read().split()[0])
 cap = pages * resource.getpagesize() + (int(sys.argv.pop(1)) << 20)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-_main.main()
+main.main()
 """
 
 

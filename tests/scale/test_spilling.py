@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import statnlp
-from statnlp._cgroups import memory_limits
+from statnlp._runtime.machine import memory_limits
+from statnlp._runtime.spilling import Scratch
 from statnlp.errors import FileError
-from statnlp.storage._scratch import Scratch
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

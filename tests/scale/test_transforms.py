@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp._runtime.container import Container
 from statnlp.errors import FormatError, MemoryLimitError
-from statnlp.storage._container import Container
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

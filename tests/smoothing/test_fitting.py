@@ -11,17 +11,15 @@ from reference import estimators as reference
 from reference.splits import bucket
 
 import statnlp
-from statnlp.ngram import _splits
-from statnlp.ngram._events import gather_events
-from statnlp.ngram._limits import WordLimits
-from statnlp.ngram._sentence_buckets import sample_sentences
-from statnlp.ngram._tokens import read_tokens
+from statnlp._runtime.workspace import Workspace
+from statnlp._text.corpus import as_source
+from statnlp._text.tokenizer import Tokenizer
+from statnlp._trie.tokens import WordLimits, read_tokens
+from statnlp.smoothing import _heldout as _splits
 from statnlp.smoothing import _tuned_kneser_ney as tuned
 from statnlp.smoothing._fitting import Fitter
+from statnlp.smoothing._heldout import gather_events, sample_sentences
 from statnlp.smoothing._registry import ESTIMATORS, as_estimator
-from statnlp.storage._workspace import Workspace
-from statnlp.text._corpus import as_source
-from statnlp.text._tokenizer import Tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from reference import srilm as reference
 
-from statnlp.cli._main import run
+from statnlp._cli.main import run
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 from xopen import xopen
 
 import statnlp
+from statnlp._runtime.input import open_input
 from statnlp.errors import InputError
-from statnlp.storage._streams import open_input
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 

@@ -1,5 +1,6 @@
 """`fold`, and normalising in linear time."""
 
+import pickle
 import random
 import unicodedata
 from pathlib import Path

@@ -12,11 +12,10 @@ import pytest
 
 import statnlp
 from statnlp import Corpus
+from statnlp._text.corpus import as_source
+from statnlp._text.files import Diagnostics, Projection, Splitting
 from statnlp.cluster import read_documents
 from statnlp.errors import InputError, OptionError
-from statnlp.text._corpus import as_source
-from statnlp.text._files import Cutting
-from statnlp.text._reading import Notes, Wanted
 
 LINES = ["the bus left", "a man waited at the stop", "the man left"]
 
@@ -113,7 +112,7 @@ def test_a_lone_cr_is_a_space_wherever_the_file_is_cut(write, tune, ending, size
     def in_turn(function, jobs):
         return (function(*job) for job in jobs)
 
-    for cutting in (Cutting(size), Cutting(size, run_ahead=in_turn)):
+    for cutting in (Splitting(size), Splitting(size, run_ahead=in_turn)):
         text = b"".join(block.data for block in as_source(path).blocks(cutting))
         assert [line.decode().split() for line in text.splitlines()] == expected
     tune(worker_block_bytes=max(size, 100))
@@ -124,7 +123,7 @@ def test_a_lone_cr_is_a_space_wherever_the_file_is_cut(write, tune, ending, size
 def test_rows_keep_their_source(write):
     rows = ['1,"a"', '2,say "b"', '3,"c\r\nd"', "4,e\rf"]
     path = write("a.csv", "\r\n".join(['"id",text,n', *(row + ",5" for row in rows), "6,g", "7,h,8,,"]))
-    (found,) = as_source(path).pieces(Cutting(), Wanted((), True), Notes())
+    (found,) = as_source(path).pieces(Splitting(), Projection((), True), Diagnostics())
     assert (found.header_line, found.separator) == ('"id",text,n', ",")
     assert found.lines == [*(row + ",5" for row in rows), "6,g,", "7,h,8"]
     assert found.cells()["text"][3] == "e\rf"

@@ -8,16 +8,15 @@ from queue import Queue
 import pytest
 
 from statnlp import Corpus
-from statnlp._parallel import map_in_order
-from statnlp.text._corpus import as_source
-from statnlp.text._files import Cutting
-from statnlp.text._reading import Notes, Wanted
-from statnlp.text._records import as_rows
+from statnlp._runtime.threads import map_in_order
+from statnlp._text.corpus import as_source
+from statnlp._text.files import Diagnostics, Projection, Splitting
+from statnlp._text.tables.rows import as_rows
 
 
 def texts_from(descriptor, threads=2, **options):
     source = as_source(Corpus(f"/dev/fd/{descriptor}", **options))
-    pieces = source.pieces(Cutting(prompt=True), Wanted(), Notes())
+    pieces = source.pieces(Splitting(prompt=True), Projection(), Diagnostics())
     for rows in map_in_order(as_rows, ((piece, source.reading) for piece in pieces), threads):
         yield from rows.texts()
 

@@ -14,10 +14,10 @@ from xopen import xopen
 
 import statnlp
 from statnlp import Corpus
+from statnlp._text.corpus import as_source
+from statnlp._text.files import Splitting
+from statnlp._text.tokenizer import Tokenizer
 from statnlp.errors import InputError, OptionError
-from statnlp.text._corpus import as_source
-from statnlp.text._files import Cutting
-from statnlp.text._tokenizer import Tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fallback discounts")
 
@@ -258,7 +258,7 @@ def test_a_line_of_many_blocks_is_one_sentence(tokenizer, sentences, write, tmp_
 def test_where_a_file_is_cut_does_not_change_its_tokens(name, options, write):
     def tokens(path, size):
         found = []
-        for block in as_source(path).blocks(Cutting(size, within_lines=True)):
+        for block in as_source(path).blocks(Splitting(size, within_lines=True)):
             encoded = block.encode(Tokenizer(name, **options))
             words = encoded.words.tobytes().split(b"\n")
             found += [words[token] for token in encoded.tokens]

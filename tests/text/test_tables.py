@@ -15,12 +15,11 @@ import pytest
 import statnlp
 from statnlp import Corpus
 from statnlp._core.records import read_records
+from statnlp._text.corpus import as_source
+from statnlp._text.files import Diagnostics, Projection, Splitting
+from statnlp._text.tables.rows import as_rows
 from statnlp.cluster import read_documents
 from statnlp.errors import InputError, OptionError, StatNLPWarning
-from statnlp.text._corpus import as_source
-from statnlp.text._files import Cutting
-from statnlp.text._reading import Notes, Wanted
-from statnlp.text._records import as_rows
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 LINES = (INPUTS / "text.txt").read_text().splitlines()
@@ -35,7 +34,8 @@ def streamed(corpus, size):
     """Every whole row and its line, read in pieces of `size` bytes."""
     source = as_source(corpus)
     runs = [
-        as_rows(piece, source.reading) for piece in source.pieces(Cutting(size), Wanted((), True), Notes())
+        as_rows(piece, source.reading)
+        for piece in source.pieces(Splitting(size), Projection((), True), Diagnostics())
     ]
     return [row for rows in runs for row in zip(rows.numbers.tolist(), rows.records(), strict=True)]
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import statnlp
+from statnlp._models.mixture import TopicScorer
 from statnlp.cluster import read_documents
 from statnlp.errors import FormatError, InputError, OptionError
-from statnlp.scorers._topics import TopicScorer
 from statnlp.topics import TopicMixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")

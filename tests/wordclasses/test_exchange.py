@@ -11,8 +11,8 @@ import pytest
 from reference import classes_and_caches as reference
 
 import statnlp
+from statnlp._runtime.container import Container, write_container
 from statnlp.errors import InputError, OptionError
-from statnlp.storage._container import Container, write_container
 
 pytestmark = pytest.mark.filterwarnings("ignore:the text is too (small|short)")
 

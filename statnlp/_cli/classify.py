@@ -1,0 +1,216 @@
+"""`statnlp classify`."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from statnlp._cli import document_flags, flags
+from statnlp._cli.printing import print_fields, print_json, print_table, shows_progress
+from statnlp._runtime.output import Output, refuse_overwriting
+from statnlp._text.documents import merged
+from statnlp._text.tables.writer import check_table_name
+from statnlp.errors import InputError, _warn
+
+_TRAINING_OPTIONS = (
+    "tokenizer",
+    "lowercase",
+    "fold",
+    "ngram_range",
+    "stop_words",
+    "min_df",
+    "max_df",
+    "alpha",
+)
+_WIDEST_MATRIX = 50  # classes
+
+_training = flags.together(
+    document_flags.reading(label_field="label"),
+    document_flags.vocabulary(stop_words="none", min_df="1", max_df="1.0"),
+    click.option("--alpha", default=0.1, show_default=True, metavar="A", help="Added to each word count."),
+)
+
+
+@click.group("classify")
+def classify_command() -> None:
+    """Train and apply a Naive Bayes classifier.
+
+    DOCUMENTS is JSON Lines, CSV or TSV with a text and a label, or a folder with a subfolder for each label.
+
+    \b
+    Example:
+      statnlp classify train mail.csv --out mail.sdm
+      statnlp classify predict mail.sdm new.txt
+    """
+
+
+@classify_command.command()
+@document_flags.documents
+@click.option("--out", required=True, metavar="MODEL", help="The file to write.")
+@_training
+@document_flags.top
+@flags.threads
+@flags.quiet
+@flags.as_json
+def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool, **options: Any) -> None:
+    """Train on labelled documents. Those with a blank label help too, through EM.
+
+    \b
+    Example:
+      statnlp classify train mail.csv --label-field folder --out mail.sdm
+    """
+    from statnlp.cluster._document_model import check_name
+
+    check_name(out)
+    flags.refuse_sharing_stdout(out, as_json)
+    refuse_overwriting(out, [*paths, *options["stop_words"]])
+    model = _untrained(options)
+    with Output(out) as output:
+        documents = document_flags.take_documents(paths, options)
+        labels = document_flags.require_labels(documents, paths)
+        sizes = Counter(labels)
+        _warn_of_odd_classes([size for label, size in sizes.items() if label is not None])
+        document_flags.warn_of_unspaced_text(documents, options["tokenizer"])
+        model.fit(documents.texts, labels)._write(output)
+    classes = [
+        {"class": name, "size": sizes[name], "top_words": words}
+        for name, words in zip(model.estimator.classes_.tolist(), model.top_words(top=top), strict=True)
+    ]
+    words = len(model.vectorizer.words_)
+    if as_json:
+        print_json({"documents": len(labels), "unlabelled": sizes[None], "words": words, "classes": classes})
+    elif not quiet and out not in flags.STANDARD_OUTPUT:
+        rows = [
+            (row["class"], f"{row['size']:,}", document_flags.word_list(row["top_words"])) for row in classes
+        ]
+        print_table(rows, ("Class", "Documents", "Telling words"), align="<><")
+        print()
+        unlabelled = f" ({sizes[None]:,} without a label)" * bool(sizes[None])
+        print_fields({"Documents": f"{len(labels):,}{unlabelled}", "Vocabulary": f"{words:,} words"})
+
+
+@classify_command.command()
+@flags.model
+@document_flags.documents
+@click.option(
+    "--out", default="-", metavar="FILE", help="CSV, or .tsv, .jsonl or .json.  [default: standard output]"
+)
+@document_flags.keep_columns
+@document_flags.reading(label_field=None)
+@flags.no_verify
+@flags.threads
+@flags.quiet
+@flags.as_json
+def predict(model_path: str, paths: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
+    """Label documents with a model from 'classify train' or 'cluster --save'.
+
+    Writes a row for each document, in input order. A plain text file has one document a line.
+
+    \b
+    Example:
+      statnlp classify predict mail.sdm new.txt --out labels.csv
+    """
+    check_table_name(out)
+    refuse_overwriting(out, [model_path, *paths])
+    model = _loaded(model_path, options)
+    with Output(out) as output:
+        documents = document_flags.take_documents(paths, options)
+        column = "class" if hasattr(model.estimator, "classes_") else "cluster"
+        document_flags.write_rows(output, documents, column, model.assign(documents.texts), as_json)
+
+
+@classify_command.command()
+@document_flags.documents
+@click.option("--folds", type=int, metavar="K", help="Stratified cross-validation.  [default: 10]")
+@click.option("--bootstrap", type=int, metavar="B", help="The .632 bootstrap, with this many runs.")
+@flags.input_option(
+    "--model", "model_path", type=flags.INPUT, metavar="MODEL", help="Test a saved model on the documents."
+)
+@flags.no_verify
+@_training
+@document_flags.seed
+@flags.threads
+@flags.quiet
+@flags.as_json
+def evaluate(
+    paths: tuple[str, ...], folds: int | None, bootstrap: int | None, model_path: str | None, **options: Any
+) -> None:
+    """Estimate the accuracy, and show which classes are confused.
+
+    \b
+    Example:
+      statnlp classify evaluate mail.csv --folds 5
+      statnlp classify evaluate test.csv --model mail.sdm
+    """
+    if len(document_flags.given("folds", "bootstrap", "model_path")) > 1:
+        raise click.UsageError("give only one of --folds, --bootstrap and --model")
+    if model_path is not None and (misplaced := document_flags.given(*_TRAINING_OPTIONS)):
+        raise click.UsageError(f"{misplaced[0]} applies to training, and a saved --model has its own")
+
+    from statnlp.evaluation import evaluate_classifier
+
+    model = _untrained(options) if model_path is None else _loaded(model_path, options)
+    if model_path is not None and not hasattr(model.estimator, "classes_"):
+        raise InputError(f"{model_path} holds clusters, not classes; use 'statnlp cluster --label-field'")
+    documents = document_flags.take_documents(paths, options)
+    labels: list[Any] = document_flags.require_labels(documents, paths)
+    if model_path is not None:  # A model trained from Python may have numbers as its classes.
+        classes = {str(name): name for name in model.estimator.classes_.tolist()}
+        labels = [classes.get(label, label) for label in merged(labels, classes)]
+    elif folds is None and bootstrap is None:
+        folds = max(2, min(10, len(labels) - labels.count(None)))
+    how = {"seed": options["seed"], "progress": shows_progress(options["quiet"])}
+    result = evaluate_classifier(model, documents.texts, labels, folds=folds, bootstrap=bootstrap, **how)
+    if options["as_json"]:
+        print_json(asdict(result) | {"precision": result.precision, "recall": result.recall})
+    else:
+        _print(result, f", {result.folds} folds" if folds else f", {bootstrap} runs" if bootstrap else "")
+
+
+def _warn_of_odd_classes(sizes: list[int]) -> None:
+    if len(sizes) == 1:
+        _warn("there is only one class, which every document will get; check --label-field")
+    elif len(sizes) > 2 and max(sizes) == 1:
+        _warn("every class has only one document, as if the labels were ids; check --label-field")
+
+
+def _loaded(path: str, options: dict[str, Any]) -> Any:
+    from statnlp.classify import DocumentModel
+
+    return DocumentModel.load(path, threads=options["threads"], verify=options["verify"])
+
+
+def _untrained(options: dict[str, Any]) -> Any:
+    from statnlp.classify import DocumentModel, NaiveBayes
+
+    estimator = NaiveBayes(alpha=options["alpha"], threads=options["threads"])
+    return DocumentModel(estimator, document_flags.take_vectorizer(options))
+
+
+def _print(result: Any, repeats: str) -> None:
+    fields = {
+        "Method": result.method + repeats,
+        "Documents": f"{result.documents:,}",
+        "Accuracy": f"{result.accuracy:.4f} (95% interval {result.low:.4f} to {result.high:.4f})",
+    }
+    if result.held_out_accuracy is not None:
+        fields |= {
+            "Held out": f"{result.held_out_accuracy:.4f}",
+            "Training": f"{result.training_accuracy:.4f}",
+        }
+    print_fields(fields)
+    shown = len(result.classes) if len(result.classes) <= _WIDEST_MATRIX else 0
+    print(
+        "\nRows are true classes; "
+        + ("numbered columns are predictions." if shown else "--json has the matrix.")
+    )
+    rows = [
+        (at + 1, name, f"{precision:.3f}", f"{recall:.3f}", *counts[:shown])
+        for at, (name, precision, recall, counts) in enumerate(
+            zip(result.classes, result.precision, result.recall, result.confusion, strict=True)
+        )
+    ]
+    print_table(
+        rows, ("", "Class", "Precision", "Recall", *map(str, range(1, shown + 1))), align="><", keys=2
+    )

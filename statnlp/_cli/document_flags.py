@@ -1,0 +1,256 @@
+"""What the commands on documents share: their options, their input and their table of results."""
+
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+import click
+
+from statnlp._cli import flags
+from statnlp._cli.printing import safe
+from statnlp._runtime.input import display_name
+from statnlp._runtime.output import Output
+from statnlp._text.documents import Documents, read_documents
+from statnlp._text.files import content_suffix, named_format
+from statnlp._text.lint import unspaced_warning
+from statnlp._text.tables.csv import TableRecord
+from statnlp._text.tables.writer import header_row, inert_value, json_text, table_rows
+from statnlp.errors import InputError, OptionError, _warn
+
+_GAP_MARKS = ("na", "n/a", "#n/a", "nan", "null")
+_COMMENT = re.compile(r"(?:^|\s)[#|].*")  # Snowball's lists use a bar.
+
+
+class _Limit(click.ParamType):
+    name = "limit"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return value if value == "auto" else int(value) if value.isdecimal() else float(value)
+        except ValueError:
+            self.fail(f"{value!r} is not a number of documents, a fraction such as 0.5, or auto", param, ctx)
+
+
+def _check_ngrams(_: click.Context, __: click.Parameter, lengths: tuple[int, ...]) -> tuple[int, ...]:
+    if len(lengths) != 2 or not 1 <= lengths[0] <= lengths[1]:
+        raise click.BadParameter("give the shortest and the longest length, such as 1,3 or 2,2")
+    return lengths
+
+
+documents = click.argument("paths", type=flags.INPUT, metavar="DOCUMENTS...", nargs=-1, required=True)
+keep_columns = click.option(
+    "--keep-columns", is_flag=True, help="Write each document's whole input row, with the results added."
+)
+seed = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    metavar="N",
+    help="For the random choices.  [default: 0]",
+)
+top = click.option(
+    "--top", type=click.IntRange(min=1), default=10, metavar="N", help="Telling words to show.  [default: 10]"
+)
+
+
+def reading(label_field: str | None) -> flags.Decorator:
+    """The arguments of `read_documents`."""
+    return flags.together(
+        flags.only_reading,
+        flags.input_option(
+            "--label-field",
+            default=label_field,
+            metavar="NAME",
+            help="The column with the true labels. In a folder, they are the subfolders."
+            + f"  [default: {label_field}]" * bool(label_field),
+        ),
+        flags.input_option(
+            "--id-field", metavar="NAME", help="The column that names a document.  [default: its line]"
+        ),
+    )
+
+
+def vocabulary(stop_words: str, min_df: str, max_df: str) -> flags.Decorator:
+    """The arguments of `Vectorizer`, with these defaults."""
+    shown: dict[str, Any] = {"show_default": True}
+    limit: dict[str, Any] = {"type": _Limit(), "metavar": "N", **shown}
+    return flags.together(
+        click.option(
+            "--tokenizer", default="words", metavar="NAME", help="words, whitespace or chars.", **shown
+        ),
+        click.option("--lowercase/--no-lowercase", default=True, help="Put the text in lower case.", **shown),
+        click.option(
+            "--fold/--no-fold", default=True, help="Drop invisible marks, and straighten quotes.", **shown
+        ),
+        click.option(
+            "--ngrams",
+            "ngram_range",
+            type=flags.CommaList(int, "1,3"),
+            callback=_check_ngrams,
+            default="1,1",
+            metavar="MIN,MAX",
+            help="Count runs of so many words or, with --tokenizer chars, characters.",
+            **shown,
+        ),
+        click.option(
+            "--stop-words",
+            multiple=True,
+            default=[stop_words],
+            metavar="LIST",
+            help="english, none, auto or a file. Repeat it to join lists.",
+            **shown,
+        ),
+        click.option("--min-df", default=min_df, help="Drop words in fewer documents than this.", **limit),
+        click.option("--max-df", default=max_df, help="Drop words in more; 0.5 is half of them.", **limit),
+    )
+
+
+def take_documents(paths: Sequence[str], options: dict[str, Any]) -> Documents:
+    names = [name for name in ("label_field", "id_field", "keep_columns") if name in options]
+    return read_documents(
+        *paths, **{name: options[name] for name in names}, **flags.take_reading(dict(options))
+    )
+
+
+def take_vectorizer(options: dict[str, Any], tfidf: bool = False) -> Any:
+    from statnlp.cluster import Vectorizer
+
+    names = ("tokenizer", "lowercase", "fold", "ngram_range", "min_df", "max_df", "threads")
+    return Vectorizer(stop_words=_stop_words(options), tfidf=tfidf, **{name: options[name] for name in names})
+
+
+def _stop_words(options: dict[str, Any]) -> str | list[str] | None:
+    from statnlp.cluster._vectorizer import english_stop_words
+
+    lists = [name for name in options["stop_words"] if name.lower() != "none"]
+    files = [name for name in lists if name.lower() not in ("auto", "english")]
+    if not files:
+        return lists[-1].lower() if lists else None
+    words = sorted(english_stop_words()) if len(files) < len(lists) else []
+    for path in files:
+        if not os.path.exists(path):
+            raise OptionError(f"--stop-words takes english, none, auto or a file of words, not {path!r}")
+        if os.path.isfile(path) and not os.path.getsize(path):
+            raise InputError(
+                f"the stop list {display_name(path)} is empty; to drop no word, give --stop-words none"
+            )
+        lines = read_documents(path, format="lines", encoding=options["encoding"], errors=options["errors"])
+        words += [word for line in lines for word in _COMMENT.sub("", line).split()]
+    return words
+
+
+def given(*names: str) -> list[str]:
+    """Those of these options that the user typed, as they are spelt."""
+    context = click.get_current_context()
+    return [
+        "/".join(option.opts[-1:] + option.secondary_opts)
+        for option in context.command.params
+        if option.name in names
+        and context.get_parameter_source(option.name) != click.core.ParameterSource.DEFAULT
+    ]
+
+
+def word_list(words: Iterable[tuple[str, float]]) -> str:
+    return ", ".join(word for word, _ in words)
+
+
+def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
+    """The labels, of which there must be some. Warns of two that look like spellings of one."""
+    distinct = sorted(set(filter(None, found.labels or [])))
+    if not distinct or found.labels is None:
+        remedy = "put each label's files in a subfolder" if os.path.isdir(paths[0]) else "check --label-field"
+        raise InputError(f"no document in {', '.join(map(display_name, paths))} has a label; {remedy}")
+    if gaps := [label for label in distinct if label.lower() in _GAP_MARKS]:
+        if 2 * found.labels.count(gaps[0]) > len(found) - found.labels.count(None):
+            raise InputError(
+                f"most documents have the label {gaps[0]!r}, as R and databases write a missing one; "
+                "leave those blank or, if it is a class, give it another name"
+            )
+        _warn(f"the label {gaps[0]!r} counts as a class; if it marks a missing label, leave that blank")
+    spellings: dict[str, str] = {}
+    for label in distinct:
+        if (
+            other := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        ) != label:
+            _warn(f"the labels {other!r} and {label!r} look alike, but count as two; spell them the same")
+            break
+    return found.labels
+
+
+def warn_of_unspaced_text(found: Documents, tokenizer: str) -> None:
+    sample = " ".join(text[:200] for text in found.texts[:100])
+    if tokenizer == "whitespace" and unspaced_warning(sample, tokenizer):
+        _warn("the text has no spaces between its words, so a phrase counts as one; leave out --tokenizer")
+
+
+_EXCERPT = 100  # characters
+_FORMULA_START = re.compile(r"[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def excerpt(text: str) -> str:
+    """The start of a document, on one line."""
+    start = " ".join(text.lstrip()[: 10 * _EXCERPT].split())
+    return start if len(start) <= _EXCERPT else start[: _EXCERPT - 1] + "…"
+
+
+def write_rows(
+    output: Output, found: Documents, column: str, assignments: Any, as_json: bool = False
+) -> None:
+    """A row for each document: CSV, unless the output's name asks for TSV, JSON Lines or a JSON array."""
+    format = "jsonl" if as_json else named_format(output.path) or "csv"
+    added = {
+        column: assignments.labels,
+        "confidence": assignments.confidences.round(6).tolist(),
+        "margin": [
+            None if margin == math.inf else margin for margin in assignments.margins.round(6).tolist()
+        ],
+    }
+    kept = list(dict.fromkeys(name for row in found.rows or () for name in row))
+    columns = _summary(found, added) if found.rows is None else _renamed(added, kept)
+    if format == "jsonl":
+        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        records = [json_text(own | row) for own, row in zip(found.rows or repeat({}), rows, strict=False)]
+        is_array = content_suffix(output.path) == ".json"
+        text = "[\n" + ",\n".join(records) + "\n]" if is_array else "\n".join(records)
+        output.write(f"{text}\n".encode(errors="backslashreplace"))
+        return
+    inputs = [row if output.path == "-" else _inert_row(row) for row in found.rows or ()]
+    own = {name: [row.get(name) for row in inputs] for name in kept}
+    # A table's own headings stay as they are, as its cells do.
+    in_tables = {name for row in inputs if isinstance(row, TableRecord) for name in row}
+    headings = [name if name in in_tables else inert_value(name) for name in kept] + list(columns)
+    columns = own | {name: list(map(_displayed, cells)) for name, cells in columns.items()}
+    output.write(header_row(headings, format) + table_rows(columns, format))
+
+
+def _summary(found: Documents, added: dict[str, Any]) -> dict[str, Any]:
+    labels = {} if found.labels is None else {"label": found.labels}
+    columns = {"document": found.names, **added, **labels, "text": list(map(excerpt, found.texts))}
+    columns["margin"] = columns.pop("margin")  # It goes last, as scripts take the others by position.
+    return columns
+
+
+def _renamed(added: dict[str, Any], taken: list[str]) -> dict[str, Any]:
+    clash = next((name for name in added if name in taken), None)
+    while not added.keys().isdisjoint(taken):
+        added = {f"predicted_{name}": cells for name, cells in added.items()}
+    if clash:
+        _warn(f"the input has a column {clash!r}, so the new ones are named {', '.join(added)}")
+    return added
+
+
+def _inert_row(row: dict[str, Any]) -> dict[str, Any]:
+    return row if isinstance(row, TableRecord) else {name: inert_value(cell) for name, cell in row.items()}
+
+
+def _displayed(cell: Any) -> Any:
+    """A cell that neither a terminal nor a spreadsheet acts on. `inert_value`, for data, changes less."""
+    if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
+        return cell
+    # A spreadsheet that splits rows at semicolons starts a new cell after each.
+    return ";".join("'" + part if _FORMULA_START.match(part) else part for part in safe(cell).split(";"))

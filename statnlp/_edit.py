@@ -1,0 +1,234 @@
+"""`mix`, `prune` and `convert`: new models from finished ones."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from statnlp._model import Model
+from statnlp._models.base import BackoffScorer, LoadOptions, ModelData, SaveOptions
+from statnlp._models.files import Destination, read_model_file
+from statnlp._models.mixture import MixtureScorer, checked_weights
+from statnlp._runtime.input import PathLike
+from statnlp._runtime.output import refuse_overwriting
+from statnlp._runtime.resources import Resources
+from statnlp._runtime.workspace import Workspace
+from statnlp._text.corpus import Text, as_source, files_of
+from statnlp._text.tokenizer import TokenizerOptions
+from statnlp._training.convert import Use, advise_training, converted, within_budget
+from statnlp._training.mix import exact_mixture, heldout_weights, merged
+from statnlp._training.prune import check_target, pruned
+from statnlp._trie.tokens import WordList, WordOptions
+from statnlp.errors import InputError, OptionError
+
+
+class ModelToLoad:
+    """A path and how to read it, so that a command's output is checked before its input is read."""
+
+    ngram_counts: tuple[int, ...]  # once it has been read
+
+    def __init__(
+        self, path: PathLike, encoding: str = "utf-8", tokenizer: TokenizerOptions = TokenizerOptions()
+    ) -> None:
+        self._path, self._loading = path, LoadOptions(tokenizer, encoding)
+
+    def read(self, workspace: Workspace, verify: bool) -> ModelData:
+        model = read_model_file(self._path, self._loading._replace(workspace=workspace, verify=verify))
+        self.ngram_counts = model.scorer.ngram_counts
+        return model
+
+
+ModelOrPath = Model | PathLike | ModelToLoad
+
+
+def operands(models: Iterable[ModelOrPath], workspace: Workspace, verify: bool) -> list[ModelData]:
+    """The models, which must all read text alike."""
+    loaded = [_read(model, workspace, verify) for model in models]
+    for number, model in enumerate(loaded, 1):
+        if model.tokenizer != loaded[0].tokenizer:
+            raise InputError(
+                f"the models' tokenizers differ: model 1 has {loaded[0].tokenizer.describe(in_full=True)} "
+                f"and model {number} has {model.tokenizer.describe(in_full=True)}; "
+                "train them alike, or give an ARPA file those options"
+            )
+    whole = next((model.tokenizer for model in loaded if model.tokenizer.content), None)
+    return [replace(each, tokenizer=whole) if whole and each.tokenizer.lacking else each for each in loaded]
+
+
+def spelled(models: list[ModelData], vocab: WordList | None, workspace: Workspace) -> list[ModelData]:
+    """The models, where each that lacks its words has taken them from `vocab`."""
+    if vocab is None:
+        return models
+    if all(model.scorer.has_words for model in models):
+        raise OptionError(
+            "--vocab (vocab=) is for a KenLM file that lacks its words; to drop words, `convert` the model"
+        )
+    words = WordOptions(list(vocab) if isinstance(vocab, Iterator) else vocab, None, None)
+    return [
+        each if each.scorer.has_words else converted(each, None, words, False, workspace) for each in models
+    ]
+
+
+def _read(model: ModelOrPath, workspace: Workspace, verify: bool) -> ModelData:
+    if isinstance(model, str | os.PathLike):
+        model = ModelToLoad(model)
+    if not isinstance(model, Model | ModelToLoad):
+        raise OptionError(f"a model is a statnlp.Model or a path, not {type(model).__name__}")
+    return model._data if isinstance(model, Model) else model.read(workspace, verify)
+
+
+def mix(
+    models: Iterable[ModelOrPath],
+    *,
+    weights: Iterable[float] | None = None,
+    heldout: Text | None = None,
+    exact: bool = False,
+    vocab: WordList | None = None,
+    out: PathLike | None = None,
+    format: str | None = None,
+    bits: int | None = None,
+    write_unk: str | None = None,
+    verify: bool = True,
+    memory: int | str | None = None,
+    temp_dir: PathLike | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Model:
+    """One model with the n-grams of all `models`, each at the weighted sum of their probabilities.
+
+    Orders and vocabularies may differ. A model gives zero to a word that only the others know.
+
+    weights: one for each model, summing to 1. A model of weight 0 is left out.
+    heldout: in place of weights, text to fit them on. The result has them in its `settings`.
+    exact: keep the models apart, and sum them at every token. Any model can be mixed so, but the result
+        has no ARPA form. Models whose lower orders are uniform filler, such as mle, are always mixed so.
+    vocab: the words of a KenLM file that was built without them.
+    out, format, bits, write_unk: also save the result, as `Model.save` does.
+    verify: check binary files for damage, as `load` does.
+    memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
+    """
+    if isinstance(models, str) or not isinstance(models, Iterable) or not (given := list(models)):
+        raise OptionError("mix takes a list of models or of their paths, as in mix([general, domain], ...)")
+    if (weights is None) == (heldout is None):
+        raise OptionError("give one of weights, such as 0.95,0.05, and heldout, a text to fit them on")
+    shares = np.empty(0) if weights is None else checked_weights(weights, len(given))
+    source = None if heldout is None else as_source(heldout, training=True)
+    if source is not None:
+        source.size()  # Refuses a missing text before any model is read.
+    refuse_overwriting(out, files_of(source, vocab), "out")
+    kind = MixtureScorer if exact else BackoffScorer
+    resources = Resources(threads, progress, memory, temp_dir)
+    with (
+        Destination(out, SaveOptions(format, bits, write_unk), kind) as destination,
+        resources.workspace(destination.later_stage if source is None else "the held-out text") as workspace,
+    ):
+        loaded = operands(given, workspace, verify)
+        used = loaded if source is not None else list(compress(loaded, shares))
+        if len(used) > 1 and any(model.filler_order for model in used):
+            exact = True  # Backing off to the filler would be far from the weighted sum.
+            if not destination.format.holds_any_model:
+                raise OptionError(
+                    "a model's lower orders are uniform filler, as with mle or laplace, so the mixture must "
+                    f"be exact, which {destination.format.title} cannot hold; save it as a binary model"
+                )
+        destination.spare(loaded, replaceable=used)
+        del used
+        use = Use.BUNDLED if exact else Use.WALKED
+        if format is not None or vocab is not None:
+            use |= Use.UNPACKED if vocab is None else Use.WALKED
+        loaded = spelled(within_budget(loaded, use, workspace), vocab, workspace)
+        if source is not None:
+            workspace.later_stage = destination.later_stage
+            with workspace.progress.stage("Fitting weights"):
+                shares = heldout_weights(loaded, source, workspace)
+        mixed = exact_mixture(loaded, shares) if exact else merged(loaded, shares, workspace)
+        return Model._of(destination.deliver(mixed, workspace))
+
+
+def prune(
+    model: ModelOrPath,
+    *,
+    threshold: float | None = None,
+    size: int | None = None,
+    history_model: ModelOrPath | None = None,
+    vocab: WordList | None = None,
+    out: PathLike | None = None,
+    format: str | None = None,
+    bits: int | None = None,
+    write_unk: str | None = None,
+    verify: bool = True,
+    memory: int | str | None = None,
+    temp_dir: PathLike | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Model:
+    """A smaller model, without the n-grams whose loss changes its predictions least. Every word stays.
+
+    threshold: drop an n-gram if that raises the model's perplexity by less than this share, such as 3e-8.
+    size: keep this many n-grams, counting every order.
+    history_model: says how likely each history is, which the lower orders of a Kneser-Ney model misjudge.
+    vocab: the words of a KenLM file that was built without them.
+    out, format, bits, write_unk: also save the result, as `Model.save` does.
+    verify: check binary files for damage, as `load` does.
+    memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
+    """
+    check_target(threshold, size)
+    refuse_overwriting(out, [vocab], "out")
+    with (
+        Destination(out, SaveOptions(format, bits, write_unk)) as destination,
+        Resources(threads, progress, memory, temp_dir).workspace(destination.later_stage) as workspace,
+    ):
+        given = [model] if history_model is None else [model, history_model]
+        loaded = operands(given, workspace, verify)
+        destination.spare(loaded, replaceable=loaded[:1])
+        loaded = within_budget(loaded, Use.WALKED, workspace)
+        whole, *others = spelled(loaded, vocab, workspace)
+        smaller = pruned(whole, threshold, size, others[0] if others else None, workspace)
+        return Model._of(destination.deliver(smaller, workspace))
+
+
+def convert(
+    model: ModelOrPath,
+    *,
+    order: int | None = None,
+    vocab: WordList | None = None,
+    lexicon: WordList | None = None,
+    vocab_size: int | None = None,
+    normalise: bool = False,
+    out: PathLike | None = None,
+    format: str | None = None,
+    bits: int | None = None,
+    write_unk: str | None = None,
+    verify: bool = True,
+    memory: int | str | None = None,
+    temp_dir: PathLike | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Model:
+    """A model with a lower order or fewer words, normalised again. With no option it stays as it is.
+
+    order: drop the longer n-grams.
+    vocab, vocab_size: keep only the listed or the likeliest words, and the n-grams made of them.
+    lexicon: as `vocab`, but from the first column of a pronunciation dictionary or a symbol table.
+    normalise: make every history sum to 1, even if nothing is dropped.
+    out, format, bits, write_unk: also save the result, as `Model.save` does.
+    verify: check binary files for damage, as `load` does.
+    memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
+    """
+    refuse_overwriting(out, [vocab, lexicon], "out")
+    with (
+        Destination(out, SaveOptions(format, bits, write_unk)) as destination,
+        Resources(threads, progress, memory, temp_dir).workspace(destination.later_stage) as workspace,
+    ):
+        words = WordOptions(vocab, None, vocab_size, lexicon)
+        is_walked = normalise or write_unk is not None or any(each is not None for each in (order, *words))
+        use = Use.WALKED if is_walked else Use.UNPACKED
+        loaded = operands([model], workspace, verify)
+        destination.spare(loaded, replaceable=loaded)
+        (whole,) = within_budget(loaded, use, workspace)
+        del loaded
+        changed = converted(whole, order, words, normalise, workspace)
+        advise_training(destination, changed)
+        return Model._of(destination.deliver(changed, workspace))

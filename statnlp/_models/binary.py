@@ -1,0 +1,175 @@
+"""Any model in the binary container. The models that it is made of lie under the prefixes `modelN.`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from io import BufferedReader
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from statnlp._models.base import (
+    BackoffScorer,
+    Contents,
+    Format,
+    LoadOptions,
+    ModelData,
+    ModelFile,
+    SaveOptions,
+    Scorer,
+    Stored,
+)
+from statnlp._models.classes import (
+    CacheScorer,
+    ClassMixture,
+    ClassScorer,
+    cache_contents,
+    class_contents,
+    read_cache,
+    read_class_mixture,
+    read_class_ngrams,
+)
+from statnlp._models.compact.model import BITS, COMPACT, CompactScorer, compact_contents, read_compact
+from statnlp._models.compact.packing import pack_logs
+from statnlp._models.kenlm.model import KENLM, KenlmScorer, kenlm_contents, read_kenlm
+from statnlp._models.mixture import (
+    MixtureScorer,
+    TopicScorer,
+    mixture_contents,
+    read_mixture,
+    read_topics,
+    topic_contents,
+)
+from statnlp._models.trie import COUNTS, MODEL, TrieScorer, read_trie, trie_contents
+from statnlp._runtime.container import MAGIC, Container, write_container
+from statnlp._runtime.input import PathLike
+from statnlp._runtime.output import Output
+from statnlp._runtime.workspace import Workspace
+from statnlp.errors import FormatError, OptionError
+
+Relaying = Callable[[ModelData], ModelData]  # gives a model's part another layout
+_DEEPEST = 8  # of models within models
+
+
+class Encoding(NamedTuple):
+    """How one class of scorer is stored."""
+
+    scorer: type[Scorer]
+    contents: Callable[[Any, ModelData], Contents]
+    read: Callable[[Stored, Sequence[ModelData]], ModelData]  # It is given the model's parts.
+
+
+# By the kind in the header. A release refuses a kind that it does not know.
+ENCODINGS = {
+    MODEL: Encoding(TrieScorer, trie_contents, read_trie),
+    COMPACT: Encoding(CompactScorer, compact_contents, read_compact),
+    TopicScorer.kind: Encoding(TopicScorer, topic_contents, read_topics),
+    ClassScorer.kind: Encoding(ClassScorer, class_contents, read_class_ngrams),
+    ClassMixture.kind: Encoding(ClassMixture, mixture_contents, read_class_mixture),  # before its base class
+    CacheScorer.kind: Encoding(CacheScorer, cache_contents, read_cache),
+    MixtureScorer.kind: Encoding(MixtureScorer, mixture_contents, read_mixture),
+    KENLM: Encoding(KenlmScorer, kenlm_contents, read_kenlm),
+}
+
+
+def write_model(
+    output: Any, model: ModelData, relaid: Relaying = lambda part: part, threads: int = 1
+) -> None:
+    """Write a model, in the layout that it has, to an `Output` or a binary stream."""
+    model.scorer.check()
+    kind, contents = _contents(model, relaid)
+    write_container(output, kind, *contents, threads)
+
+
+def _contents(model: ModelData, relaid: Relaying) -> tuple[str, Contents]:
+    kind = next(kind for kind, layout in ENCODINGS.items() if isinstance(model.scorer, layout.scorer))
+    settings, arrays = ENCODINGS[kind].contents(model.scorer, model)
+    for number, part in enumerate(model.scorer.parts):
+        part_kind, (part_settings, part_arrays) = _contents(relaid(part), relaid)
+        named = {} if part_kind == MODEL else {"kind": part_kind}
+        settings.setdefault("models", []).append(part_settings | named)
+        arrays |= {f"model{number}.{name}": array for name, array in part_arrays.items()}
+    return kind, (settings, arrays)
+
+
+def read_model(container: Container) -> ModelData:
+    """A model whose arrays are mapped. Nothing here takes longer for more n-grams."""
+    if container.kind == COUNTS:
+        raise FormatError(f"{container.name} holds n-gram counts, not a model; train a model from it first")
+    container.expect(*ENCODINGS)
+    model = _read(container.kind, Stored(container, container.settings))
+    is_compact = all(isinstance(each, CompactScorer) for each in model.scorer.backoff_models)
+    file = ModelFile("compact" if is_compact else "binary", container.path, container.checksum)
+    return replace(model, file=file)
+
+
+def _read(kind: Any, stored: Stored) -> ModelData:
+    if not isinstance(kind, str) or kind not in ENCODINGS:
+        raise FormatError(
+            f"{stored.container.name} holds a model of the unknown kind {kind!r}; upgrade statnlp"
+        )
+    listed = stored.settings.get("models", [])
+    if not isinstance(listed, list) or stored.prefix.count(".") > _DEEPEST:
+        raise stored.malformed()
+    parts = [Stored(stored.container, each, f"{stored.prefix}model{at}.") for at, each in enumerate(listed)]
+    return ENCODINGS[kind].read(stored, [_read(part.settings.get("kind", MODEL), part) for part in parts])
+
+
+class Binary(Format):
+    name = family = "binary"
+    title = "a binary model"
+    holds_any_model = True
+
+    def sniff(self, start: bytes) -> bool:
+        """A cut file counts, and one whose line ends were changed, so that each is called damaged."""
+        return bool(start) and MAGIC.startswith(start[:8])
+
+    def read(self, stream: BufferedReader, path: PathLike, loading: LoadOptions) -> ModelData:
+        container = Container.from_stream(stream, path)
+        if loading.verify:
+            container.verify(threads=loading.workspace.threads if loading.workspace else loading.threads)
+        elif loading.workspace:  # Otherwise the first work that walks all its n-grams checks it.
+            container.trust()
+        model = read_model(container)
+        model = replace(model, tokenizer=loading.tokenizer.confirm(model.tokenizer, container.name))
+        if loading.workspace is not None and loading.workspace.is_strict:
+            container.release_pages()
+        return model
+
+    def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
+        # A mixture keeps its compact models unless this format was asked for by name. It always keeps its
+        # KenLM files, which may be too large to unpack.
+        def relaid(part: ModelData) -> ModelData:
+            is_unpacked = saving.format is not None and isinstance(part.scorer, CompactScorer)
+            return _as_trie(part, workspace) if is_unpacked else part
+
+        model = _as_trie(model, workspace)
+        with workspace.progress.stage("Writing"):
+            write_model(output, model, relaid, workspace.threads)
+
+
+def _as_trie(model: ModelData, workspace: Workspace) -> ModelData:
+    """A back-off model of any layout as the plain trie. Any other stays as it is."""
+    if not isinstance(model.scorer, BackoffScorer):
+        return model
+    return ModelData(TrieScorer(model.scorer.to_trie(workspace)), model.tokenizer, model.training)
+
+
+class Compact(Binary):
+    name = "compact"
+    title = "a compact model"
+    options = ("bits",)
+
+    def check(self, saving: SaveOptions) -> None:
+        if saving.bits is not None and not (isinstance(saving.bits, Integral) and saving.bits in BITS):
+            raise OptionError(
+                f"--bits (bits=) of {self.title} must be from {BITS[0]} to {BITS[-1]}, not {saving.bits!r}"
+            )
+
+    def prepared(self, model: ModelData, saving: SaveOptions, workspace: Workspace) -> ModelData:
+        scorer, bits = model.scorer, None if saving.bits is None else int(saving.bits)
+        is_packed = isinstance(scorer, CompactScorer) and bits in (None, scorer.model.bits)
+        if is_packed or not isinstance(scorer, BackoffScorer):
+            return model
+        return replace(model, scorer=pack_logs(scorer.to_trie(workspace), workspace, bits), file=None)
+
+    def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
+        write_model(output, model, lambda part: self.prepared(part, saving, workspace), workspace.threads)

@@ -1,0 +1,200 @@
+"""From a trie to the compact layout. The result does not depend on how the work is cut."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp._core.compact import (
+    BLOCK_NGRAMS,
+    MOST_TABLE_ENTRIES,
+    PADDING_BYTES,
+    ValueCoder,
+    pack_blocks,
+    pack_words,
+    quantise,
+    sibling_ranks,
+)
+from statnlp._models.base import ZERO
+from statnlp._models.compact.model import CompactModel, CompactOrder, CompactScorer, CompactWords, most_blocks
+from statnlp._runtime.columns import Column, concatenate, index_dtype
+from statnlp._runtime.threads import ranges
+from statnlp._runtime.workspace import Workspace
+from statnlp._text.vocabulary import WordTable
+from statnlp._trie.join import find_nodes, gather
+from statnlp._trie.trie import Level, ModelLevel, PartsLevel, Trie, local_offsets, search_tiers, spans
+
+# How a compact model stores one column of values: through a table of those that recur, and maybe quantised.
+# Both are chosen from a sample that depends on the column alone, so memory is bounded and the bytes never
+# vary.
+
+_SAMPLE_RUNS, _RUN_VALUES = 1024, 256
+_LEAST_COVER = 0.75  # Below this share of the values, a table takes more space than it saves.
+_LLOYD_STEPS = 50
+
+
+class Quantiser(NamedTuple):
+    """Values beyond `low` and `high` stay exact, as do zero back-offs and zero probabilities."""
+
+    centres: np.ndarray
+    low: float
+    high: float
+
+
+class Coding(NamedTuple):
+    coder: ValueCoder
+    quantiser: Quantiser | None = None
+
+    def stored(self, column: Column) -> np.ndarray:
+        """The bits of the values that are to be stored."""
+        values = np.asarray(column)
+        return _bits(values if self.quantiser is None else quantise(values, *self.quantiser))
+
+
+def coding_for(column: Column, bits: int | None) -> Coding:
+    sample = _sample(column)
+    quantiser = None if bits is None else _quantiser(sample, bits)
+    if quantiser is not None:
+        sample = quantise(sample, *quantiser)
+    values, counts = np.unique(_bits(sample), return_counts=True)
+    recurring = np.flatnonzero(counts > (quantiser is None))
+    commonest = recurring[np.argsort(-counts[recurring], kind="stable")[:MOST_TABLE_ENTRIES]]
+    if values.itemsize == 4 and counts[commonest].sum() < _LEAST_COVER * len(sample):
+        commonest = commonest[:0]
+    return Coding(ValueCoder(values[commonest]), quantiser)
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return values.view(f"u{values.itemsize}")
+
+
+def _sample(column: Column) -> np.ndarray:
+    if len(column) <= _SAMPLE_RUNS * _RUN_VALUES:
+        return np.asarray(column)
+    starts = (len(column) * run // _SAMPLE_RUNS for run in range(_SAMPLE_RUNS))
+    return np.concatenate([np.asarray(column[start : start + _RUN_VALUES]) for start in starts])
+
+
+def _quantiser(sample: np.ndarray, bits: int) -> Quantiser | None:
+    """Lloyd's algorithm: each centre moves to the mean of the values that are nearest to it."""
+    values, counts = np.unique(sample[(sample > ZERO) & (sample != 0)], return_counts=True)
+    if not len(values):
+        return None
+    size = 2**bits - bool((sample == 0).any())
+    centres = values.astype(float)
+    if len(values) > size:
+        below, sums = (np.cumsum(np.append(0, terms)) for terms in (counts, counts * centres))
+        # The best density of centres is the cube root of the values'. The square root is near, and rounds
+        # alike on every machine.
+        spread = np.cumsum(np.sqrt(counts * np.diff(centres, prepend=centres[0])))
+        cuts = spread.searchsorted(spread[-1] * np.arange(1, size) / size)
+        for _ in range(_LLOYD_STEPS):
+            bounds = np.unique(np.concatenate([[0], cuts, [len(values)]]))
+            centres = np.diff(sums[bounds]) / np.diff(below[bounds])
+            cuts = values.searchsorted(((centres[1:] + centres[:-1]) / 2).astype(np.float32))
+    return Quantiser(centres.astype(np.float32), float(values[0]), float(values[-1]))
+
+
+_COMMON_WORDS = 1 << 14  # few enough to index at once, and to stay in cache
+_NONE = np.empty(0, np.uint32)
+
+
+def pack_parts(trie: Trie[PartsLevel], workspace: Workspace) -> CompactScorer:
+    columns = [_Columns(level.masses, level.weights, level.links) for level in trie.levels]
+    return _pack(trie, columns, workspace, has_parts=True)
+
+
+def pack_logs(trie: Trie[ModelLevel], workspace: Workspace, bits: int | None) -> CompactScorer:
+    columns = [_Columns(level.logprob, level.backoff, None) for level in trie.levels]
+    return _pack(trie, columns, workspace, has_parts=False, bits=bits)
+
+
+class _Columns(NamedTuple):
+    values: Column
+    histories: Column
+    links: Column | None
+
+
+def _pack(
+    trie: Trie[Any], columns: list[_Columns], workspace: Workspace, has_parts: bool, bits: int | None = None
+) -> CompactScorer:
+    blocks, orders = workspace.builder(np.uint8, 2 * sum(trie.sizes)), []
+    with workspace.progress.stage("Packing", sum(trie.sizes)) as advance:
+        for depth, ranks in enumerate(_ranks(trie.levels, columns, workspace)):
+            size, (values, histories, _) = trie.sizes[depth], columns[depth]
+            offsets = trie.levels[depth + 1].offsets if depth + 1 < trie.order else _NONE
+            # Unigrams are few, and every back-off ends in one: they stay exact.
+            codings = [coding_for(column, bits if depth else None) for column in (values, histories)]
+            count = -(-size // BLOCK_NGRAMS)
+            positions, firsts = workspace.builder(np.uint64, count), workspace.builder(np.uint32, count)
+            jobs = (
+                (
+                    ranks[start:stop],
+                    values[start:stop],
+                    offsets[start : stop + 1],
+                    histories[start:stop],
+                    *codings,
+                )
+                for start, stop in ranges(size, max(1, workspace.rows() // BLOCK_NGRAMS) * BLOCK_NGRAMS)
+            )
+            for packed in workspace.map(_pack_run, jobs):
+                positions.append(packed.positions, len(blocks))
+                blocks.append(packed.blocks)
+                firsts.append(packed.first_ranks)
+                advance(packed.size)
+            tiers = [firsts.finish()] if depth else []
+            if depth:
+                tiers += search_tiers(tiers[0], most_blocks(trie.sizes[0]), workspace)
+            narrowed = concatenate([positions.finish()], index_dtype(len(blocks)))
+            orders.append(CompactOrder(size, narrowed, tiers, *(each.coder.table for each in codings)))
+        blocks.append(np.zeros(PADDING_BYTES, np.uint8))
+        words = _pack_words(trie.vocabulary, np.asarray(columns[0].values))
+    return CompactScorer(CompactModel(words, blocks.finish(), orders, has_parts, bits))
+
+
+def _ranks(levels: list[Level], columns: list[_Columns], workspace: Workspace) -> Iterator[Any]:
+    """For each order, the place of each n-gram's suffix among the n-grams that share the suffix's history."""
+    yield _NONE
+    links: Column = _NONE
+    for depth, level in enumerate(levels[1:], 1):
+        if depth == 1:
+            yield (links := level.words)
+            continue
+        shorter, known = levels[depth - 1], columns[depth].links
+        links = find_nodes(workspace, shorter, level, links) if known is None else known
+        jobs = ((shorter.offsets[span.offsets],) for span in spans(shorter, workspace.rows()))
+        yield gather(workspace, workspace.collect(_sibling_ranks, jobs, np.uint32, len(shorter)), links)
+
+
+def _sibling_ranks(offsets: Column) -> np.ndarray:
+    return sibling_ranks(local_offsets(offsets))
+
+
+class _Packed(NamedTuple):
+    blocks: Column
+    positions: Column
+    first_ranks: Column
+    size: int
+
+
+def _pack_run(
+    ranks: Any, values: Column, offsets: Column, histories: Column, of_values: Coding, of_histories: Coding
+) -> _Packed:
+    ranks = np.asarray(ranks)
+    blocks, positions = pack_blocks(
+        ranks,
+        of_values.stored(values),
+        np.asarray(offsets),
+        of_histories.stored(histories),
+        of_values.coder,
+        of_histories.coder,
+    )
+    return _Packed(blocks, positions, ranks[::BLOCK_NGRAMS].copy(), len(values))
+
+
+def _pack_words(vocabulary: WordTable, likelihoods: np.ndarray) -> CompactWords:
+    text, groups, slots = pack_words(vocabulary.words)
+    least = np.sort(likelihoods)[-min(_COMMON_WORDS, len(likelihoods))]
+    common = np.flatnonzero(likelihoods >= least)
+    common = common[np.argsort(-likelihoods[common], kind="stable")[:_COMMON_WORDS]]
+    return CompactWords(text, groups.astype(index_dtype(len(text))), slots, common.astype(np.uint32))

@@ -1,0 +1,224 @@
+"""Opening and saving models: a file is read by its content, and written by its name or a chosen format."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from io import BufferedReader
+
+from statnlp._models.arpa.format import CLOSED, Arpa
+from statnlp._models.base import (
+    START_BYTES,
+    BackoffScorer,
+    Format,
+    LoadOptions,
+    ModelData,
+    ModelFile,
+    SaveOptions,
+    Scorer,
+)
+from statnlp._models.binary import Binary, Compact
+from statnlp._models.kenlm.format import Kenlm, KenlmTrie
+from statnlp._models.kenlm.model import KenlmScorer
+from statnlp._models.metadata import SIDE_SUFFIX, Metadata, OutputWithSideFile
+from statnlp._runtime.input import (
+    COMPRESSED_SUFFIXES,
+    PathLike,
+    display_name,
+    is_compressed,
+    is_stream,
+    open_input,
+)
+from statnlp._runtime.output import refuse_overwriting
+from statnlp._runtime.workspace import Workspace
+from statnlp._text.corpus import check_encoding
+from statnlp._text.tables.writer import FOREIGN_SUFFIXES
+from statnlp.errors import FormatError, MemoryLimitError, OptionError, StatNLPError, _warn
+
+# ARPA comes last: it may start with anything, and its reader says what is wrong with any other file.
+FORMATS: dict[str, Format] = {
+    format.name: format for format in (Binary(), Compact(), Kenlm(), KenlmTrie(), Arpa())
+}
+
+# How names end, before any suffix of compression. Any other name gets statnlp's binary format.
+_ARPA_NAMES = (".arpa", ".lm", ".kn", ".txt")
+_KENLM_NAMES = (".klm", ".kenlm", ".binary", ".arpa.bin")
+_FOREIGN_NAMES = (
+    *FOREIGN_SUFFIXES,
+    *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".onnx", ".gguf"),
+    *(".fst", ".far", ".carpa", ".dmp", ".lm.bin", ".blm", ".scorer", ".nemo"),  # of speech recognisers
+)
+
+# For a file that was checked or written a moment ago, and whose tokenizer the caller has
+KNOWN_FILE = LoadOptions(verify=False, tokens_as_given=True)
+
+
+def format_of(stream: BufferedReader) -> Format:
+    start = stream.peek(START_BYTES)[:START_BYTES]
+    return next(format for format in FORMATS.values() if format.sniff(start))
+
+
+def read_model_file(path: PathLike, loading: LoadOptions) -> ModelData:
+    check_encoding(loading.encoding)
+    with open_input(path) as stream:
+        format = format_of(stream)
+        if format.is_mapped and loading.workspace and loading.workspace.is_strict and not _can_map(path):
+            raise MemoryLimitError(
+                f"{display_name(path)} is {format.title} that is compressed or piped, so it would be read "
+                "into memory whole; unpack it into a file first, or leave out -S/--memory (memory=)"
+            )
+        model = format.read(stream, path, loading)
+    return replace(model, file=model.file and model.file._replace(sources=sources_of(path)))
+
+
+def sources_of(path: PathLike) -> tuple[str, ...]:
+    """The files that hold the model at `path`, which no output may replace."""
+    return () if is_stream(path) else (os.path.abspath(path), os.path.realpath(path) + SIDE_SUFFIX)
+
+
+def _can_map(path: PathLike) -> bool:
+    if is_stream(path):
+        return False
+    with open(path, "rb") as file:
+        return not is_compressed(file.read(START_BYTES))
+
+
+def reopen(path: str, fingerprint: int, since: str) -> ModelData:
+    """Map exactly the model that had this path and fingerprint. `since` says when that was."""
+    with open_input(path) as stream:
+        format = format_of(stream)
+        model = format.read(stream, path, KNOWN_FILE) if format.is_mapped else None
+    if model is None or model.file is None or model.file.fingerprint != fingerprint:
+        raise FormatError(f"{path} has changed since {since}; load it again")
+    return model
+
+
+def is_in_place(file: ModelFile | None) -> bool:
+    """Whether `reopen` would work, in this process."""
+    try:
+        return bool(file and file.path and reopen(file.path, file.fingerprint, "it was loaded"))
+    except StatNLPError:
+        return False
+
+
+def output_format(path: str, saving: SaveOptions) -> Format:
+    """The format that was asked for, or else the one that the file's name promises."""
+    name = _format_by_name(path, saving) if saving.format is None else saving.format
+    if not isinstance(name, str) or name not in FORMATS:
+        raise OptionError(f"format must be {' or '.join(map(repr, sorted(FORMATS)))}, not {name!r}")
+    if isinstance(FORMATS[name], Kenlm) and path.lower().endswith(COMPRESSED_SUFFIXES):
+        raise OptionError(
+            f"KenLM cannot read a compressed binary file; leave out {os.path.splitext(path)[1]} from {path}"
+        )
+    return FORMATS[name]
+
+
+def _format_by_name(path: str, saving: SaveOptions) -> str:
+    if path in ("-", "/dev/stdout") or _ending(path, _ARPA_NAMES):
+        return "arpa"
+    if _ending(path, _KENLM_NAMES):
+        return "kenlm" if saving.bits is None else "kenlm-trie"
+    refuse_foreign_name(path, "a model", "end the name in .slm, .arpa or .klm, or give --format (format=)")
+    return "binary"
+
+
+def refuse_foreign_name(path: PathLike, what: str, remedy: str) -> None:
+    """Refuse to write a statnlp binary file under a name that promises another format."""
+    if ending := _ending(path, (*_FOREIGN_NAMES, *_ARPA_NAMES, *_KENLM_NAMES)):
+        raise OptionError(f"{os.fspath(path)}: statnlp cannot write {what} as {ending}; {remedy}")
+
+
+def _ending(path: PathLike, endings: tuple[str, ...]) -> str | None:
+    name = os.fspath(path).lower()
+    name = os.path.splitext(name)[0] if name.endswith(COMPRESSED_SUFFIXES) else name
+    return next((ending for ending in endings if name.endswith(ending)), None)
+
+
+class Destination(ExitStack):
+    """Where a model goes. It opens the file at once, so that a bad path is refused before the work.
+
+    So is a format that cannot hold the `kind` of scorer that is coming.
+    """
+
+    def __init__(self, out: PathLike | None, saving: SaveOptions, kind: type[Scorer] = BackoffScorer) -> None:
+        super().__init__()
+        for option, value in saving._asdict().items():
+            if out is None and value is not None:
+                raise OptionError(f"{option} applies to the file named by out; give that too")
+        self.format, self.saving = output_format(os.fspath(out or ""), saving), saving
+        for option in saving._fields[1:]:
+            if getattr(saving, option) is not None and option not in self.format.options:
+                takers = " or ".join(name for name, format in FORMATS.items() if option in format.options)
+                flag = "--" + option.replace("_", "-")
+                raise OptionError(
+                    f"{flag} ({option}=) needs --format {takers}, and this is {self.format.title}"
+                )
+        self.format.check(saving)
+        self._check(kind)
+        self._output = None if out is None else OutputWithSideFile(out)
+        if self._output is not None:
+            self.enter_context(self._output)
+
+    @property
+    def later_stage(self) -> str:
+        """The part of writing, if any, whose need for memory depends on the model."""
+        if self.saving.write_unk == CLOSED:
+            return f"--write-unk {CLOSED}"
+        return "" if self.format.writes_in_pieces else f"writing {self.format.title}"
+
+    def spare(self, inputs: Sequence[ModelData], replaceable: Sequence[ModelData]) -> None:
+        """Refuse to write over an input, unless it is `replaceable` and loses nothing unasked."""
+        if self._output is None or not os.path.isfile(path := self._output.path):
+            return
+        refuse_overwriting(path, [model.tokenizer.path for model in inputs], "out")
+        for model in replaceable:
+            own = model.file.sources[0] if model.file and model.file.sources else ""
+            if model.file and os.path.exists(own) and os.path.samefile(own, path):
+                old = FORMATS[model.file.format]
+                if self.saving.format is None and old.family != self.format.family:
+                    raise OptionError(
+                        f"{path} is {old.title}, and would be overwritten by {self.format.title}; "
+                        "choose another --out, or say which you want with --format (format=)"
+                    )
+                if isinstance(model.scorer, KenlmScorer) and model.scorer.file.has_extras:
+                    raise OptionError(
+                        f"{path} has rest costs or other data beside its model, which would be overwritten; "
+                        "choose another --out"
+                    )
+                return
+        refuse_overwriting(
+            path, [each for model in inputs if model.file for each in model.file.sources], "out"
+        )
+
+    def write(self, model: ModelData, workspace: Workspace) -> ModelData:
+        """Returns the model that was written."""
+        if self._output is None:
+            return model
+        self._check(type(model.scorer))
+        refuse_overwriting(self._output.path, [model.tokenizer.path], "out")
+        model = self.format.prepared(model, self.saving, workspace)
+        self.format.write(self._output, model, self.saving, workspace)
+        if self.format.has_side_file:
+            self._output.metadata = Metadata.of(model)
+        lacks_place = self.format.has_side_file and not self._output.has_folder
+        if model.tokenizer.changes_text and (lacks_place or not model.tokenizer.is_storable):
+            _warn(f"{self._output.name} cannot keep its tokenizer; load it with {model.tokenizer.describe()}")
+        self.close()
+        return model
+
+    def deliver(self, model: ModelData, workspace: Workspace) -> ModelData:
+        """Write the model, and return it. Columns in the temporary folder are not needed afterwards."""
+        model = self.write(model, workspace)
+        output = self._output
+        is_file = output and output.has_folder and not output.path.lower().endswith(COMPRESSED_SUFFIXES)
+        if output and is_file and self.format.is_mapped:
+            # The file is whole, though its mount may not map it, or show it only later.
+            with suppress(StatNLPError, OSError, MemoryError):
+                saved = read_model_file(output.path, KNOWN_FILE)
+                return replace(saved, tokenizer=model.tokenizer, training=saved.training or model.training)
+        file = ModelFile(self.format.name, sources=sources_of(output.path)) if output else None
+        return ModelData(model.scorer.outliving(workspace), model.tokenizer, model.training, file)
+
+    def _check(self, kind: type[Scorer]) -> None:
+        if not (self.format.holds_any_model or issubclass(kind, BackoffScorer)):
+            raise kind.refusal(f"saved as {self.format.title}")

@@ -1,0 +1,1 @@
+"""Threads, Dask, the memory budget, columns that spill, and files."""

@@ -1,0 +1,1 @@
+"""From text to scores, rows and shards, with any kind of model."""

@@ -1,0 +1,1 @@
+"""From files and sentences to blocks of text, and from those to word ids."""

@@ -1,0 +1,379 @@
+"""How files are to be read, and cutting each into blocks."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain, count, takewhile
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+from statnlp._core.lines import count_line_ends, spaced_returns
+from statnlp._runtime.container import MAGIC
+from statnlp._runtime.input import (
+    COMPRESSED_SUFFIXES,
+    PathLike,
+    Paused,
+    arrivals,
+    display_name,
+    need,
+    open_input,
+    random_access,
+)
+from statnlp._text.blocks import ENCODING_REMEDY, MAX_WORD_BYTES, Block, without_boms
+from statnlp.errors import InputError, MemoryLimitError, OptionError, _warn
+
+# How the characters start that the words tokenizer also takes for spaces.
+_OTHER_SPACE = rb"[\x1c-\x1f]|\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2[\x80\x81]|\xe3\x80\x80|\xef\xbb\xbf"
+# A gap between two words of a line, neither of them a sentence marker, even one that began before the data.
+_INNER_GAP = re.compile(
+    rb"(?s)(?<=.[^\s\0])(?<![sS]>)[ \t]+(?=[^\s\0<]|<[^\s/sS])(?=...)(?!%b)" % _OTHER_SPACE
+)
+PARQUET_START = b"PAR1\x15"  # The magic number, and the first byte of a page or of the footer.
+_WORKBOOK = "a workbook, as Excel and LibreOffice write; save the sheet as CSV"
+_BINARY_STARTS = {
+    re.escape(MAGIC): "a statnlp binary file, where text is needed",
+    PARQUET_START: "Parquet, which is read only from an uncompressed file, not a stream",
+    rb"(?=PK\x03\x04).*?PK\x03\x04.{26}(xl/|mimetype.{0,99}opendocument\.spreadsheet)": _WORKBOOK,
+    rb"PK\x03\x04": "a zip archive; unpack it, or compress the text as gz, bz2, xz or zst",
+    rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": "an Excel workbook or another Office file; save it as CSV or text",
+}
+_MOST_STRAY_RETURNS = 20  # in a first line; with more, a later line feed is the stray
+_LINE_FACTOR, _REWRITTEN_LINE_FACTOR = 10, 24  # bytes that tokenising holds for each one of a line
+_LARGEST_READ = 1 << 22
+_GLANCE_BYTES = 1 << 14
+
+T = TypeVar("T")
+Runner = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]  # as `Workspace.map`
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How to cut text into blocks."""
+
+    size: int = 1 << 20  # about this many bytes a block
+    within_lines: bool = False  # whether a longer line may be cut between words
+    plain_words: bool = False  # whether a run without white space is one word, and so limited in length
+    keeps_boms: bool = False  # whether a BOM at the start of any line but the first belongs to a word
+    run_ahead: Runner | None = None  # reads an uncompressed file on threads; not with `keeps_boms`
+    prompt: bool = False  # whether a block also ends where a pipe's writer pauses
+
+
+def file_blocks(
+    path: PathLike,
+    cutting: Splitting,
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    field: str | None = None,
+    name: str | None = None,
+) -> Iterator[Block]:
+    name = name or display_name(path)
+    with open_text(path, name, cutting) as stream:
+        reads = utf8_reads(stream, name, cutting.size, encoding, errors)
+        read = random_access(stream, name) if is_utf8(encoding) else None
+        yield from line_blocks(reads, read, name, cutting, errors, field)
+
+
+def line_blocks(
+    reads: Iterator[bytes],
+    read: Callable[[int, int], bytes] | None,
+    name: str,
+    cutting: Splitting,
+    errors: str,
+    field: str | None,
+) -> Iterator[Block]:
+    """The blocks of `reads`. If the same bytes can be `read` by position, threads may do so instead."""
+    line = 1
+    if cutting.run_ahead and read and not has_cr_line_ends(ReadAhead(read, _GLANCE_BYTES).rest()):
+        file = ReadAhead(read, cutting.size)
+        for data, line_ends in cutting.run_ahead(lambda *place: _counted(read(*place)), file.places()):
+            yield Block(data, name, line, errors, field)
+            line += line_ends
+        reads = _spaced(file.rest())
+    else:
+        reads = _without_stray_returns(reads)
+    yield from cut_blocks(reads, name, cutting, errors, field, line)
+
+
+def _counted(lines: bytes) -> tuple[bytes, int]:
+    lines = without_boms(spaced_returns(lines))
+    return lines, count_line_ends(lines)
+
+
+def has_cr_line_ends(reads: Iterable[bytes]) -> bool:
+    """Whether CR alone ends this text's lines. In a file of line feeds, it is a space."""
+    returns = held = 0
+    for data in reads:
+        line, feed, _ = data.partition(b"\n")
+        returns += line.count(b"\r") if b"\r" in line else 0  # The search is much the faster.
+        held += len(line) if returns else 0
+        if feed or returns > _MOST_STRAY_RETURNS or held > _LARGEST_READ:
+            return not feed or returns > _MOST_STRAY_RETURNS
+    return returns > 0
+
+
+def _without_stray_returns(reads: Iterator[bytes]) -> Iterator[bytes]:
+    for data in reads:
+        if b"\n" in data or b"\r" in data:
+            has_returns, reads = looking_ahead(chain([data], reads), has_cr_line_ends)
+            yield from reads if has_returns else _spaced(reads)
+            return
+        yield data
+
+
+def _spaced(reads: Iterator[bytes]) -> Iterator[bytes]:
+    held = b""  # A CR at the very end may be half of a CRLF.
+    for data in reads:
+        text = held + data
+        held = b"\r" * text.endswith(b"\r")
+        yield type(data)(spaced_returns(text.removesuffix(held)))
+
+
+def looking_ahead(reads: Iterator[bytes], look: Callable[[Iterator[bytes]], T]) -> tuple[T, Iterator[bytes]]:
+    """What `look` makes of the first reads, and all of the reads again."""
+    seen: list[bytes] = []
+
+    def noted(data: bytes) -> bytes:
+        seen.append(data)
+        return data
+
+    found = look(map(noted, reads))
+    return found, chain((seen.pop(0) for _ in range(len(seen))), reads)
+
+
+class ReadAhead:
+    """Divides a file among threads without reading it, by a glance at the end of each block."""
+
+    def __init__(self, read: Callable[[int, int], bytes], size: int, position: int = 0) -> None:
+        self._read, self._size, self._position = read, size, position
+
+    def places(self) -> Iterator[tuple[int, int]]:
+        """The position and size of each block of whole lines, up to the last, or to a line that is longer."""
+        while size := self._next_size(_GLANCE_BYTES) or self._next_size(self._size):
+            self._position += size
+            yield self._position - size, size
+
+    def _next_size(self, glance: int) -> int:
+        """The size of the next block, if it is full and a line ends in its last `glance` bytes; or 0."""
+        skipped = max(0, self._size - glance)
+        seen = self._read(self._position + skipped, self._size - skipped)
+        cut = seen.rfind(b"\n") + 1 if skipped + len(seen) == self._size else 0
+        return cut and skipped + cut
+
+    def rest(self) -> Iterator[bytes]:
+        """What follows the `places`, a read at a time."""
+        return takewhile(bool, (self._read(at, self._size) for at in count(self._position, self._size)))
+
+
+@contextmanager
+def open_text(path: PathLike, name: str, cutting: Splitting) -> Iterator[BinaryIO]:
+    with open_input(path, by_line=cutting.prompt) as stream:
+        refuse_binary(stream.peek(_GLANCE_BYTES), name)
+        yield stream
+
+
+def refuse_binary(start: bytes, name: str) -> None:
+    for pattern, kind in _BINARY_STARTS.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise InputError(f"{name} is {kind}")
+
+
+def cut_blocks(
+    reads: Iterable[bytes], name: str, cutting: Splitting, errors: str, field: str | None, line: int = 1
+) -> Iterator[Block]:
+    starts_line = True
+    held: list[bytes | memoryview] = []
+    run = 0  # bytes held since the last white space, counted in whole reads
+
+    def block(ends_line: bool) -> Block:
+        data = b"".join(held)
+        if cutting.keeps_boms:
+            data = data.removeprefix(codecs.BOM_UTF8) if line == 1 else data
+        elif starts_line:
+            data = without_boms(data)
+        return Block(data, name, line, errors, field, starts_line=starts_line, ends_line=ends_line)
+
+    for data in reads:
+        cut, ends_line = cut_point(data, cutting.within_lines and field is None)
+        if cut:
+            held.append(memoryview(data)[:cut])
+            ready = block(ends_line)
+            ready.pauses = isinstance(data, Paused)
+            line, starts_line = line + count_line_ends(ready.data), ends_line
+            held, run = [data[cut:]], 0
+            yield ready
+            continue
+        if cutting.within_lines and field is None and not data.strip(b" \t"):
+            data = data[:1]  # A gap means the same at any length.
+            if held and bytes(held[-1][-1:]) in (b" ", b"\t"):
+                continue
+        held.append(data)
+        allow_for_line(f"line {line} of {name}", sum(map(len, held)), cutting, reads)
+        run = 0 if re.search(rb"\s", data) else run + len(data)
+        # Neither fault needs the rest of the line, which may never come.
+        if errors == "strict" and b"\0" in data:
+            block(True).checked()
+        if run > MAX_WORD_BYTES and cutting.plain_words and field is None and b"\0" not in data:
+            raise block(True).long_word_fault()
+    if any(held):
+        yield block(True)
+
+
+def allow_for_line(place: str, size: int, cutting: Splitting, rest: Iterable[bytes]) -> None:
+    """Ask the budget for room to tokenise `size` bytes that cannot be cut, and one more read."""
+    if size > 2 * cutting.size:
+        factor = _LINE_FACTOR if cutting.plain_words else _REWRITTEN_LINE_FACTOR
+        try:
+            need("line", factor * (size + cutting.size), place)
+        except MemoryLimitError:
+            for data in rest:  # To say how much the whole of it takes.
+                size += len(data)
+                if cut_point(data, False)[0] or size > 1 << 32:
+                    break
+            need("line", factor * (size + _LARGEST_READ), f"{place}, which has about {size:,} bytes")
+            raise
+
+
+def cut_point(data: bytes, within_lines: bool) -> tuple[int, bool]:
+    """A late position at which to cut `data` (0 if there is none), and whether a line ends there."""
+    # A CR at the very end may be half of a CRLF.
+    cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+    if cut or not within_lines:
+        return cut, True
+    gap = _INNER_GAP.search(data, max(0, len(data) - 4096)) or _INNER_GAP.search(data)
+    return gap.start() if gap else 0, False
+
+
+def utf8_reads(stream: BinaryIO, name: str, size: int, encoding: str, errors: str) -> Iterator[bytes]:
+    if is_utf8(encoding):
+        yield from arrivals(stream, size)
+        return
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
+    line = 1
+    for raw in chain(arrivals(stream, max(1, size // 2)), [b""]):
+        state = decoder.getstate()
+        try:
+            data = decoder.decode(raw, final=not raw).encode(errors="surrogatepass")
+        except UnicodeError as error:
+            decoder.setstate(state)
+            decoder.errors = "replace"
+            if isinstance(error, UnicodeDecodeError) and error.start:
+                sound = raw[: max(0, len(raw) - len(error.object) + error.start)]
+                line += count_line_ends(decoder.decode(sound).encode(errors="replace"))
+            reason = getattr(error, "reason", error)
+            raise InputError(
+                f"{name}, line {line}: not valid {encoding} ({reason}); {ENCODING_REMEDY}"
+            ) from None
+        line += count_line_ends(data)
+        yield type(raw)(data)
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def content_suffix(path: PathLike) -> str:
+    """The suffix that tells what a file holds: ".jsonl" for "a.JSONL.gz"."""
+    stem, suffix = os.path.splitext(os.fspath(path).lower())
+    return os.path.splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix
+
+
+TEXT_FORMATS = ("lines", "jsonl", "csv", "tsv", "fasttext")
+SUFFIX_FORMATS = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".parquet": "parquet",
+    ".parq": "parquet",
+    ".pq": "parquet",
+}
+
+
+def named_format(path: PathLike) -> str | None:
+    """The format that a file's name promises."""
+    return SUFFIX_FORMATS.get(content_suffix(path))
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The options of `Corpus`."""
+
+    encoding: str = "utf-8"
+    errors: str = "strict"
+    field: str | None = None
+    format: str | None = None
+    header: bool = True
+    skip_malformed: bool = False
+
+    def __post_init__(self) -> None:
+        if self.errors not in ("strict", "replace"):
+            raise OptionError(f"errors must be 'strict' or 'replace', not {self.errors!r}")
+        if self.format is not None and self.format not in TEXT_FORMATS:
+            raise OptionError(f"unknown format {self.format!r}; choose from {', '.join(TEXT_FORMATS)}")
+
+    @property
+    def goes_by_name(self) -> bool:
+        """Whether nothing was said of the files' layout."""
+        return self.field is None and self.format is None and self.header
+
+    @property
+    def text_field(self) -> str:
+        return "text" if self.field is None else str(self.field)
+
+
+class Projection(NamedTuple):
+    """What is needed of each row besides its text."""
+
+    columns: tuple[tuple[str, str], ...] = ()  # an option, such as "--label-field", and the column it names
+    whole_rows: bool = False
+
+
+class RecordCounts(NamedTuple):
+    """How many records were sound, and how many were left out."""
+
+    sound: int = 0
+    skipped: int = 0
+    first_fault: InputError | None = None
+
+    def plus(self, later: "RecordCounts") -> "RecordCounts":
+        fault = self.first_fault or later.first_fault
+        return RecordCounts(self.sound + later.sound, self.skipped + later.skipped, fault)
+
+
+@dataclass
+class Diagnostics:
+    """What the user should hear of. A worker's notes are `deferred`, and the client takes them over."""
+
+    deferred: bool = False
+    warnings: dict[str, str] = field(default_factory=dict)  # the first message of each kind
+    tally: RecordCounts = field(default_factory=RecordCounts)
+
+    def warn(self, kind: str, message: str) -> None:
+        """Warn once of each kind, however many shards there are."""
+        if kind not in self.warnings:
+            self.warnings[kind] = message
+            if not self.deferred:
+                _warn(message)
+
+    def count(self, tally: RecordCounts) -> None:
+        self.tally = self.tally.plus(tally)
+
+    def take_over(self, other: "Diagnostics") -> None:
+        for kind, message in other.warnings.items():
+            self.warn(kind, message)
+        self.count(other.tally)
+
+    def refuse_if_none_sound(self) -> None:
+        if self.tally.skipped and not self.tally.sound:
+            raise InputError(f"no record can be read: {self.tally.first_fault}")
+
+    def finish(self) -> None:
+        """Say what was skipped."""
+        self.refuse_if_none_sound()
+        if skipped := self.tally.skipped:
+            records = f"{skipped:,} malformed record{'s' * (skipped > 1)}"
+            self.warn("skipped", f"skipped {records}, the first at {self.tally.first_fault}")

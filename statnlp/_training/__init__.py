@@ -1,0 +1,1 @@
+"""Making models: from text or counts, or from other models."""

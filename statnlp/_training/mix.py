@@ -1,0 +1,219 @@
+"""The linear interpolation of several models, and the weights that best predict a held-out text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from statnlp._core.discounting import log10
+from statnlp._core.lines import frame_sentences
+from statnlp._core.masses import exp10
+from statnlp._core.mixing import add_share, split_keys
+from statnlp._models.arpa.format import SPELLING
+from statnlp._models.base import BackoffScorer, ModelData, Passage, Scorer
+from statnlp._models.mixture import Component, MixtureScorer, fit_weights
+from statnlp._models.trie import TrieScorer
+from statnlp._runtime.columns import Column
+from statnlp._runtime.threads import map_in_order
+from statnlp._runtime.workspace import Workspace
+from statnlp._scoring.scorer import Notices, document_layout, earlier_tokens, text_cutting, with_lead_ins
+from statnlp._text.corpus import TextSource
+from statnlp._text.tokenizer import Tokenizer
+from statnlp._text.vocabulary import BOS, EOS, WordTable, translation, united_vocabulary
+from statnlp._trie.join import find_nodes, gather
+from statnlp._trie.trie import Level, ModelLevel, Trie, has_unknown_ngrams, search_tiers, unigram_shape
+from statnlp._trie.union import Member, united_level
+from statnlp._trie.walk import NO_BACKOFF, NOTHING, BackoffLookup, Follower, Step, Walk, normalised_unigrams
+from statnlp.errors import InputError, OptionError
+
+
+def merged(models: Sequence[ModelData], weights: np.ndarray, workspace: Workspace) -> ModelData:
+    """One back-off model with the n-grams of all, each at the weighted sum of their probabilities."""
+    used = [model.scorer for model, weight in zip(models, weights, strict=True) if weight]
+    for scorer in used:
+        if not isinstance(scorer, BackoffScorer):
+            raise OptionError(
+                f"this {scorer.kind} cannot be merged with others, as it is not one back-off model; "
+                "add --exact (exact=True), which mixes any models"
+            )
+    tries = list(workspace.map(lambda scorer: scorer.to_trie(workspace), ((scorer,) for scorer in used)))
+    trie = mixed_trie(tries, weights[weights > 0], workspace)
+    return ModelData(TrieScorer(trie), models[0].tokenizer, _training(models, weights, normalised=True))
+
+
+def exact_mixture(models: Sequence[ModelData], weights: np.ndarray) -> ModelData:
+    """The weighted sum at every token. A mixture among the models gives up its own, to keep the file flat."""
+    shares: list[tuple[ModelData, float]] = []
+    for model, weight in zip(models, weights, strict=True):
+        scorer = model.scorer
+        own = (
+            zip(scorer.parts, scorer.weights, strict=True)
+            if isinstance(scorer, MixtureScorer)
+            else [(model, 1)]
+        )
+        shares += [(part, weight * share) for part, share in own if weight * share]
+    parts, flat = zip(*shares, strict=True)
+    training = _training(models, weights, all(part.training.get("normalised") is not False for part in parts))
+    return ModelData(MixtureScorer(parts, np.array(flat)), models[0].tokenizer, training)
+
+
+def _training(models: Sequence[ModelData], weights: np.ndarray, normalised: bool) -> dict[str, Any]:
+    training = {"smoothing": "mixture", "parameters": {"weights": weights.tolist()}, "normalised": normalised}
+    spellings = [model.training[SPELLING] for model in models if SPELLING in model.training]
+    return training | {SPELLING: spellings[0]} if spellings else training
+
+
+def mixed_trie(
+    tries: Sequence[Trie[ModelLevel]], weights: np.ndarray, workspace: Workspace
+) -> Trie[ModelLevel]:
+    vocabulary = united_vocabulary([trie.vocabulary for trie in tries])
+    members = [Member(trie, vocabulary) for trie in tries]
+    # Only where the others' words can match a model's n-grams as <unk> must those be searched for.
+    followers: list[Follower] = [
+        BackoffLookup(trie, vocabulary, unknown_is_zero=True, workspace=workspace)
+        if len(trie.vocabulary) < len(vocabulary) and has_unknown_ngrams(trie)
+        else member
+        for trie, member in zip(tries, members, strict=True)
+    ]
+    logprob = _blend((each.unigrams() for each in followers), weights, len(vocabulary))
+    levels = [ModelLevel(*unigram_shape(len(vocabulary)), normalised_unigrams(logprob), NO_BACKOFF)]
+    walk, order = Walk(levels[0], workspace, followers), max(trie.order for trie in tries)
+    with workspace.progress.stage("Mixing", sum(sum(trie.sizes[1:]) for trie in tries)) as advance:
+        for depth in range(1, order):
+            shape, is_top = united_level(members, len(levels[-1]), workspace), depth + 1 == order
+            outputs = [workspace.builder(np.float32, size) for size in (len(shape), shape.histories)]
+            logprobs, levels[-1].backoff = walk.climb(shape, partial(_mix, weights, is_top), outputs, is_top)
+            tiers = search_tiers(shape.words, len(vocabulary), workspace)
+            levels.append(ModelLevel(shape.offsets, shape.words, logprobs, NO_BACKOFF, tiers))
+            walk.ascend(levels[-1])
+            advance(sum(sum(trie.sizes[depth : depth + 1]) for trie in tries))
+    return Trie(vocabulary, levels)
+
+
+def _mix(weights: np.ndarray, is_top: bool, step: Step) -> list[np.ndarray]:
+    logprob = np.minimum(_blend((each.logprob for each in step.followed), weights, len(step.batch.words)), 0)
+    sums = step.sums(logprob)
+    former = _blend((each.backoff for each in step.followed), weights, len(step.unseen))
+    backoff = sums.normalise(logprob, former)
+    return [NOTHING if is_top else sums.masses(backoff), logprob, backoff]
+
+
+def _blend(logs: Iterable[np.ndarray], weights: np.ndarray, size: int) -> np.ndarray:
+    total = np.zeros(size)
+    for values, weight in zip(logs, weights, strict=True):
+        add_share(total, values, weight)
+    return log10(total)
+
+
+def excerpt(trie: Trie[ModelLevel], tokens: np.ndarray, workspace: Workspace) -> Trie[ModelLevel]:
+    """Every word, and the n-grams that occur in `tokens`. It gives those the scores that `trie` does."""
+
+    def picked(column: Column, nodes: np.ndarray) -> np.ndarray:
+        return np.asarray(gather(workspace, column, nodes)) if len(column) else np.empty(0, np.float32)
+
+    levels = [trie.levels[0]]
+    nodes = np.arange(len(trie.vocabulary), dtype=np.uint32)  # in `trie`, of the last level's n-grams
+    # Where each of those ends in the text, and which it is
+    ends, histories = np.arange(len(tokens)), tokens
+    for level in trie.levels[1:]:
+        goes_on = ends + 1 < len(tokens)
+        ends = ends[goes_on] + 1
+        keys, which = np.unique(
+            histories[goes_on].astype(np.uint64) << 32 | tokens[ends], return_inverse=True
+        )
+        found = np.asarray(find_nodes(workspace, level, Level(*split_keys(keys, len(nodes))), nodes))
+        is_found = found < len(level)
+        offsets, words = split_keys(keys[is_found], len(nodes))
+        nodes, is_matched = found[is_found], is_found[which]
+        ends, histories = ends[is_matched], (is_found.cumsum() - 1)[which[is_matched]]
+        values = picked(level.logprob, nodes), picked(level.backoff, nodes)
+        levels.append(
+            ModelLevel(offsets, words, *values, search_tiers(words, len(trie.vocabulary), workspace))
+        )
+    return Trie(trie.vocabulary, levels).with_columns(np.asarray)
+
+
+_TOKEN_BYTES, _MODEL_TOKEN_BYTES = 24, 20  # for the text, and for each model's probabilities of it
+_EXCERPT_TOKEN_BYTES, _EXCERPT_NGRAM_BYTES = 64, 16
+
+
+def heldout_weights(models: Sequence[ModelData], heldout: TextSource, workspace: Workspace) -> np.ndarray:
+    for model in models:
+        model.scorer.check()
+    vocabulary = united_vocabulary([model.scorer.vocabulary for model in models])
+    reach = max(model.scorer.reach for model in models)
+    token_bytes = _TOKEN_BYTES + _MODEL_TOKEN_BYTES * len(models)
+    if orders := [model.scorer.order for model in models if _has_spilled(model.scorer)]:
+        token_bytes = max(
+            token_bytes, _EXCERPT_TOKEN_BYTES + _EXCERPT_NGRAM_BYTES * max(orders) + 4 * len(models)
+        )
+    passages, size = [], 0
+    for passage in heldout_passages(heldout, models[0].tokenizer, vocabulary, reach):
+        size += len(passage.tokens)
+        if workspace.could_hold(size * token_bytes):  # The rest is read only to name a budget that will do.
+            passages.append(passage)
+    with workspace.borrowing(size * token_bytes + 1, f"{size:,} tokens of held-out text"):
+        scorers = (_in_memory(model.scorer, vocabulary, passages, workspace) for model in models)
+        return passage_weights(scorers, vocabulary, passages, workspace.threads)
+
+
+def _has_spilled(scorer: Scorer) -> bool:
+    return isinstance(scorer, TrieScorer) and not all(
+        isinstance(column, np.ndarray)
+        for level in scorer.trie.levels[1:]
+        for column in (level.offsets, level.words, level.logprob, level.backoff)
+    )
+
+
+def _in_memory(
+    scorer: Scorer, vocabulary: WordTable, passages: list[Passage], workspace: Workspace
+) -> Scorer:
+    """A scorer that is the same on these passages, and takes no more memory than they do."""
+    if not isinstance(scorer, TrieScorer):
+        return scorer
+    trie = Trie(WordTable(scorer.vocabulary.words), scorer.trie.levels)  # Its index goes when it does.
+    if not _has_spilled(scorer):
+        return scorer if scorer.mapped_bytes else TrieScorer(trie)
+    tokens = translation(vocabulary, trie.vocabulary)[0].take(
+        np.concatenate([each.tokens for each in passages])
+    )
+    return TrieScorer(excerpt(trie, tokens, workspace))
+
+
+def passage_weights(
+    scorers: Iterable[Scorer], vocabulary: WordTable, passages: Iterable[Passage], threads: int | None
+) -> np.ndarray:
+    jobs = [(passage, predicted(passage.tokens)) for passage in passages]
+
+    def probabilities(scorer: Scorer) -> np.ndarray:
+        component = Component(scorer, vocabulary)
+        pieces = map_in_order(lambda passage, at: component.score(passage)[0].take(at), jobs, threads)
+        return np.concatenate(list(pieces))
+
+    table = np.stack(list(map(probabilities, scorers)), axis=1)
+    return fit_weights(exp10(table.ravel()).reshape(table.shape), threads)
+
+
+def heldout_passages(
+    heldout: TextSource, tokenizer: Tokenizer, vocabulary: WordTable, reach: int
+) -> Iterator[Passage]:
+    """The text as it would be scored by a model with this vocabulary and `Scorer.reach`."""
+    notices, has_words = Notices(tokenizer, heldout.name), False
+    for block in with_lead_ins(heldout.blocks(text_cutting(tokenizer)), tokenizer, reach):
+        ids, line_ends, non_ascii, item_ends = block.scan(tokenizer, vocabulary.index)
+        tokens, misplaced = frame_sentences(ids, line_ends, True)
+        notices.markers(misplaced)
+        notices.unknown_words(non_ascii)
+        if len(tokens) > 2 * len(line_ends):
+            has_words = True
+            is_counted, starts = document_layout(tokens, item_ends)
+            yield Passage(tokens[is_counted], starts, earlier_tokens(block, vocabulary.index))
+    if not has_words:
+        raise InputError(f"{heldout.name} holds no words; give held-out text with one sentence a line")
+
+
+def predicted(tokens: np.ndarray) -> np.ndarray:
+    """The positions that count towards a perplexity: neither <s> nor the end of a blank line."""
+    is_blank = (tokens == EOS) & (np.roll(tokens, 1) == BOS)
+    return np.flatnonzero((tokens != BOS) & ~is_blank)

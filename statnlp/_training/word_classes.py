@@ -1,0 +1,361 @@
+"""Word classes: found by the exchange algorithm or read from a file, and the n-gram models over them."""
+
+import codecs
+import csv
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp._core.exchange import Exchange, transposed
+from statnlp._core.words import Words
+from statnlp._models.base import ModelData
+from statnlp._models.classes import ClassScorer, Decay
+from statnlp._models.trie import TrieScorer
+from statnlp._runtime.input import PathLike, display_name, open_input
+from statnlp._runtime.output import Output
+from statnlp._runtime.threads import ranges, submit
+from statnlp._runtime.workspace import Workspace
+from statnlp._text.tokenizer import Tokenizer
+from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary, WordTable, find_word
+from statnlp._trie.counting import recount
+from statnlp._trie.trie import CountLevel, Trie
+from statnlp.errors import InputError, OptionError, _warn, whole_number
+from statnlp.smoothing._fitting import Fitter
+from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey
+from statnlp.smoothing._pipeline import Pruning
+
+MAX_CLASSES = 4000  # Four tables of k by k numbers then take half a gigabyte.
+PASSES = 10
+_SETTLED = 0.002  # the share of words that may still move in the last pass
+_WORDS_PER_STEP = 1024
+_MOST_TOKENS = 10**18  # so that no sum of the kernel's passes an int64
+
+
+def check_class_count(k: Any) -> int:
+    if not isinstance(k, Integral) or isinstance(k, bool) or not 1 <= int(k) <= MAX_CLASSES:
+        raise OptionError(
+            f"the number of classes must be a whole number from 1 to {MAX_CLASSES:,}, not {k!r}"
+        )
+    return int(k)
+
+
+class Clustering(NamedTuple):
+    classes: np.ndarray  # of each word; `k` for the markers of a sentence and for words that never occur
+    k: int
+    log_likelihoods: list[float]  # in nats a token, at the start and after each pass
+
+
+class Bigrams:
+    """A text's bigrams, listed by their first word and by their second."""
+
+    def __init__(self, trie: Trie[CountLevel], sizes: Sequence[int], workspace: Workspace) -> None:
+        """`sizes` are the numbers of classes that will be asked for."""
+        level, self._sizes, self._workspace = trie.levels[1], sizes, workspace
+        words, at_once = len(trie.vocabulary), sorted(sizes)[-workspace.threads :]
+        size = 40 * len(level) + 64 * words + sum(32 * (min(k, words) + 16) ** 2 + 8 * words for k in at_once)
+        self._room = workspace.zeros(size, np.uint8)  # Never touched: it only keeps its share of the budget.
+        if self._room is None and workspace.is_local:
+            # Columns may take three quarters of any budget.
+            what = f"{max(sizes):,} classes of {len(level):,} bigrams"
+            raise workspace.too_small(4 * size, what, is_last=True)
+        if max(np.asarray(each.counts).sum(dtype=np.float64) for each in trie.levels[:2]) > _MOST_TOKENS:
+            raise InputError(
+                f"classes take counts that add up to at most {_MOST_TOKENS:.0e}; count the text again"
+            )
+        self.counts = np.asarray(trie.levels[0].counts).astype(np.int64)
+        offsets, counts = (np.asarray(column).astype(np.int64) for column in (level.offsets, level.counts))
+        self._after = offsets, np.asarray(level.words), counts
+        self._before = transposed(*self._after)
+        # Foreign counts may list a word less often than its bigrams, which the kernel must not meet.
+        for offsets, _, counts in (self._after, self._before):
+            sums = np.diff(np.append(0, counts.cumsum())[offsets])
+            sums[EOS] += sums[BOS]
+            np.maximum(self.counts, sums, out=self.counts)
+        self.counts[[BOS, EOS]] = 0, self.counts[[BOS, EOS]].max()  # The boundary is one event.
+        ranked = np.argsort(-self.counts, kind="stable")[: np.count_nonzero(self.counts)]
+        self.ranked = ranked[ranked != EOS].astype(np.uint32)
+        if not len(self.ranked):
+            raise InputError("the counts hold no words; count a text with one sentence a line")
+
+    def cluster(self) -> list[Clustering]:
+        """A clustering for each number of classes, each on one thread."""
+        sizes, workspace = self._sizes, self._workspace
+        words, lock = len(self.ranked), threading.Lock()
+        if max(sizes) > words:
+            _warn(f"the text has only {words:,} distinct words, and as many classes, not {max(sizes):,}")
+        has_stopped = False
+        with workspace.progress.stage("Clustering words", PASSES * sum(sizes)) as advance:
+
+            def clustering(asked: int) -> Clustering:
+                def report(passes: float) -> None:
+                    if has_stopped:
+                        raise CancelledError
+                    with lock:
+                        advance(passes * asked)
+
+                k = min(asked, words)
+                classes = np.full(len(self.counts), k, np.uint32)
+                classes[self.ranked] = np.arange(words) % k
+                return self.improve(classes, k, PASSES, report)
+
+            if workspace.threads == 1 or len(sizes) == 1:
+                return list(map(clustering, sizes))
+            with ThreadPoolExecutor(workspace.threads, thread_name_prefix="statnlp") as pool:
+                try:
+                    return [future.result() for future in [submit(pool, clustering, k) for k in sizes]]
+                finally:
+                    has_stopped = True  # so that an interrupt need not wait for them
+
+    def improve(
+        self, classes: np.ndarray, k: int, passes: int, advance: Callable[[float], None]
+    ) -> Clustering:
+        """Go on from these classes, which are changed in place. `advance` is told of the passes done."""
+        exchange = Exchange(self._after, self._before, self.counts, classes, k)
+        seen = self.counts[self.counts > 0]
+        emissions, tokens = float((seen * np.log(seen)).sum()), int(seen.sum())
+        objectives = [exchange.objective()]
+        for left in reversed(range(passes)):
+            moved = 0
+            for start, stop in ranges(len(self.ranked), _WORDS_PER_STEP):
+                moved += exchange.visit(self.ranked[start:stop])
+                advance((stop - start) / len(self.ranked))
+            objectives.append(exchange.objective())
+            if moved <= _SETTLED * len(self.ranked):
+                advance(left)
+                break
+        return Clustering(classes, k, [(objective + emissions) / tokens for objective in objectives])
+
+
+_SPACES = " \t\v\f"  # Other white space may be part of a word.
+_LAST_SEPARATOR = re.compile(r"([,;]) *[^\s,;]+[\s,;]*$", re.ASCII)
+_QUOTED = re.compile('".+"')
+_REMEDY = "write a word, a tab and its class on each line, as 'statnlp classes' does"
+
+
+def read_classes(path: PathLike) -> dict[str, str]:
+    """Each word's class, which may have any name. Spaces, commas or semicolons may stand for the tabs."""
+    source = display_name(path)
+    rows = _rows(dict(_lines(path)))
+    if _are_brown_paths(list(rows.values())):
+        rows = {number: [word, path] for number, (path, word, _) in rows.items()}
+    elif _has_frequencies(list(rows.values())):
+        rows = {number: fields[:2] for number, fields in rows.items()}
+    if all(_QUOTED.fullmatch(field) for fields in rows.values() for field in fields):
+        rows = {number: list(map(unquoted, fields)) for number, fields in rows.items()}
+    numbered = [fields[-1].isdecimal() for fields in rows.values()]
+    if len(rows) > 1 and not numbered[0] and all(numbered[1:]):
+        del rows[min(rows)]  # a header
+    classes: dict[str, str] = {}
+    for number, fields in rows.items():
+        if len(fields) != 2:
+            raise InputError(f"{source}, line {number}: there must be 2 fields, not {len(fields)}; {_REMEDY}")
+        word, name = fields
+        if classes.setdefault(word, name) != name:
+            remedy = "put the word first" if word.isdecimal() and not name.isdecimal() else "give it only one"
+            raise InputError(f"{source}, line {number}: {word[:40]!r} has a second class; {remedy}")
+    if not classes:
+        raise InputError(f"{source} holds no classes; {_REMEDY}")
+    return classes
+
+
+def unquoted(field: str) -> str:
+    """Without the quotes that a spreadsheet puts around a field."""
+    return field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) else field
+
+
+def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    with open_input(path) as stream:  # Not as text, which would lose a word that is a BOM.
+        lines = stream.read().removeprefix(codecs.BOM_UTF8).splitlines()
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                yield number, line.decode()
+        except UnicodeDecodeError:
+            place = f"{display_name(path)}, line {number}"
+            raise InputError(f"{place}: this is not UTF-8; save the classes as that") from None
+
+
+def _rows(lines: dict[int, str]) -> dict[int, list[str]]:
+    """The fields of each line that has any."""
+    found = Counter(map(_separator, lines.values()))
+    separator = next((mark for mark, times in found.items() if times > len(lines) / 2), " ")
+    rows = {number: _fields(line, separator) for number, line in lines.items()}
+    if separator in ",;" and 2 * sum(len(fields) == 2 for fields in rows.values()) > len(rows):
+        for number, fields in rows.items():
+            if len(fields) != 2 or not fields[0]:
+                rows[number] = _around_last(lines[number], separator)
+    if len(rows.get(1, ())) == 1 and lines[1].startswith(separator):
+        del rows[1]  # a header that leaves the words' column unnamed, as pandas does
+    return {number: fields for number, fields in rows.items() if fields}
+
+
+def _separator(line: str) -> str:
+    if "\t" in line.strip(_SPACES):
+        return "\t"
+    match = _LAST_SEPARATOR.search(line[-200:])  # The last is the true one, since a word may hold others.
+    return match[1] if match else " "
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    if separator in ",;":
+        line = line.rstrip(_SPACES + separator)
+        with suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True), [])
+            return [cell.strip(_SPACES) for cell in cells]
+        return _around_last(line, separator)
+    cells = line.split("\t") if separator == "\t" == _separator(line) else re.split(f"[{_SPACES}]", line)
+    return _filled(cells)
+
+
+def _around_last(line: str, separator: str) -> list[str]:
+    """A script seldom quotes the words that hold the separator."""
+    return _filled(line.rstrip(_SPACES + separator).rsplit(separator, 1))
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return [cell.strip(_SPACES) for cell in cells if cell.strip(_SPACES)]
+
+
+def _are_brown_paths(rows: list[list[str]]) -> bool:
+    """Brown clustering writes a class as a string of bits, then a word and its frequency."""
+    return all(len(row) == 3 and not row[0].strip("01") and row[2].isdecimal() for row in rows)
+
+
+def _has_frequencies(rows: list[list[str]]) -> bool:
+    """ClusterCat's --print-freqs. Its order, by class and then commonest first, tells the columns apart."""
+    if not all(len(row) == 3 and re.fullmatch(r"\d{1,18} \d{1,18}", f"{row[1]} {row[2]}") for row in rows):
+        return False
+    keys = [(int(name), -int(frequency)) for _, name, frequency in rows]
+    return keys == sorted(keys)
+
+
+CLASS_ORDER = 4
+_RECENCY = Decay(300)
+
+
+@dataclass(frozen=True)
+class _ClassKneserNey(ModifiedKneserNey):
+    def _warn_of_fallback(self, failed: list[bool], what: str, fallback: str) -> None:
+        """No class is rare, so the lowest order nearly always takes the fallback discounts."""
+
+
+def labels_of_words(
+    classes: Mapping[str, Any], name: str, trie: Trie[CountLevel], tokenizer: Tokenizer
+) -> np.ndarray:
+    """A number for each word's class. The words that have none share one."""
+    labels, numbers = np.zeros(len(trie.vocabulary), np.int64), dict[Any, int]()
+    for word, label in classes.items():
+        found = find_word(trie.vocabulary.index, "<unk>" if word == tokenizer.unk else word)
+        if found < 0 and unquoted(word) not in classes:  # Spreadsheets quote some words, even between tabs.
+            found = find_word(trie.vocabulary.index, unquoted(word))
+        if found < 0 and tokenizer.lowercase and word.lower() not in classes:
+            found = find_word(trie.vocabulary.index, word.lower())
+        if found >= 0:
+            labels[found] = numbers.setdefault(label, len(numbers) + 1)
+    counts = np.asarray(trie.levels[0].counts)[EOS + 1 :]
+    missing, total = int(counts[labels[EOS + 1 :] == 0].sum()), int(counts.sum())
+    if missing == total:
+        raise InputError(f"no word of the text has a class in {name}; put the word first, then its class")
+    if missing > total / 10:
+        _warn(
+            f"{missing / total:.0%} of the text's words have no class in {name}, and share one; "
+            "make the classes from this text, with the same tokenizer and --min-count"
+        )
+    return labels
+
+
+def by_frequency(labels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The words that occur, commonest first, and their classes, numbered in the order of first appearance."""
+    ranked = np.argsort(~counts, kind="stable")[: np.count_nonzero(counts)]
+    ranked = ranked[(ranked != BOS) & (ranked != EOS)]
+    _, firsts, classes = np.unique(labels[ranked], return_index=True, return_inverse=True)
+    return ranked, firsts.argsort().argsort()[classes]
+
+
+def class_model(
+    workspace: Workspace, trie: Trie[CountLevel], labels: np.ndarray, pruning: Pruning, cache: bool
+) -> ClassScorer:
+    """Its order is that of `pruning`, or else CLASS_ORDER. The class of <unk> is the class model's <unk>."""
+    counts = np.asarray(trie.levels[0].counts).astype(np.int64)
+    ranked, numbers = by_frequency(labels, counts)
+    classes = np.full(len(counts), UNK, np.uint32)
+    classes[[BOS, EOS]], classes[ranked] = (BOS, EOS), numbers + len(MARKERS)
+    if counts[UNK]:
+        own = classes[UNK]
+        classes = np.where(classes == own, np.uint32(UNK), classes - (classes > own))
+    counts[: len(MARKERS)] = np.maximum(counts[: len(MARKERS)], 1)
+    emissions = counts / np.bincount(classes, counts)[classes]
+    names = b"".join(b"%010d\n" % number for number in range(len(MARKERS), classes.max() + 1))
+    thresholds = pruning.thresholds[:CLASS_ORDER]
+    counted = recount(
+        workspace, [trie], [classes], WordTable(Words(MARKERS.text.tobytes() + names)), len(thresholds)
+    )
+    fitter = Fitter(workspace, counted, len(thresholds), once=True)
+    ngrams, training = fitter.model(_ClassKneserNey(), pruning=Pruning(thresholds))
+    model = ModelData(TrieScorer(ngrams).outliving(workspace), Tokenizer(), training)
+    return ClassScorer(model, trie.vocabulary, classes, emissions, _RECENCY if cache else None)
+
+
+class WordClasses(Mapping[str, int]):
+    """Maps each word to its class, from 0 to `k` - 1. Class 0 has the commonest word, and so on.
+
+    `perplexities` are those of the text under a class bigram model without smoothing: at the start, and
+    after each pass over the words. They never rise.
+    """
+
+    perplexities: tuple[float, ...]
+    _classes: dict[str, int]
+    _members: list[list[str]]
+
+    def __init__(self) -> None:
+        raise TypeError("WordClasses come from statnlp.word_classes")
+
+    @classmethod
+    def _of(cls, trie: Trie[CountLevel], clustering: Clustering) -> "WordClasses":
+        self, words = object.__new__(cls), list(Vocabulary(trie.vocabulary))
+        ranked, classes = by_frequency(clustering.classes, np.asarray(trie.levels[0].counts))
+        self.perplexities = tuple(np.exp(np.negative(clustering.log_likelihoods)).tolist())
+        self._classes = dict(zip(map(words.__getitem__, ranked.tolist()), classes.tolist(), strict=True))
+        self._members = [[] for _ in range(classes.max() + 1)]
+        for word, number in self._classes.items():
+            self._members[number].append(word)
+        return self
+
+    @property
+    def k(self) -> int:
+        return len(self._members)
+
+    def words(self, number: int) -> list[str]:
+        """The words of a class, the commonest first."""
+        if whole_number("number", number, 0) >= self.k:
+            raise OptionError(f"the classes are numbered from 0 to {self.k - 1}, not {number}")
+        return list(self._members[number])
+
+    def save(self, path: PathLike) -> None:
+        """Write a word, a tab and its class on each line, class by class."""
+        with Output(path) as output:
+            self._write(output)
+
+    def _write(self, output: Any) -> None:
+        for number, words in enumerate(self._members):
+            output.write("".join(f"{word}\t{number}\n" for word in words).encode(errors="surrogateescape"))
+
+    def __getitem__(self, word: str) -> int:
+        return self._classes[word]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._classes)
+
+    def __len__(self) -> int:
+        return len(self._classes)
+
+    def __repr__(self) -> str:
+        return f"<WordClasses: {len(self):,} words in {self.k:,} classes>"

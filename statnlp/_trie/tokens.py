@@ -1,0 +1,334 @@
+"""The first stage of training: text becomes a vocabulary and one column of word ids."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, pairwise, starmap
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statnlp._core.routing import take
+from statnlp._core.words import Words, WordSet
+from statnlp._runtime.columns import Column
+from statnlp._runtime.input import need
+from statnlp._runtime.machine import release_freed_memory
+from statnlp._runtime.threads import ranges
+from statnlp._runtime.workspace import Workspace
+from statnlp._text.blocks import Block, Encoded
+from statnlp._text.corpus import TextSource
+from statnlp._text.files import Splitting
+from statnlp._text.lint import lookalike_warning, sample_warnings
+from statnlp._text.tokenizer import Tokenizer
+from statnlp._text.vocabulary import EOS, MARKERS, MAX_WORDS, MISPLACED_MARKERS, WordTable, sorted_vocabulary
+from statnlp._text.word_lists import WordList as WordList
+from statnlp._text.word_lists import read_word_list
+from statnlp._trie.join import gather
+from statnlp.errors import InputError, MemoryLimitError, OptionError, _warn
+
+# Collecting holds a hash table while it doubles, then the sort's keys. Later stages hold the unigrams.
+_COLLECTING_WORD_BYTES, _COLLECTING_TEXT_COPIES = 124, 4
+_MODEL_WORD_BYTES, _MODEL_TEXT_COPIES = 72, 2
+_KEPT_WORD_BYTES = 8
+_SAMPLE_WORDS = 1 << 14
+_STEP_WORDS = 1 << 12
+
+
+def _collecting_bytes(word_count: float, text_size: float) -> int:
+    return int(_COLLECTING_WORD_BYTES * word_count + _COLLECTING_TEXT_COPIES * text_size)
+
+
+def _reserve_for_collecting(workspace: Workspace, words: WordSet, more: Words) -> bool:
+    """Whether `more` words can be added."""
+    word_count = len(words) + len(more)
+    return word_count <= MAX_WORDS and workspace.reserve(
+        _collecting_bytes(word_count, words.text_size + len(more.text))
+    )
+
+
+def model_bytes(word_count: int, text_size: int) -> int:
+    return _MODEL_WORD_BYTES * word_count + _MODEL_TEXT_COPIES * text_size
+
+
+def estimated_union(vocabularies: Iterable[Words]) -> tuple[int, int]:
+    """About how many distinct words they have, and how many bytes those take, in little memory."""
+    count, text_size = _KmvSketch().estimate(vocabularies)
+    return round(count), round(text_size)
+
+
+def reserve_for_model(workspace: Workspace, vocabulary: WordTable) -> None:
+    size = model_bytes(len(vocabulary), len(vocabulary.words.text))
+    if not workspace.reserve(size):
+        raise workspace.too_small(size, f"a vocabulary of {len(vocabulary):,} words")
+    release_freed_memory()
+
+
+def collect_words(workspace: Workspace, words: WordSet, more: Words, rest: Iterable[Words]) -> np.ndarray:
+    """Add `more` to `words`, and return their ids. `rest` is read only to name a budget that will do."""
+    if _reserve_for_collecting(workspace, words, more):
+        return words.add(more)
+    ids = []  # That assumed that all are new, which matters less for a few at a time.
+    for start, stop in ranges(len(more), _STEP_WORDS):
+        few = more.take(np.arange(start, stop, dtype=np.uint32))
+        if len(words) + len(few) > MAX_WORDS:
+            raise InputError(
+                f"the text has more than the limit of {MAX_WORDS:,} distinct words; use a subword tokenizer"
+            )
+        if not _reserve_for_collecting(workspace, words, few):
+            raise _KmvSketch().refusal(workspace, chain([words.words(), more], rest))
+        ids.append(words.add(few))
+    return np.concatenate(ids) if ids else words.add(more)
+
+
+@contextmanager
+def followed_by(workspace: Workspace, later: Iterable[Words]) -> Iterator[None]:
+    """If the words collected within are refused, the budget that is named has room for `later` too."""
+    try:
+        yield
+    except _TooManyWords as error:
+        raise error.census.refusal(workspace, later) from None
+
+
+def keep_beside(kind: str, words: Words) -> None:
+    """Account for words that stay in memory while others are collected."""
+    need(kind, _KEPT_WORD_BYTES * len(words) + len(words.text), f"the {len(words):,} words of {kind}")
+
+
+def expect_merging(workspace: Workspace, vocabularies: Iterable[WordTable]) -> None:
+    """Keep columns from taking the room that merging these will need, as finished ones cannot make way."""
+    size = sum(_collecting_bytes(len(each), len(each.words.text)) for each in vocabularies)
+    workspace.expect(4 * size)  # Columns leave a quarter of the spare.
+
+
+class _TooManyWords(MemoryLimitError):
+    census: "_KmvSketch"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemoryLimitError, self.args
+
+
+class _KmvSketch:
+    """Estimates how many words are distinct from those with the lowest hashes, which are a uniform sample."""
+
+    def __init__(self) -> None:
+        self._hashes, self._lengths = np.empty(0, np.uint64), np.empty(0, np.uint64)
+        self._ceiling = 2**64 - 1
+        self._kept_bytes = self._size = 0
+
+    def refusal(self, workspace: Workspace, batches: Iterable[Words]) -> MemoryLimitError:
+        self._kept_bytes += self._size // 4  # the earlier stages' words, as `keep_beside` will count them
+        count, text_size = self.estimate(batches)
+        self._size = _collecting_bytes(count, text_size)
+        step = int(self._size * min(1, _STEP_WORDS / max(count, 1)))
+        size = self._size + step + self._kept_bytes
+        error = _TooManyWords(*workspace.too_small(size, f"a vocabulary of about {count:,.0f} words").args)
+        error.census = self
+        return error
+
+    def estimate(self, batches: Iterable[Words]) -> tuple[float, float]:
+        """The number of distinct words so far, and their bytes."""
+        for batch in batches:
+            self._add(batch)
+        scale = 2**64 / self._ceiling
+        return scale * len(self._hashes), scale * int(self._lengths.sum())
+
+    def _add(self, batch: Words) -> None:
+        hashes = batch.hashes()
+        if len(hashes) > 4 * _SAMPLE_WORDS:  # These are distinct, so the rest cannot be among the lowest.
+            self._ceiling = min(self._ceiling, int(np.partition(hashes, _SAMPLE_WORDS)[_SAMPLE_WORDS]))
+            is_low = self._hashes <= np.uint64(self._ceiling)
+            self._hashes, self._lengths = self._hashes[is_low], self._lengths[is_low]
+        sampled = hashes <= np.uint64(self._ceiling)
+        hashes, first = np.unique(np.concatenate((self._hashes, hashes[sampled])), return_index=True)
+        lengths = np.concatenate((self._lengths, np.diff(batch.offsets)[sampled]))[first]
+        self._hashes, self._lengths = hashes[:_SAMPLE_WORDS], lengths[:_SAMPLE_WORDS]
+        if len(hashes) > _SAMPLE_WORDS:
+            self._ceiling = int(self._hashes[-1])
+
+
+@dataclass(frozen=True)
+class WordLimits:
+    """Which words stay. The others become <unk> before counting."""
+
+    listed: Words | None = None
+    min_count: int | None = None
+    vocab_size: int | None = None  # the most frequent words, not counting the three markers
+
+    @property
+    def needs_counts(self) -> bool:
+        return self.min_count is not None or self.vocab_size is not None
+
+    @property
+    def batches(self) -> list[Words]:
+        """The listed words, as further ones to collect."""
+        return [] if self.listed is None else [self.listed]
+
+    def apply(
+        self, words: WordSet, occurrences: np.ndarray, workspace: Workspace | None = None
+    ) -> tuple[WordTable, np.ndarray]:
+        """The vocabulary, and the id in it of each of `words`, which start with the markers."""
+        kept, in_text = None, len(words)
+        if self.listed is not None:
+            listed_ids = collect_words(workspace or Workspace(), words, self.listed, [])
+            kept = np.zeros(len(words), bool)
+            kept[listed_ids] = True
+        collected = words.release()
+        if self.min_count is not None:
+            kept = occurrences >= self.min_count
+        if self.vocab_size is not None:
+            ids = np.arange(EOS + 1, len(collected), dtype=np.uint32)
+            collected.sort(ids)  # Ties go by spelling, not by the order of the lines.
+            kept = np.zeros(len(collected), bool)
+            kept[ids[np.argsort(-occurrences[ids], kind="stable")[: self.vocab_size]]] = True
+        if kept is not None and in_text > len(MARKERS) and not kept[len(MARKERS) : in_text].any():
+            remedy = "lower min_count" if self.listed is None else "check the list's spelling and letter case"
+            raise InputError(f"no word of the text is in the vocabulary, so all would be <unk>; {remedy}")
+        return sorted_vocabulary(collected, kept, workspace.threads if workspace else 1)
+
+
+class WordOptions(NamedTuple):
+    """The arguments that limit a vocabulary."""
+
+    vocab: WordList | None = None
+    min_count: int | None = None
+    vocab_size: int | None = None
+    lexicon: WordList | None = None
+
+    def limits(self, tokenizer: Tokenizer, workspace: Workspace | None = None) -> WordLimits:
+        if sum(option is not None for option in self) > 1:
+            names = "vocab, min_count and vocab_size"
+            raise OptionError(f"give only one of {names if self.lexicon is None else 'lexicon, ' + names}")
+        for name, value in (("min_count", self.min_count), ("vocab_size", self.vocab_size)):
+            if value is not None and (not isinstance(value, Integral) or value < 1):
+                raise OptionError(f"{name} must be a whole number of at least 1, not {value!r}")
+        source = self.vocab if self.lexicon is None else self.lexicon
+        listed = None
+        if source is not None:
+            words, workspace = WordSet(), workspace or Workspace()
+            for batch in (batches := read_word_list(source, tokenizer, self.lexicon is not None)):
+                collect_words(workspace, words, batch, batches)
+            listed = words.release()
+            workspace.reserve(0)
+            keep_beside("the list", listed)
+            release_freed_memory()
+        return WordLimits(listed, self.min_count, self.vocab_size)
+
+
+_BYTES_PER_TEXT_BYTE = 7  # what reading ahead and tokenising hold, for ordinary text
+
+
+@dataclass
+class Tokens:
+    vocabulary: WordTable
+    ids: Column  # sentence after sentence, each from <s> to </s>
+
+
+def read_tokens(workspace: Workspace, corpus: TextSource, tokenizer: Tokenizer, limits: WordLimits) -> Tokens:
+    """Each block is encoded with a vocabulary of its own, and renumbered once all the words are known."""
+    words = WordSet()
+    words.add(MARKERS)
+    size = corpus.size()
+    local_ids = workspace.builder(np.uint32, (size or 0) // 2)
+    shared_ids = workspace.builder(
+        np.uint32, (size or 0) // 16
+    )  # for each block's words, their ids in `words`
+    ends = [(0, 0)]
+    occurrences = np.zeros(0, np.int64)
+    misplaced = 0
+    with workspace.progress.stage("Reading text", size) as advance:
+        blocks = _encoded_blocks(workspace, corpus, tokenizer, limits.needs_counts, advance)
+        for block, block_counts in blocks:
+            rest = chain((Words(np.asarray(later.words)) for later, _ in blocks), limits.batches)
+            ids = collect_words(workspace, words, Words(np.asarray(block.words)), rest)
+            if limits.needs_counts:
+                if len(occurrences) < len(words):
+                    occurrences = np.pad(occurrences, (0, len(words) * 5 // 4 - len(occurrences)))
+                occurrences[ids] += np.asarray(block_counts)
+            local_ids.append(block.tokens)
+            shared_ids.append(ids)
+            ends.append((len(local_ids), len(shared_ids)))
+            misplaced += block.misplaced
+    if not len(local_ids):
+        raise InputError(f"{corpus.name} holds no words; give text with one sentence a line")
+    if misplaced:
+        _warn(f"{corpus.name}: {MISPLACED_MARKERS}")
+    with workspace.progress.stage("Sorting words"):
+        vocabulary, new_ids = limits.apply(words, occurrences[: len(words)], workspace)
+        del words
+        reserve_for_model(workspace, vocabulary)
+        if corpus.warns_of_mistakes and (
+            warning := lookalike_warning(vocabulary.words.beyond_ascii(), tokenizer, vocabulary)
+        ):
+            _warn(f"{corpus.name}: {warning}")
+        tokens = local_ids.finish()
+        block_ids = gather(workspace, workspace.share(new_ids), shared_ids.finish())
+        jobs = (
+            (tokens[start:stop], block_ids[first:last]) for (start, first), (stop, last) in pairwise(ends)
+        )
+        renumbered = workspace.replacing(tokens)
+        for piece in workspace.map(_renumber, jobs):
+            renumbered.append(piece)
+        return Tokens(vocabulary, renumbered.finish())
+
+
+def block_words(workspace: Workspace, corpus: TextSource, tokenizer: Tokenizer) -> Iterator[Words]:
+    """The distinct words of each block in turn."""
+    for block, _ in _encoded_blocks(workspace, corpus, tokenizer, False, lambda _: None):
+        yield Words(np.asarray(block.words))
+
+
+def _mapped(workspace: Workspace, jobs: Iterable[tuple[Any, ...]], cutting: Splitting) -> Iterator[Any]:
+    """The jobs' results. A block with a long line runs alone, since the budget has room for only one."""
+    for is_long, run in groupby(jobs, lambda job: workspace.is_local and len(job[0].data) > 3 * cutting.size):
+        yield from (starmap if is_long else workspace.map)(_encode, run)
+
+
+def _encoded_blocks(
+    workspace: Workspace, corpus: TextSource, tokenizer: Tokenizer, with_counts: bool, advance: Any
+) -> Iterator[tuple[Encoded, Any]]:
+    expansion = 1 if tokenizer.name == "whitespace" else 3
+    size = 32 * workspace.rows(32 * _BYTES_PER_TEXT_BYTE * expansion)
+    cutting = Splitting(size, tokenizer.cuts_within_lines, tokenizer.name == "whitespace")
+    blocks: Iterable[Any]
+    if workspace.is_local:
+        blocks = corpus.blocks(replace(cutting, run_ahead=workspace.map), training=True)
+    else:
+        from statnlp._text.splits import shared_blocks
+
+        blocks = shared_blocks(corpus, cutting, workspace, training=True)
+    jobs = ((block, tokenizer, with_counts, corpus.warns_of_mistakes) for block in blocks)
+    warned = set()
+    for encoded, counts, size, warnings in _mapped(workspace, jobs, cutting):
+        for kind, warning in warnings:
+            if kind not in warned:
+                warned.add(kind)
+                _warn(warning)
+        advance(size)
+        yield encoded, counts
+
+
+def _encode(
+    block: Any, tokenizer: Tokenizer, with_counts: bool, warns: bool
+) -> tuple[Encoded, np.ndarray | None, int, list[tuple[str, str]]]:
+    block = block.load()
+    encoded = block.encode(tokenizer)
+    word_count = np.count_nonzero(encoded.words == ord("\n")) if with_counts else EOS + 1
+    return (
+        encoded,
+        np.bincount(encoded.tokens, minlength=word_count) if with_counts else None,
+        len(block.data),
+        _warnings(block, tokenizer) if warns else [],
+    )
+
+
+def _warnings(block: Block, tokenizer: Tokenizer) -> list[tuple[str, str]]:
+    """Each kind of mistake that shows at the start of a file, with what to say."""
+    if block.first_line > 1 or not (block.is_text and block.starts_line) or block.tokenized:
+        return []
+    found = sample_warnings(block.lines(Tokenizer()).text, tokenizer)
+    return [(kind, f"{block.source}: {text}" if block.source else text) for kind, text in found.items()]
+
+
+def _renumber(ids: Column, new_ids: Column) -> np.ndarray:
+    return take(np.asarray(new_ids), np.asarray(ids))

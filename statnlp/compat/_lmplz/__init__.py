@@ -1,1 +1,0 @@
-"""The stand-in for KenLM's lmplz."""

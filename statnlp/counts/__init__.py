@@ -1,1 +1,0 @@
-"""Counts, where they come from, and what is read off them."""

@@ -1,1 +1,0 @@
-"""Internal: ARPA, binary and counts files."""

@@ -1,1 +1,0 @@
-"""statnlp's own files: models and counts in the binary container."""

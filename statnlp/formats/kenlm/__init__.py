@@ -1,1 +1,0 @@
-"""KenLM's binary files: probing tables and tries."""

@@ -1,1 +1,0 @@
-"""Internal: the language-model classes and functions that `statnlp` exports."""

@@ -1,1 +1,0 @@
-"""Internal: the n-gram trie, and the stages that count and link it."""

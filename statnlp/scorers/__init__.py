@@ -1,1 +1,0 @@
-"""The interface under every model, and its implementations."""

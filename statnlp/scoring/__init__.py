@@ -1,1 +1,0 @@
-"""From text to scores, predictions and sentences, over any scorer."""

@@ -1,1 +1,0 @@
-"""Internal: atomic writes, the binary container, and arrays that spill to disk."""

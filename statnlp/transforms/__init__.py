@@ -1,1 +1,0 @@
-"""From tries to a new trie: mixing, pruning, converting and normalising."""
