@@ -2,8 +2,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from statnlp._core.trie import LevelView
-from statnlp._core.view import ModelView
+from statnlp._core.trie import LevelView, ModelView
 from statnlp._core.words import WordIndex, Words
 
 BLOCK_NGRAMS: int

@@ -1,11 +1,10 @@
 """A compact model as the kernels see it: scoring it in place, unpacking it, and packing its blocks."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libcpp.string cimport string
 
-from statnlp._core.ints cimport Ints, as_ints
-from statnlp._core.trie cimport Level, LevelView
-from statnlp._core.view cimport MAX_ORDER, ModelView, Step, Suffixes
+from statnlp._core.ints cimport as_ints, Ints
+from statnlp._core.trie cimport MAX_ORDER, Level, LevelView, ModelView, Step, Suffixes
 from statnlp._core.words cimport Scan, WordIndex, WordList, Words, WordTable
 
 import numpy as np

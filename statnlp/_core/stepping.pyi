@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
-from statnlp._core.view import ModelView
+import numpy as np
+
+from statnlp._core.trie import ModelView
 from statnlp._core.words import WordIndex
 
 class State:
@@ -34,3 +36,20 @@ class Stepper:
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]: ...
     def perplexity(self, sentence: str | bytes) -> float: ...
+
+class Query:
+    total: float
+    oov_total: float
+    tokens: int
+    oovs: int
+    line_tokens: int
+    def __init__(
+        self,
+        model: ModelView,
+        index: WordIndex,
+        shown_ids: np.ndarray,
+        has_markers: bool,
+        shows_words: bool,
+        shows_sentences: bool,
+    ) -> None: ...
+    def feed(self, piece: bytes) -> bytes: ...

@@ -1,9 +1,14 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from statnlp._core.view import ModelView
+from statnlp._core.words import WordIndex
+
+class ModelView:
+    order: int
+    word_count: int
+    def score(self, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
 class LevelView:
     def __init__(self, offsets: np.ndarray, tiers: Sequence[np.ndarray]) -> None: ...
@@ -15,3 +20,41 @@ class TrieView(ModelView):
 def spread(values: np.ndarray, offsets: np.ndarray) -> np.ndarray: ...
 def spell(words: np.ndarray, history_of: np.ndarray, nodes: np.ndarray, column: np.ndarray) -> None: ...
 def is_well_formed(offsets: np.ndarray, words: np.ndarray, word_count: int) -> bool: ...
+
+LINE_TOTALS: np.dtype
+
+class SentenceScorer:
+    def __init__(
+        self,
+        model: ModelView,
+        index: WordIndex,
+        notice: Callable[[bytes], None],
+        unk_penalty: float,
+        is_of_pieces: bool,
+    ) -> None: ...
+    def score_sentence(self, sentence: Any, bos: bool, eos: bool) -> float | None: ...
+
+class Utf8(bytes): ...
+
+def mark_written_unks(text: bytes, ids: np.ndarray, is_of_pieces: bool) -> None: ...
+def unigram_logprobs(model: ModelView) -> np.ndarray: ...
+def line_totals(tokens: np.ndarray, logprobs: np.ndarray, lines: int) -> np.ndarray: ...
+
+class Predictor:
+    def __init__(self, model: TrieView, index: WordIndex) -> None: ...
+    def fill(self, context: np.ndarray, row: np.ndarray) -> None: ...
+    def fill_from_line(self, context: str, row: np.ndarray) -> bool: ...
+
+class Sampler:
+    def __init__(self, model: TrieView, index: WordIndex) -> None: ...
+    def configure(self, temperature: float, allow_unk: bool, top_k: int, top_p: float) -> None: ...
+    def sentences(
+        self,
+        start: np.ndarray,
+        prompt: bytes,
+        key: int,
+        first: int,
+        stop: int,
+        max_words: int,
+        enough_bytes: int,
+    ) -> tuple[bytes, int]: ...

@@ -1,11 +1,70 @@
-"""The trie's arrays as the kernels see them, and batched look-ups in them."""
+"""Back-off models as the kernels see them, the plain trie, and scoring, predicting and sampling with them."""
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memchr, memcmp
+from libcpp.string cimport string
+from libcpp.vector cimport vector
 
-from statnlp._core.ints cimport Ints, as_ints
-from statnlp._core.view cimport MAX_ORDER, ModelView, Step, Suffixes
+from statnlp._core.ints cimport as_ints, Ints
+from statnlp._core.words cimport (
+    BOS, EOS, NO_WORD, UNK, frame_sentence, line_end_count, Scan, scan_known, WordIndex, WordList,
+)
 
 import numpy as np
+
+
+# What the kernels ask of a back-off model, whatever its layout.
+
+
+cdef class ModelView:
+    """A layout sets `order` and `word_count`, and overrides `score_into` and `step`.
+
+    Every word that it is given is below `word_count`. Its arrays may come from a damaged file.
+    """
+
+    def score(self, const uint32_t[::1] tokens):
+        """Each token's log probability after those before it, back to the last <s>, and the order matched."""
+        if tokens.shape[0] and np.max(tokens) >= self.word_count:
+            raise ValueError("a token is outside the vocabulary")
+        cdef double[::1] logprobs
+        cdef uint8_t[::1] orders
+        logprobs, orders = result = np.empty(tokens.shape[0]), np.empty(tokens.shape[0], np.uint8)
+        with nogil:
+            self.score_into(&tokens[0], tokens.shape[0], &logprobs[0], &orders[0])
+        return result
+
+    cdef void score_into(
+        self,
+        const uint32_t* tokens,  # (count,) in
+        size_t count,
+        double* logprobs,        # (count,) out; what <s> gets means nothing
+        uint8_t* orders,         # (count,) out
+    ) noexcept nogil:
+        pass
+
+    cdef void start(self, Suffixes& state, bint bos) noexcept nogil:
+        """Set the state to the start of a sentence, or to no context at all."""
+        state.length = self.order > 1 and bos
+        state.nodes[0] = BOS
+
+    cdef Step step(self, const Suffixes& before, uint32_t word, Suffixes& after) noexcept nogil:
+        """Score one word, summing in float as KenLM does. `after` may be `before`."""
+        pass
+
+    cdef float sum_steps(self, const uint32_t* words, size_t first, size_t count) noexcept nogil:
+        """The sum of the steps over words[first:count]. `first` is 1 if they start with <s>, or else 0."""
+        cdef Suffixes state
+        cdef float total = 0
+        cdef size_t at
+        self.start(state, first)
+        for at in range(first, count):
+            total += self.step(state, words[at], state).logprob
+        return total
+
+
+# The trie's arrays as the kernels see them, and batched look-ups in them.
 
 
 cdef extern from "trie/scoring.hpp" namespace "statnlp" nogil:
@@ -127,3 +186,301 @@ def is_well_formed(
             if 0 < at < size:
                 falls -= (bounds[history] != bounds[history - 1]) & (words[at] <= words[at - 1])
     return not faulty and not falls
+
+
+# Scoring text: one sentence with little overhead, and the totals of a block of lines.
+
+
+cdef enum:
+    QUICK_BYTES = 4096  # the longest sentence or context that is read on the stack
+    QUICK_TOKENS = QUICK_BYTES // 2 + 3
+
+# ARPA files write zero as -99.
+cdef double ZERO = -99
+
+LINE_TOTALS = np.dtype(
+    [("logprob", "f8"), ("known_logprob", "f8"), ("tokens", "i8"), ("oovs", "i8"), ("zeros", "i8")]
+)
+
+cdef struct LineTotals:
+    double logprob, known_logprob
+    int64_t tokens, oovs, zeros
+
+
+cdef class SentenceScorer:
+    """`notice` is called with the unknown non-ASCII words that `score_sentence` meets.
+
+    `unk_penalty` is added for each unknown word. `is_of_pieces` is as in `mark_written_unks`.
+    """
+
+    cdef ModelView model
+    cdef WordIndex index
+    cdef object notice
+    cdef double unk_penalty
+    cdef bint is_of_pieces
+
+    def __init__(
+        self, ModelView model not None, WordIndex index not None, notice, double unk_penalty,
+        bint is_of_pieces,
+    ):
+        self.model, self.index, self.notice = model, index, notice
+        self.unk_penalty, self.is_of_pieces = unk_penalty, is_of_pieces
+
+    def score_sentence(self, sentence, bint bos, bint eos):
+        """The log probability of one plain, short line (str or UTF-8); None for anything else."""
+        cdef const char* text
+        cdef Py_ssize_t size
+        if isinstance(sentence, str):
+            try:
+                text = PyUnicode_AsUTF8AndSize(sentence, &size)
+            except UnicodeEncodeError:
+                return None
+        elif type(sentence) is Utf8:
+            text, size = <bytes>sentence, len(<bytes>sentence)
+        else:
+            return None
+        if size > QUICK_BYTES or memchr(text, 0, size) or line_end_count(<const uint8_t*>text, size) > 1:
+            return None
+        cdef uint32_t words[QUICK_TOKENS]
+        cdef uint32_t tokens[QUICK_TOKENS]
+        cdef double logprobs[QUICK_TOKENS]
+        cdef uint8_t orders[QUICK_TOKENS]
+        cdef int64_t line_ends[2]
+        cdef string non_ascii
+        cdef size_t misplaced = 0, i, shift
+        cdef Scan scan
+        self.index.scan_into(<const uint8_t*>text, size, words, line_ends, non_ascii, &scan)
+        cdef size_t count = frame_sentence(words, scan.words, bos, eos, tokens, misplaced)
+        if scan.lines > 1 or misplaced:
+            return None
+        if not non_ascii.empty():
+            self.notice(<bytes>non_ascii)
+        self.model.score_into(tokens, count, logprobs, orders)
+        if self.unk_penalty:
+            _mark_written_unks(<const uint8_t*>text, size, words, scan.words, self.is_of_pieces)
+            # Where <s> was put before the words, each lies one place later among the tokens.
+            shift = bos and not (scan.words and words[0] == BOS)
+            for i in range(scan.words):
+                if words[i] == UNK:
+                    logprobs[i + shift] += self.unk_penalty
+        cdef double total = 0
+        for i in range(count and tokens[0] == BOS, count):
+            total += logprobs[i]
+        return total
+
+
+class Utf8(bytes):
+    """Text that a tokenizer has already rewritten."""
+
+
+def mark_written_unks(
+    const uint8_t[::1] text,  # tokens with white space between them
+    uint32_t[::1] ids,        # (tokens,) in and out
+    bint is_of_pieces,
+):
+    """Set the id of each <unk> that is written in the text to NO_WORD.
+
+    Among a tokenizer's pieces or a list's tokens, an <unk> before a tab stands for an unknown one instead.
+    """
+    with nogil:
+        _mark_written_unks(&text[0], text.shape[0], &ids[0], ids.shape[0], is_of_pieces)
+
+
+cdef void _mark_written_unks(
+    const uint8_t* text, size_t size, uint32_t* ids, size_t count, bint is_of_pieces
+) noexcept nogil:
+    cdef const uint8_t* found
+    cdef size_t at = 0, start, i, counted = 1, ended = 0  # the tokens that end before byte `counted`
+    while size - at >= 5:
+        found = <const uint8_t*>memchr(text + at, c"<", size - at - 4)
+        if not found:
+            return
+        start = found - text
+        at = start + 1
+        if memcmp(found, b"<unk>", 5) or start and not _is_space(text[start - 1]):
+            continue
+        if start + 5 < size and (not _is_space(found[5]) or is_of_pieces and found[5] == c"\t"):
+            continue
+        for i in range(counted, at):
+            ended += _is_space(text[i]) > _is_space(text[i - 1])
+        counted = at
+        if ended < count:
+            ids[ended] = NO_WORD
+
+
+cdef inline uint8_t _is_space(uint8_t byte) noexcept nogil:
+    return (byte == c" ") | (<uint8_t>(byte - c"\t") <= c"\r" - c"\t")
+
+
+def unigram_logprobs(ModelView model not None):
+    """Every word's log probability without a context."""
+    logprobs = np.empty(model.word_count, np.float32)
+    cdef float[::1] out = logprobs
+    cdef Suffixes no_context, after
+    cdef Py_ssize_t word
+    with nogil:
+        model.start(no_context, False)
+        for word in range(out.shape[0]):
+            out[word] = model.step(no_context, word, after).logprob
+    return logprobs
+
+
+def line_totals(
+    const uint32_t[::1] tokens,   # (tokens,) `lines` sentences, each from <s> to </s>
+    const double[::1] logprobs,   # (tokens,)
+    Py_ssize_t lines,
+):
+    """LINE_TOTALS for each sentence, over all its tokens but <s>."""
+    result = np.zeros(lines, LINE_TOTALS)
+    cdef uint8_t[::1] raw = result.view(np.uint8)
+    cdef LineTotals* totals = <LineTotals*>&raw[0]
+    cdef LineTotals line
+    cdef Py_ssize_t number, at = 0, first, size = min(tokens.shape[0], logprobs.shape[0])
+    with nogil:
+        for number in range(lines):
+            line.logprob = line.known_logprob = line.oovs = line.zeros = 0
+            first = at = at + 1
+            while at < size and tokens[at] != BOS:
+                line.logprob += logprobs[at]
+                line.zeros += logprobs[at] <= ZERO
+                if tokens[at] == UNK:
+                    line.oovs += 1
+                else:
+                    line.known_logprob += logprobs[at]
+                at += 1
+            line.tokens = at - first
+            totals[number] = line
+    return result
+
+
+# The distribution of the next word, and sentences drawn from it.
+
+
+cdef extern from "trie/sampling.hpp" namespace "statnlp" nogil:
+    const int64_t widest_lanes
+
+    cdef cppclass Context:
+        void reset(const Trie& trie, size_t word_count)
+        void push(uint32_t word)
+        void extend(const uint32_t* words, size_t size)
+        void probabilities(const double* unigrams, double* values)
+
+    cdef cppclass Random:
+        void start(uint64_t key, uint64_t stream)
+
+    cdef cppclass WordSampler "statnlp::Sampler":
+        void configure(double temperature, bint allow_unk, uint64_t top_k, double top_p)
+        uint32_t draw(const Context& context, Random& random) except +
+
+    void unigram_probabilities(const Trie& trie, size_t word_count, double* values)
+
+
+cdef enum:
+    DRAWS_PER_SIGNAL_CHECK = 1024
+
+
+cdef class Predictor:
+    cdef TrieView model
+    cdef WordIndex index
+    cdef size_t word_count
+    cdef vector[double] unigrams
+
+    def __init__(self, TrieView model not None, WordIndex index not None):
+        self.model, self.index, self.word_count = model, index, len(index.words)
+        self.unigrams.resize(self.word_count + widest_lanes)
+        unigram_probabilities(model.trie, self.word_count, self.unigrams.data())
+
+    def fill(self, const uint32_t[::1] context, double[::1] row):
+        """Write the probability of every word after some ids from this model's index."""
+        self._fill(&context[0], context.shape[0], row)
+
+    def fill_from_line(self, str context, double[::1] row):
+        """The same after one plain, short line, without its cost in Python; False for anything else."""
+        cdef const char* text
+        cdef Py_ssize_t size
+        try:
+            text = PyUnicode_AsUTF8AndSize(context, &size)
+        except UnicodeEncodeError:
+            return False
+        if size > QUICK_BYTES or memchr(text, 0, size) or line_end_count(<const uint8_t*>text, size) > 1:
+            return False
+        cdef uint32_t words[QUICK_TOKENS]
+        cdef int64_t line_ends[2]
+        cdef string non_ascii
+        cdef Scan scan = scan_known(self.index.table, <const uint8_t*>text, size, words, line_ends, non_ascii)
+        if scan.lines > 1 or not non_ascii.empty():
+            return False
+        self._fill(words, scan.words, row)
+        return True
+
+    cdef int _fill(self, const uint32_t* words, size_t size, double[::1] row) except -1:
+        if <size_t>row.shape[0] != self.word_count:
+            raise ValueError("the row must be as long as the vocabulary")
+        cdef Context context
+        with nogil:
+            context.reset(self.model.trie, self.word_count)
+            context.extend(words, size)
+            context.probabilities(self.unigrams.data(), &row[0])
+        return 0
+
+
+cdef class Sampler:
+    """It keeps tables for the wide histories that it meets, so only one thread may use it at a time."""
+
+    cdef TrieView model
+    cdef WordIndex index
+    cdef WordSampler sampler
+
+    def __init__(self, TrieView model not None, WordIndex index not None):
+        self.model, self.index = model, index
+
+    def configure(self, double temperature, bint allow_unk, uint64_t top_k, double top_p):
+        self.sampler.configure(temperature, allow_unk, top_k, top_p)
+
+    def sentences(
+        self, const uint32_t[::1] start, bytes prompt, uint64_t key, uint64_t first, uint64_t stop,
+        uint64_t max_words, size_t enough_bytes,
+    ):
+        """The sentences numbered from `first`, up to `stop` or until there are enough bytes; one a line.
+
+        Each is `prompt`, then words drawn after the ids `start`, with spaces between them.
+        """
+        cdef Context opening, context
+        cdef Random random
+        cdef string text, opening_text = prompt
+        cdef uint64_t at, draws = 0
+        cdef uint32_t word
+        cdef vector[uint32_t] words
+        opening.reset(self.model.trie, len(self.index.words))
+        opening.extend(&start[0], start.shape[0])
+        with nogil:
+            while first < stop and text.size() < enough_bytes:
+                random.start(key, first)
+                context = opening
+                text.append(opening_text)
+                while words.size() < max_words:
+                    draws += 1
+                    if draws % DRAWS_PER_SIGNAL_CHECK == 0:
+                        with gil:
+                            PyErr_CheckSignals()
+                    word = self.sampler.draw(context, random)
+                    if word == EOS or word == NO_WORD:
+                        break
+                    words.push_back(word)
+                    context.push(word)
+                # Spelling them afterwards lets the cache misses overlap.
+                for at in range(words.size()):
+                    if at or not opening_text.empty():
+                        text.push_back(b" ")
+                    _append_word(text, self.index.table.words, words[at])
+                words.clear()
+                text.push_back(b"\n")
+                first += 1
+        return <bytes>text, first
+
+
+cdef int _append_word(string& text, const WordList& words, uint32_t word) except -1 nogil:
+    cdef uint64_t start = words.offsets[word], stop = words.offsets[<size_t>word + 1]
+    if start < stop <= words.text_size:  # A mapped file may be damaged.
+        text.append(<const char*>words.text + start, stop - start - 1)
+    return 0

@@ -10,9 +10,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from statnlp._core.masses import exp10
-from statnlp._core.scoring import unigram_logprobs
-from statnlp._core.view import ModelView
+from statnlp._core.mixing import exp10
+from statnlp._core.trie import ModelView, unigram_logprobs
 from statnlp._core.words import WordIndex, Words
 from statnlp._runtime.columns import Column
 from statnlp._runtime.container import Container

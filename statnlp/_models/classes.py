@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.caches import recent_emissions, recent_ngrams, softmax_weights
-from statnlp._core.discounting import log10
-from statnlp._core.masses import exp10
+from statnlp._core.classes import recent_emissions, recent_ngrams, softmax_weights
+from statnlp._core.mixing import exp10
+from statnlp._core.smoothing import log10
 from statnlp._core.words import Words
 from statnlp._models.base import BackoffScorer, Contents, ModelData, Passage, PassageScorer, Stored
 from statnlp._models.mixture import MixtureScorer, read_shares, total_ngram_counts

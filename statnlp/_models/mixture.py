@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.masses import exp10
-from statnlp._core.mixing import expected_counts, follow_topics
+from statnlp._core.mixing import exp10, expected_counts, follow_topics
 from statnlp._models.base import (
     UNK_PENALTY,
     ZERO,

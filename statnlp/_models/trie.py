@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core import next_words
+from statnlp._core import trie as kernels
 from statnlp._core.trie import TrieView, is_well_formed
 from statnlp._core.words import Words
 from statnlp._models.base import BackoffScorer, Contents, ModelData, Sampler, Stored
@@ -89,14 +89,14 @@ class TrieScorer(BackoffScorer):
         return self._predictor.fill_from_line(context, out)
 
     def sampler(self) -> Sampler:
-        return next_words.Sampler(self.view, self.index)
+        return kernels.Sampler(self.view, self.index)
 
     def outliving(self, workspace: Workspace) -> "TrieScorer":
         return TrieScorer(self.trie.with_columns(workspace.outliving), self._checker, self._mapping)
 
     @lazy
-    def _predictor(self) -> next_words.Predictor:
-        return next_words.Predictor(self.view, self.index)
+    def _predictor(self) -> kernels.Predictor:
+        return kernels.Predictor(self.view, self.index)
 
 
 MODEL, COUNTS = TrieScorer.kind, "n-gram counts"

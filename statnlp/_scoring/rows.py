@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import lines_before
-from statnlp._core.rows import Texts, format_rows
+from statnlp._core.text import Texts, format_rows
+from statnlp._core.words import lines_before
 from statnlp._scoring.evaluate import block_scores, shared_tokenizer
 from statnlp._scoring.options import BUCKETS, Request
 from statnlp._scoring.scorer import BITS_PER_DIGIT, TextScorer, counted_lines

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import frame_sentences
-from statnlp._core.scoring import SentenceScorer, Utf8, line_totals, mark_written_unks
-from statnlp._core.words import WordIndex
+from statnlp._core.trie import SentenceScorer, Utf8, line_totals, mark_written_unks
+from statnlp._core.words import WordIndex, frame_sentences
 from statnlp._models.base import BackoffScorer, ModelData, Passage, Scorer
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.resources import Resources

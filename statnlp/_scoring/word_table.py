@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.rows import Texts
+from statnlp._core.text import Texts
 from statnlp._scoring.options import group_names
 from statnlp._scoring.rows import clash_problem
 from statnlp._scoring.scorer import TextScorer

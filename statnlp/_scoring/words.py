@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import lines_before
-from statnlp._core.rows import Texts, format_rows
+from statnlp._core.text import Texts, format_rows
+from statnlp._core.words import lines_before
 from statnlp._models.base import ZERO
 from statnlp._scoring.scorer import BITS_PER_DIGIT, TextScorer
 from statnlp._text.blocks import Block, Lines, joined_items

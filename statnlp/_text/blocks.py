@@ -10,9 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import count_line_ends, frame_sentences, lines_before, pack_lines, sentence_a_line
-from statnlp._core.records import Records, read_records
-from statnlp._core.words import WordIndex, WordSet, WordTooLong
+from statnlp._core.text import Records, read_records
+from statnlp._core.words import (
+    WordIndex,
+    WordSet,
+    WordTooLong,
+    count_line_ends,
+    frame_sentences,
+    lines_before,
+    pack_lines,
+    sentence_a_line,
+)
 from statnlp._text.tokenizer import BUILT_IN, Tokenizer
 from statnlp._text.vocabulary import MARKERS
 from statnlp.errors import InputError

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.lines import spaced_returns
-from statnlp._core.records import ArrayLines
+from statnlp._core.text import ArrayLines
+from statnlp._core.words import spaced_returns
 from statnlp._runtime.input import COMPRESSED_SUFFIXES, PathLike, Paused, display_name, random_access
 from statnlp._text.blocks import MAX_WORD_BYTES, Block, joined_items, sentence_blocks, without_boms
 from statnlp._text.files import (

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count, takewhile
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from statnlp._core.lines import count_line_ends, spaced_returns
+from statnlp._core.words import count_line_ends, spaced_returns
 from statnlp._runtime.container import MAGIC
 from statnlp._runtime.input import (
     COMPRESSED_SUFFIXES,

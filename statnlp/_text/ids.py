@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.lines import frame_sentences
-from statnlp._core.rows import format_rows
-from statnlp._core.words import WordIndex, Words, WordSet
+from statnlp._core.text import format_rows
+from statnlp._core.words import WordIndex, Words, WordSet, frame_sentences
 from statnlp._text.blocks import MAX_WORD_BYTES, Block, Encoded, Lines, Scanned, join_tokens
 from statnlp._text.files import Splitting
 from statnlp._text.tokenizer import Tokenizer

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import spaced_returns
+from statnlp._core.words import spaced_returns
 from statnlp._runtime.columns import Column, FilePart, Parts, PinnedPath
 from statnlp._runtime.distributed import stored
 from statnlp._runtime.input import PathLike, display_name, is_compressed

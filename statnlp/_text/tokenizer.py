@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from statnlp._core.splitting import split_characters, split_words
+from statnlp._core.text import split_characters, split_words
 from statnlp._core.words import WordIndex, Words
 from statnlp._runtime.container import Container
 from statnlp._runtime.input import display_name

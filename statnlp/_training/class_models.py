@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.caches import feature_products, softmax_weights
-from statnlp._core.discounting import log10
-from statnlp._core.masses import exp10
+from statnlp._core.classes import feature_products, softmax_weights
+from statnlp._core.mixing import exp10
+from statnlp._core.smoothing import log10
 from statnlp._models.base import BackoffScorer, ModelData, Passage, Scorer
 from statnlp._models.classes import CacheScorer, ClassMixture, Decay, Evidence, gate_shape
 from statnlp._models.files import Destination

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.discounting import log10
-from statnlp._core.lines import frame_sentences
-from statnlp._core.masses import exp10
-from statnlp._core.mixing import add_share, split_keys
+from statnlp._core.mixing import add_share, exp10, split_keys
+from statnlp._core.smoothing import log10
+from statnlp._core.words import frame_sentences
 from statnlp._models.arpa.format import SPELLING
 from statnlp._models.base import BackoffScorer, ModelData, Passage, Scorer
 from statnlp._models.mixture import Component, MixtureScorer, fit_weights

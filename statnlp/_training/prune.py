@@ -7,8 +7,8 @@ from numbers import Real
 
 import numpy as np
 
-from statnlp._core.masses import protected
-from statnlp._core.routing import take
+from statnlp._core.counting import take
+from statnlp._core.mixing import protected
 from statnlp._models.base import ModelData
 from statnlp._models.trie import TrieScorer
 from statnlp._runtime.columns import Column

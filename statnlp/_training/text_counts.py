@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.counting import Records
-from statnlp._core.routing import take
-from statnlp._core.text_counts import BadLine, count_text, parse_counts
+from statnlp._core.counting import Records, take
+from statnlp._core.text import BadLine, count_text, parse_counts
 from statnlp._core.words import Words, WordSet
 from statnlp._models.files import refuse_foreign_name
 from statnlp._models.metadata import Metadata, OutputWithSideFile

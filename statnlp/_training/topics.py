@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import frame_sentences
+from statnlp._core.words import frame_sentences
 from statnlp._model import Model
 from statnlp._models.base import ModelData
 from statnlp._models.mixture import Component, fit_weights, pieces_of_rows

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.exchange import Exchange, transposed
+from statnlp._core.classes import Exchange, transposed
 from statnlp._core.words import Words
 from statnlp._models.base import ModelData
 from statnlp._models.classes import ClassScorer, Decay

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.assembly import LevelBuckets
+from statnlp._core.arpa import LevelBuckets
 from statnlp._core.trie import spread
 from statnlp._runtime.threads import map_in_order, ranges, tuning
 from statnlp._runtime.workspace import Workspace

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statnlp._core.arpa import EntryRecords
 from statnlp._core.counting import Records
-from statnlp._core.entry_records import EntryRecords
 from statnlp._core.mixing import backed_off
 from statnlp._runtime.columns import Column, Parts, RangePart, chunks, concatenate
 from statnlp._runtime.threads import ranges

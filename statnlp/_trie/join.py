@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.routing import (
+from statnlp._core.counting import (
     pack_questions,
     put,
     raise_into,

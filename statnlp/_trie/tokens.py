@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.routing import take
+from statnlp._core.counting import take
 from statnlp._core.words import Words, WordSet
 from statnlp._runtime.columns import Column
 from statnlp._runtime.input import need

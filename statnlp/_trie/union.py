@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statnlp._core.counting import take
 from statnlp._core.mixing import backed_off, keys_of, scatter, split_keys, unite
-from statnlp._core.routing import take
 from statnlp._core.trie import spread
 from statnlp._runtime.columns import Column, index_dtype
 from statnlp._runtime.workspace import Workspace

@@ -7,9 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from statnlp._core.masses import Sums, exp10, shorter_histories
-from statnlp._core.mixing import backed_off
-from statnlp._core.routing import take, take_rows
+from statnlp._core.counting import take, take_rows
+from statnlp._core.mixing import Sums, backed_off, exp10, shorter_histories
 from statnlp._runtime.columns import Column, chunks, index_dtype
 from statnlp._runtime.machine import keep_freed_memory
 from statnlp._runtime.spilling import ColumnBuilder

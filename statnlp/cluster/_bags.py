@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from statnlp._core import bags
-from statnlp._core.bags import spell_ngrams, split_unspaced
+from statnlp._core import cluster as kernels
+from statnlp._core.cluster import spell_ngrams, split_unspaced
 from statnlp._core.words import WordIndex, Words, WordSet, WordTooLong
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.threads import map_in_order, ranges, tuning
@@ -136,7 +136,7 @@ class _Scanner:
             ids = _added(self.words, ngrams)
         if len(self.words) > len(self.seen):
             self.seen = np.concatenate([self.seen, np.zeros((len(self.words), 2), np.int64)])
-        bags.tally_documents(ids, ends, first, self.seen)
+        kernels.tally_documents(ids, ends, first, self.seen)
         return ids.copy(), ends
 
 
@@ -147,7 +147,7 @@ class _Counter(threading.local):
         self._tally = np.zeros(width + 1, np.uint32)
 
     def rows(self, ids: np.ndarray, ends: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
-        return bags.count_rows(ids, ends, columns, self._tally)
+        return kernels.count_rows(ids, ends, columns, self._tally)
 
 
 class Bags:
@@ -239,7 +239,7 @@ def _lines(batch: list[str], first: int, features: Features) -> Any:
     except UnicodeEncodeError as error:
         number = first + batch.index(error.object)
         raise InputError(f"document {number} holds half of a surrogate pair, which is not text") from None
-    lines = bags.one_line_each(pieces, words_only, tokenizer.lowercase)
+    lines = kernels.one_line_each(pieces, words_only, tokenizer.lowercase)
     return lines if all(map(str.isascii, batch)) else features.split(lines)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from statnlp._core.sparse import ChunkedCsr, column_counts, move_rows, pack, transpose
-from statnlp._core.sparse import product as product_into
+from statnlp._core.cluster import ChunkedCsr, column_counts, move_rows, pack, transpose
+from statnlp._core.cluster import product as product_into
 from statnlp._runtime.threads import thread_count
 from statnlp.cluster._bags import EMOJI
 from statnlp.errors import InputError, OptionError, _warn

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from statnlp._core import multinomial, sparse
+from statnlp._core import cluster as kernels
 from statnlp._runtime.threads import ranges, tuning
 from statnlp.cluster._base import (
     Team,
@@ -57,7 +57,7 @@ class Expectation:
         """Fill `posteriors` and `likelihoods`; return the expected documents and words of each cluster."""
         inputs = (self.lengths, self._labels, *parameters, length_cap, hard)
         outputs = (self.posteriors, self.likelihoods, self._partial_sums)
-        self._team.run(multinomial.e_step, self.rows, *inputs, *outputs)
+        self._team.run(kernels.e_step, self.rows, *inputs, *outputs)
         return self._partial_sums.sum(axis=0)
 
 
@@ -111,8 +111,8 @@ class EM:
         log_counts, log_totals, log_priors = self.parameters
         *earlier, last = self._tiles
         for index, tile in enumerate(earlier):
-            self._team.run(sparse.product, *tile, log_counts, index > 0)
-        self._team.run(multinomial.m_step, *last, self._alpha, bool(earlier), log_counts, self._partial_sums)
+            self._team.run(kernels.product, *tile, log_counts, index > 0)
+        self._team.run(kernels.m_step, *last, self._alpha, bool(earlier), log_counts, self._partial_sums)
         sizes, words = self._expected
         log_totals[:] = np.log(words + self._alpha * len(log_counts))
         with np.errstate(divide="ignore"):

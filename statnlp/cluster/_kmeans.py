@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from statnlp._core import lloyd, sparse
+from statnlp._core import cluster as kernels
 from statnlp._runtime.terminal import Progress
 from statnlp.cluster import _base
 from statnlp.cluster._base import (
@@ -57,7 +57,7 @@ class Lloyd:
     def assign(self) -> float:
         """Give each document its nearest centre, and return the total cost."""
         terms = self._cost_terms(self._column_squares(self._sums))
-        self._team.run(lloyd.assign, self._rows, self._sums, *terms, self.labels, self.costs)
+        self._team.run(kernels.assign, self._rows, self._sums, *terms, self.labels, self.costs)
         self.costs += self._squares
         return float(np.maximum(self.costs, 0, out=self.costs).sum())
 
@@ -70,7 +70,7 @@ class Lloyd:
             return False
         if self._members[0] < 0:
             self._sums[:] = 0
-        sparse.move_rows(self._rows, self._members, self.labels, self._sums)
+        kernels.move_rows(self._rows, self._members, self.labels, self._sums)
         self._sums[:, np.flatnonzero(sizes == 0)] = 0
         self._members[:], self._sizes = self.labels, sizes
         return True
@@ -89,7 +89,7 @@ class Lloyd:
         """The cost of each document, as a row, under each centre."""
         table, count = as_table(centres.T), len(centres)
         products = new_table(len(self.labels), count)
-        self._team.run(sparse.product, self._rows, table, products, False)
+        self._team.run(kernels.product, self._rows, table, products, False)
         scales, offsets = self._cost_terms(np.einsum("cj,cj->c", centres, centres), np.ones(count))
         return np.maximum(self._squares[:, None] + offsets - scales * products[:, :count], 0)
 
@@ -120,7 +120,7 @@ class Lloyd:
                     return
 
     def _column_squares(self, table: np.ndarray) -> np.ndarray:
-        return lloyd.column_squares(table)[: len(self._sizes)]
+        return kernels.column_squares(table)[: len(self._sizes)]
 
     def _scales(self, squares: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
         """What turns each sum into its centre."""

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from statnlp._core import sparse
+from statnlp._core import cluster as kernels
 from statnlp._text.documents import is_na, merged, without_na
 from statnlp.cluster import _base
 from statnlp.cluster._base import Team, as_chunked_csr, as_table, new_table, padded, row_sums, sums_by_label
@@ -172,21 +172,21 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         ):
             rows = counts[blanks[members]]
             columns = as_chunked_csr(rows.tocsc(), reused=True)
-            team.run(sparse.product, columns, posteriors[members], totals, True)
+            team.run(kernels.product, columns, posteriors[members], totals, True)
             folds.append((members, columns, Expectation(rows, classes, team, reused=True)))
         parameters = Parameters.of(new_table(len(used), classes), np.log(priors))
         objectives: list[float] = []
         self.converged_, steps = False, self.max_iter * len(folds)
         while len(objectives) < self.max_iter and not self.converged_:
             for step, (members, columns, expectation) in enumerate(folds, len(objectives) * len(folds) + 1):
-                team.run(sparse.product, columns, -posteriors[members], totals, True)
+                team.run(kernels.product, columns, -posteriors[members], totals, True)
                 smoothed = np.add(totals, alpha, out=parameters.log_counts)
                 parameters.log_totals[:] = np.log(smoothed.sum(axis=0) + omitted)
                 np.log(smoothed, out=smoothed)
                 first, last = _LENGTH_CAPS
                 expectation.run(parameters, first * (last / first) ** (step / steps))
                 posteriors[members] = expectation.posteriors
-                team.run(sparse.product, columns, expectation.posteriors, totals, True)
+                team.run(kernels.product, columns, expectation.posteriors, totals, True)
             objectives.append(sum(float(expectation.likelihoods.sum()) for *_, expectation in folds))
             if len(objectives) > 1:
                 self.converged_ = abs(objectives[-1] - objectives[-2]) <= self.tol * abs(objectives[-2])
@@ -210,7 +210,7 @@ class _Estimate:
         self.table = table = sums_by_label(as_chunked_csr(counts), labels, counts.shape[1], len(self.sizes))
         if guesses is not None:
             posteriors, team = guesses
-            team.run(sparse.product, as_chunked_csr(counts[labels < 0].tocsc()), posteriors, table, True)
+            team.run(kernels.product, as_chunked_csr(counts[labels < 0].tocsc()), posteriors, table, True)
             self.sizes += posteriors.sum(axis=0)[: len(self.sizes)]
         table += alpha
         self._totals = table.sum(axis=0)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.routing import take, tally_into
-from statnlp._core.scoring import line_totals
+from statnlp._core.counting import take, tally_into
+from statnlp._core.trie import line_totals
 from statnlp._core.words import Words
 from statnlp._counts import unwrapped
 from statnlp._models.base import ZERO, Scorer

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statnlp._core.discounting import discount_and_interpolate
+from statnlp._core.smoothing import discount_and_interpolate
 from statnlp._trie.statistics import Statistics, count_of_counts
 from statnlp.errors import OptionError
 from statnlp.smoothing._base import Discounting, Histories, InterpolatedOrBackoff, Parameters

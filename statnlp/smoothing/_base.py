@@ -7,8 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from statnlp._core.backing_off import discount_and_back_off
-from statnlp._core.reserves import back_off, count_sums, interpolate
+from statnlp._core.smoothing import back_off, count_sums, discount_and_back_off, interpolate_reserves
 from statnlp._core.trie import spread
 from statnlp._trie.statistics import Statistics
 from statnlp.errors import OptionError, _warn
@@ -172,7 +171,7 @@ class InterpolatedOrBackoff(Estimator):
         shared = masses, reserves + histories.missing, histories.offsets, histories.lower, histories.kept
         if self.backoff:
             return back_off(*shared, histories.word_count)
-        return interpolate(*shared, histories.parts)
+        return interpolate_reserves(*shared, histories.parts)
 
     @property
     def _form(self) -> dict[str, bool]:

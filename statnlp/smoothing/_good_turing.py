@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statnlp._core.heldout import exp, log
+from statnlp._core.smoothing import exp, log
 from statnlp._trie.statistics import Statistics, count_of_counts
 from statnlp.smoothing._base import Parameters, beyond_unigrams
 from statnlp.smoothing._reestimating import Reestimating, tabulated, unseen_ngrams, unseen_r_star

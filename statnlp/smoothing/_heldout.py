@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.heldout import hash_sentences, likelihood
-from statnlp._core.reserves import count_sums
-from statnlp._core.routing import take
+from statnlp._core.counting import take
+from statnlp._core.smoothing import count_sums, hash_sentences, likelihood
 from statnlp._runtime.columns import Column
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.threads import ranges, tuning

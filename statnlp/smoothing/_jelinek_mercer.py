@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.reserves import interpolate
+from statnlp._core.smoothing import interpolate_reserves
 from statnlp._trie.statistics import Statistics
 from statnlp.errors import OptionError
 from statnlp.smoothing._base import Estimator, Histories, Parameters
@@ -98,7 +98,7 @@ class JelinekMercer(Estimator):
             totals * ((1 - lambdas) / lambdas)[bounds.searchsorted(_data(totals, histories.distinct()))]
         )
         masses = histories.counts.astype(float)
-        return interpolate(
+        return interpolate_reserves(
             masses, reserves, histories.offsets, histories.lower, histories.kept, histories.parts
         )
 

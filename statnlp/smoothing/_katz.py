@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statnlp._core.reserves import back_off, look_up, mass_sums
+from statnlp._core.smoothing import back_off, look_up, mass_sums
 from statnlp._trie.statistics import Statistics, count_of_counts
 from statnlp.smoothing._base import Estimator, Histories, Parameters, beyond_unigrams
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statnlp._core.heldout import exp, log
+from statnlp._core.smoothing import exp, log
 from statnlp._trie.statistics import Statistics
 from statnlp.smoothing._base import Parameters
 from statnlp.smoothing._heldout import Events, Splits, gather_events

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.discounting import log10
-from statnlp._core.reserves import count_sums
-from statnlp._core.routing import take
+from statnlp._core.counting import take
+from statnlp._core.smoothing import count_sums, log10
 from statnlp._runtime.columns import Column, index_dtype
 from statnlp._text.vocabulary import BOS, EOS, NO_WORD, WordTable
 from statnlp._trie.join import gather

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statnlp._core.reserves import back_off, look_up
+from statnlp._core.smoothing import back_off, look_up
 from statnlp._models.base import UNK_PENALTY, rarest_share
 from statnlp._text.vocabulary import BOS, UNK
 from statnlp._trie.statistics import Statistics

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statnlp._core.heldout import exp, log
-from statnlp._core.reserves import count_sums, interpolate, look_up, mass_sums
+from statnlp._core.smoothing import count_sums, exp, interpolate_reserves, log, look_up, mass_sums
 from statnlp._trie.statistics import count_of_counts
 from statnlp.smoothing._base import Estimator, Histories, Parameters
 from statnlp.smoothing._heldout import Events, Splits, gather_events
@@ -75,7 +74,9 @@ class TunedKneserNey(Estimator):
             w[0] + w[1] * log(t) + w[2] * log(np.maximum(distinct, 1)) + w[3] * log(np.maximum(totals, 1))
         )
         reserves = (theta + mass_sums(taken, offsets)) * _bounded_exp(exponent)
-        return interpolate(masses, reserves, offsets, histories.lower, histories.kept, histories.parts)
+        return interpolate_reserves(
+            masses, reserves, offsets, histories.lower, histories.kept, histories.parts
+        )
 
 
 def _describe(offsets: np.ndarray, counts: np.ndarray, adjusted: np.ndarray) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statnlp._core.reserves import interpolate
+from statnlp._core.smoothing import interpolate_reserves
 from statnlp._trie.statistics import Statistics
 from statnlp.smoothing._base import Discounting, Histories, InterpolatedOrBackoff, Parameters
 
@@ -25,6 +25,6 @@ class WittenBell(InterpolatedOrBackoff):
         if self.backoff:
             return Discounting(added_per_word=1).smooth(histories, histories.counts)
         masses, reserves = histories.counts.astype(float), histories.distinct()
-        return interpolate(
+        return interpolate_reserves(
             masses, reserves, histories.offsets, histories.lower, histories.kept, histories.parts
         )

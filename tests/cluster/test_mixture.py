@@ -9,7 +9,7 @@ from reference.topic_samples import sample_counts
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
-from statnlp._core import multinomial
+from statnlp._core import cluster as multinomial
 from statnlp.cluster import MultinomialMixture, choose_n_clusters
 from statnlp.cluster._base import Team, as_chunked_csr, as_table, transposed
 from statnlp.errors import InputError, OptionError, StatNLPWarning

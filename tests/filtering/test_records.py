@@ -7,7 +7,7 @@ import re
 import pytest
 
 import statnlp
-from statnlp._core.records import read_records
+from statnlp._core.text import read_records
 from statnlp.errors import InputError
 
 CHARACTERS = 'ab \n\r\t"\\/{}[],:\x01\x7fé€😀\u2028\ufffd'

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import statnlp
-from statnlp._core.rows import format_rows
+from statnlp._core.text import format_rows
 from statnlp.errors import InputError, OptionError
 
 FIGURES = ["logprob", "tokens", "perplexity"]

@@ -10,7 +10,7 @@ import pytest
 from xopen import xopen
 
 import statnlp
-from statnlp._core.arpa_text import entry_text, word_cells
+from statnlp._core.arpa import entry_text, word_cells
 from statnlp._core.words import Words
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fallback discounts")

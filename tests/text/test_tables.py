@@ -14,7 +14,7 @@ import pytest
 
 import statnlp
 from statnlp import Corpus
-from statnlp._core.records import read_records
+from statnlp._core.text import read_records
 from statnlp._text.corpus import as_source
 from statnlp._text.files import Diagnostics, Projection, Splitting
 from statnlp._text.tables.rows import as_rows

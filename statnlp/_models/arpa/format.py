@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.arpa_text import entry_text, word_cells
+from statnlp._core.arpa import entry_text, word_cells
 from statnlp._core.words import Words
 from statnlp._models.arpa.reader import read_arpa
 from statnlp._models.base import ZERO, Format, LoadOptions, ModelData, ModelFile, SaveOptions

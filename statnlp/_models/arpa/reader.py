@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from statnlp._core.arpa_entries import BadEntry, index_favouring, parse_entries
+from statnlp._core.arpa import BadEntry, index_favouring, parse_entries
 from statnlp._core.words import WordIndex, Words, WordSet
 from statnlp._models.arpa.source import (
     COPY_AGAIN,

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from typing import BinaryIO, NamedTuple
 
-from statnlp._core.arpa_entries import find_heading
-from statnlp._core.lines import count_line_ends
+from statnlp._core.arpa import find_heading
+from statnlp._core.words import count_line_ends
 from statnlp._runtime.input import need, random_access
 from statnlp._runtime.threads import tuning
 from statnlp._runtime.workspace import Workspace

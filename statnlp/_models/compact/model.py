@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statnlp._core.compact import BLOCK_NGRAMS, GROUP_WORDS, PADDING_BYTES, CompactIndex, CompactView
-from statnlp._core.discounting import log10
+from statnlp._core.smoothing import log10
 from statnlp._core.trie import LevelView
 from statnlp._models.base import BackoffScorer, Contents, ModelData, Sampler, Stored
 from statnlp._models.trie import TrieScorer, check_vocabulary, ngram_counts

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp._core.kenlm import SUFFIX_FACTOR, WORD_FACTOR, KenlmView, KeySearch, ReversedTrieView
-from statnlp._core.masses import exp10
+from statnlp._core.mixing import exp10
 from statnlp._core.trie import is_well_formed
 from statnlp._core.words import WordIndex, Words, WordSet
 from statnlp._models.base import ZERO, BackoffScorer, Contents, ModelData, Stored

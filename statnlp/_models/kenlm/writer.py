@@ -7,9 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from statnlp._core import kenlm_writing as kernels
-from statnlp._core.kenlm import word_hashes
-from statnlp._core.kenlm_writing import Stretch, insert, mark
+from statnlp._core import kenlm as kernels
+from statnlp._core.kenlm import Stretch, insert, mark, word_hashes
 from statnlp._core.trie import spread
 from statnlp._models.kenlm.layout import QUANTISER_VERSION, HashTable, Plan, Variant
 from statnlp._runtime.columns import Column, chunks

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.lines import spaced_returns
+from statnlp._core.words import spaced_returns
 from statnlp._runtime.input import need
 from statnlp._text.blocks import Block, joined_items, refusal
 from statnlp._text.files import Projection, ReadOptions, RecordCounts

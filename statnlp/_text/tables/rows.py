@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.lines import count_line_ends
+from statnlp._core.words import count_line_ends
 from statnlp._text.blocks import ABSENT, Block, nested, parse_record, refusal
 from statnlp._text.files import ReadOptions, RecordCounts
 from statnlp.errors import InputError

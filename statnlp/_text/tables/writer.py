@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.rows import Texts, format_rows
+from statnlp._core.text import Texts, format_rows
 from statnlp._runtime.input import COMPRESSED_SUFFIXES
 from statnlp._text.blocks import joined_items
 from statnlp._text.files import content_suffix, named_format

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._core.lines import count_line_ends, frame_sentences
-from statnlp._core.words import Words, WordSet, WordTooLong
+from statnlp._core.words import Words, WordSet, WordTooLong, count_line_ends, frame_sentences
 from statnlp._models.arpa.format import write_arpa
 from statnlp._runtime.input import PathLike, display_name, open_input
 from statnlp._runtime.machine import MIB, format_size, parse_budget, resident_bytes

@@ -8,7 +8,7 @@ from io import BufferedReader
 
 import numpy as np
 
-from statnlp._core.kenlm_query import Query
+from statnlp._core.stepping import Query
 from statnlp._models.base import LoadOptions
 from statnlp._models.files import read_model_file
 from statnlp._models.kenlm.model import KenlmScorer

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.arpa_text import entry_text, word_cells
+from statnlp._core.arpa import entry_text, word_cells
 from statnlp._core.words import Words
 from statnlp._models.arpa.format import SPELLING
 from statnlp._models.arpa.reader import ABSENT_MARKERS, OTHER_UNKS, ArpaReader, refuse_other_files

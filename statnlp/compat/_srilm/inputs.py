@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp import __version__
-from statnlp._core.lines import frame_sentences
-from statnlp._core.words import Words, WordSet
+from statnlp._core.words import Words, WordSet, frame_sentences
 from statnlp._models.arpa.source import NAME_THE_ENCODING
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.machine import format_size, resident_bytes

@@ -7,11 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from statnlp._core.backing_off import any_flagged
-from statnlp._core.discounting import log10
-from statnlp._core.masses import exp10
-from statnlp._core.reserves import mass_sums
-from statnlp._core.routing import take
+from statnlp._core.counting import take
+from statnlp._core.mixing import exp10
+from statnlp._core.smoothing import any_flagged, log10, mass_sums
 from statnlp._core.trie import spread
 from statnlp._core.words import Words
 from statnlp._runtime.columns import Column, index_dtype

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statnlp._core.routing import take
+from statnlp._core.counting import take
 from statnlp._core.words import Words, WordSet
 from statnlp._models.metadata import Metadata, OutputWithSideFile, metadata_beside
 from statnlp._runtime.output import Output, refuse_overwriting

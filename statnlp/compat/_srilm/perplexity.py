@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statnlp._core.masses import exp10
-from statnlp._core.next_words import Predictor
-from statnlp._core.token_lines import token_lines
-from statnlp._core.trie import TrieView
+from statnlp._core.mixing import exp10
+from statnlp._core.text import token_lines
+from statnlp._core.trie import Predictor, TrieView
 from statnlp._core.words import WordIndex, Words
 from statnlp._models.base import DistributionSampler, Sampler
 from statnlp._models.trie import TrieScorer

@@ -1,5 +1,16 @@
 import numpy as np
 
+_Columns = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+def transposed(offsets: np.ndarray, words: np.ndarray, counts: np.ndarray) -> _Columns: ...
+
+class Exchange:
+    def __init__(
+        self, after: _Columns, before: _Columns, counts: np.ndarray, classes: np.ndarray, k: int
+    ) -> None: ...
+    def visit(self, words: np.ndarray) -> int: ...
+    def objective(self) -> float: ...
+
 def recent_ngrams(
     tokens: np.ndarray, starts: np.ndarray, decay: np.ndarray, candidates: int
 ) -> np.ndarray: ...
