@@ -1,4 +1,8 @@
-"""The errors and warnings that statnlp raises, and the checks of options that raise them."""
+"""The errors and warnings that statnlp raises, and the checks of options that raise them.
+
+A message names an option as Python does, in backticks: `min_count`, or with a value, `format="arpa"`.
+The command line turns those into its own flags.
+"""
 
 import os
 import sys
@@ -68,7 +72,10 @@ def _warn(message: str) -> None:
     warnings.warn(message, StatNLPWarning, stacklevel=level)
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}")
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    """The option `name` as an int. True and False are refused."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or value < least or (most is not None and value > most):
+        span = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+        raise OptionError(f"`{name}` must be a whole number {span}, not {value!r}")
     return int(value)

@@ -5,6 +5,7 @@ import errno
 import gc
 import io
 import os
+import re
 import shlex
 import signal
 import sys
@@ -66,6 +67,8 @@ STAND_INS = {  # the module within `compat`, and the command's name there
     "compute-best-mix": ("_srilm.best_mix", "command"),
     "change-lm-vocab": ("_srilm.ngram", "change_lm_vocab"),
 }
+# Python's arguments whose options have another name in the commands.
+_OTHER_NAMES = {"executor": ("scheduler",), "header": ("no_header",), "format": ("text_format",)}
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _BROKEN_PIPE_STATUS = 141  # What a shell reports for a program that SIGPIPE ended.
 
@@ -155,9 +158,13 @@ def main() -> NoReturn:
 
 def run(arguments: list[str]) -> int:
     """Run a command line and return its exit status. Faults and warnings are one line each."""
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        tell(f"statnlp: warning: {_with_flags(str(message), arguments)}")
+
     with warnings.catch_warnings():
         warnings.simplefilter("default", StatNLPWarning)
-        warnings.showwarning = _show_warning
+        warnings.showwarning = show_warning
         try:
             with program.make_context("statnlp", arguments) as context:
                 program.invoke(context)
@@ -174,7 +181,7 @@ def run(arguments: list[str]) -> int:
         except BrokenPipeError:
             return _BROKEN_PIPE_STATUS
         except StatNLPError as error:
-            return _fail(str(error), 2 if isinstance(error, OptionError) else 1)
+            return _fail(_with_flags(str(error), arguments), 2 if isinstance(error, OptionError) else 1)
         except MemoryError:
             return _fail("out of memory; free some", 1)
         except OSError as error:
@@ -189,8 +196,26 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    tell(f"statnlp: warning: {message}")
+def _with_flags(message: str, arguments: list[str]) -> str:
+    """The message with each `argument` or `argument=value` of Python's spelled as this command's flag."""
+    command: Any = program
+    for name in arguments[:2]:
+        if isinstance(command, click.Group):
+            command = command.get_command(click.Context(command), name)
+    options = {each.name: each for each in getattr(command, "params", ()) if isinstance(each, click.Option)}
+
+    def spell(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        option = next((options[key] for key in (name, *_OTHER_NAMES.get(name, ())) if key in options), None)
+        if option is None:
+            return getattr(command, "flags", {}).get(name, match[0])  # A stand-in lists its own.
+        if value is None or option.is_flag:
+            return "/".join(
+                option.secondary_opts if value == "False" and option.secondary_opts else option.opts
+            )
+        return f"{option.opts[-1]} " + value.strip("\"'")
+
+    return re.sub(r"`(\w+)(?:=([^`]+))?`", spell, message)
 
 
 def _prepare_standard_streams() -> None:
