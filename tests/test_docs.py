@@ -3,9 +3,7 @@
 import gzip
 import importlib.util
 import json
-import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -62,16 +60,18 @@ def blocks_of(page):
     return [block for block in blocks if block.language in ("sh", "python", "output")]
 
 
+def speech_recipe():
+    """The blocks of the last section of the KenLM page."""
+    heading = text_of("docs/kenlm.md").splitlines().index("## Speech decoding")
+    return [block for block in blocks_of("docs/kenlm.md") if block.line > heading]
+
+
 @pytest.fixture
-def run(corpus, sentences, tmp_path, tmp_path_factory):
+def run(corpus, sentences, tmp_path, shell_environment):
     """run(page, blocks) gives what the blocks print, in a folder with corpus.txt, dev.txt and test.txt."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for seed, name in enumerate(("dev.txt", "test.txt"), 1):
         (tmp_path / name).write_text("\n".join(sentences(100, seed=seed)) + "\n")
-    programs = tmp_path_factory.mktemp("programs")
-    for name, arguments in {"python": "", "statnlp": "-m statnlp"}.items():
-        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
-        (programs / name).chmod(0o755)
 
     def run(page, blocks):
         python = "".join(block.code for block in blocks if block.language == "python")
@@ -81,7 +81,7 @@ def run(corpus, sentences, tmp_path, tmp_path_factory):
         result = subprocess.run(
             [sys.executable, "-u", "-c", RUNNER, json.dumps([str(ROOT / page), blocks])],
             cwd=tmp_path,
-            env=os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "PYTHONUTF8": "1"},
+            env=shell_environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -93,13 +93,10 @@ def run(corpus, sentences, tmp_path, tmp_path_factory):
     return run
 
 
-# These have tests of their own, which also check what they print.
-CHECKED_CLOSELY = ("docs/decoding.md", "docs/kenlm.md")
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page) and page not in CHECKED_CLOSELY])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)])
 def test_examples_run_in_order(run, page):
-    run(page, blocks_of(page))
+    # The speech recipe has a test of its own, so that the rest of its page runs without pyctcdecode.
+    run(page, [block for block in blocks_of(page) if block not in speech_recipe()])
 
 
 @pytest.mark.parametrize(
@@ -112,11 +109,7 @@ def test_a_failing_block_fails_its_page(run, failing):
 
 def test_speech_decoding_recipe_needs_no_kenlm(run):
     without_kenlm = Block("python", "import sys; sys.modules['kenlm'] = None\n")
-    run("docs/decoding.md", [without_kenlm, *blocks_of("docs/decoding.md")])
-
-
-def test_kenlm_page_scores_to_the_end_of_the_sentence(run):
-    assert run("docs/kenlm.md", blocks_of("docs/kenlm.md")).splitlines()[-1].startswith("</s> -")
+    run("docs/kenlm.md", [without_kenlm, *speech_recipe()])
 
 
 def test_our_side_of_the_migration_tables(run, tmp_path):
