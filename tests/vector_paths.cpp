@@ -61,7 +61,7 @@ void scan_bytes() {
 // Both steps on a square matrix, plain and packed, at every width of strip.
 void run_em() {
     constexpr int64_t rows = block_rows, row_size = 5;
-    std::vector<int64_t> offsets{0}, labels(rows, -1);
+    std::vector<int64_t> offsets{0};
     std::vector<uint32_t> columns, packed;
     std::vector<double> counts, lengths(rows);
     for (int64_t row = 0; row < rows; ++row) {
@@ -81,7 +81,7 @@ void run_em() {
         for (const CsrView& matrix : {plain_rows, packed_rows}) {
             multiply(matrix, 0, rows, table.data(), width, posteriors.data(), false);
             expect({zeros.data(), zeros.data(), width},
-                   {lengths.data(), labels.data(), 25, false, posteriors.data(), likelihoods.data(), scratch.data()}, 0,
+                   {lengths.data(), 25, false, posteriors.data(), likelihoods.data(), scratch.data()}, 0,
                    rows, sizes.data(), words.data());
             for (bool add : {false, true}) multiply(matrix, 0, rows, posteriors.data(), width, table.data(), add);
             note(std::vector{maximise(table.data(), table.size(), 0.1)});

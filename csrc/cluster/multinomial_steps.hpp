@@ -18,7 +18,6 @@ struct Mixture {
 
 struct Expectation {
     const double* lengths;
-    const int64_t* labels;  // -1, or the cluster that a document must go to
     double length_cap;      // the scores of a longer document are multiplied by length_cap / length
     bool hard;
     double *posteriors, *likelihoods;
@@ -50,9 +49,8 @@ void expect_block(const Mixture mixture, const Expectation e, int64_t start, int
         }
         double best = highest[0];
         for (int lane = 1; lane < L::width; ++lane) best = std::max(best, double(highest[lane]));
-        int64_t& label = chosen[i - start] = e.labels[i];
-        if (e.hard && label < 0) label = std::find(scores, scores + width - 1, best) - scores;
-        e.likelihoods[i] = label < 0 ? best : scores[label];
+        chosen[i - start] = e.hard ? std::find(scores, scores + width - 1, best) - scores : -1;
+        e.likelihoods[i] = best;
         const double factor = e.length_cap / std::max(length, e.length_cap);
         tempered |= length > e.length_cap;
         for (int64_t v = 0; v < vectors; ++v) row[v] = (untempered[v] = row[v] - best) * factor;

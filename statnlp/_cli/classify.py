@@ -13,16 +13,6 @@ from statnlp._text.documents import merged
 from statnlp._text.tables.writer import check_table_name
 from statnlp.errors import InputError, _warn
 
-_TRAINING_OPTIONS = (
-    "tokenizer",
-    "lowercase",
-    "fold",
-    "ngram_range",
-    "stop_words",
-    "min_df",
-    "max_df",
-    "alpha",
-)
 _WIDEST_MATRIX = 50  # classes
 
 _training = flags.together(
@@ -145,7 +135,9 @@ def evaluate(
     """
     if len(document_flags.given("folds", "bootstrap", "model_path")) > 1:
         raise click.UsageError("give only one of --folds, --bootstrap and --model")
-    if model_path is not None and (misplaced := document_flags.given(*_TRAINING_OPTIONS)):
+    if model_path is not None and (
+        misplaced := document_flags.given(*document_flags.VECTORIZER_OPTIONS, "alpha")
+    ):
         raise click.UsageError(f"{misplaced[0]} applies to training, and a saved --model has its own")
 
     from statnlp.evaluation import evaluate_classifier
@@ -182,10 +174,10 @@ def _loaded(path: str, options: dict[str, Any]) -> Any:
 
 
 def _untrained(options: dict[str, Any]) -> Any:
-    from statnlp.classify import DocumentModel, NaiveBayes
+    from statnlp.classify import NaiveBayes
 
     estimator = NaiveBayes(alpha=options["alpha"], threads=options["threads"])
-    return DocumentModel(estimator, document_flags.take_vectorizer(options))
+    return document_flags.take_model(estimator, options)
 
 
 def _print(result: Any, repeats: str) -> None:

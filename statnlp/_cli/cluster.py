@@ -18,101 +18,9 @@ from statnlp._runtime.terminal import WIDTH, shortened, wrapped
 from statnlp._text.documents import Documents
 from statnlp._text.tables.writer import check_table_name
 
-_LARGEST_TABLE = 50  # clusters or labels
-
-
-def describe(model: Any, matrix: Any, documents: Documents, choice: Any, top: int, typical: int) -> Any:
-    """The report, as --json prints it. `choice` is the `NClustersChoice`, if there was one."""
-    from statnlp.cluster import agreement
-
-    estimator, fit = model.estimator, "inertia" if model.vectorizer.tfidf else "log_likelihood"
-    found, count, has_words = estimator.labels_, estimator.n_clusters, np.diff(matrix.indptr) > 0
-    sizes = np.bincount(found[has_words], minlength=count).tolist()
-    parts = zip(sizes, model.top_words(top=top), model._typical(matrix, found, typical), strict=True)
-    clusters: list[dict[str, Any]] = [
-        {
-            "cluster": cluster,
-            "size": size,
-            "top_words": words if size else [],
-            "typical": [
-                {"document": documents.names[at], "text": document_flags.excerpt(documents.texts[at])}
-                for at in positions
-            ],
-        }
-        for cluster, (size, words, positions) in enumerate(parts)
-    ]
-    if documents.labels is not None:
-        pairs = Counter((int(found[at]), documents.labels[at]) for at in np.flatnonzero(has_words))
-        for cluster in clusters:
-            cluster["labels"] = {}
-        for (number, label), size in pairs.most_common():
-            if label is not None:
-                clusters[number]["labels"][label] = size
-    return {
-        "documents": len(documents),
-        "empty_documents": int(np.count_nonzero(~has_words)),
-        "words": matrix.shape[1],
-        "n_clusters": count,
-        fit: getattr(estimator, f"{fit}_"),
-        **({} if documents.labels is None else asdict(agreement(documents.labels, found))),
-        "clusters": clusters,
-        "held_out_log_likelihoods": choice and choice.log_likelihoods,
-        "held_out_standard_errors": choice and choice.standard_errors,
-    }
-
-
-def print_report(report: dict[str, Any]) -> None:
-    if report["held_out_log_likelihoods"]:
-        _print_candidates(report)
-    empty = report["empty_documents"]
-    for cluster in report["clusters"]:
-        size = cluster["size"]
-        share = f"{size:,} document{'s' * (size != 1)} ({size / (report['documents'] - empty):.1%})"
-        print(f"Cluster {cluster['cluster']}: {share if size else 'empty'}")
-        if cluster["top_words"]:
-            lines = wrapped(safe(document_flags.word_list(cluster["top_words"])), WIDTH - len("  Words: "))
-            print("  Words: " + "\n         ".join(lines))
-        for document in cluster["typical"]:
-            name = safe(f"  [{document['document']}] ")
-            print(name + shortened(safe(document["text"]), max(20, WIDTH - len(name))))
-        print()
-    if "purity" in report:
-        _print_labels(report["clusters"])
-    note = f" ({empty:,} with no known word, left out of the sizes)" if empty else ""
-    fields = {"Documents": f"{report['documents']:,}{note}", "Vocabulary": f"{report['words']:,} words"}
-    names = {"log_likelihood": "Log-likelihood", "inertia": "Inertia", "nmi": "NMI", "purity": "Purity"}
-    print_fields(fields | {name: f"{report[key]:.4f}" for key, name in names.items() if key in report})
-
-
-def _print_candidates(report: dict[str, Any]) -> None:
-    values, errors = report["held_out_log_likelihoods"], report["held_out_standard_errors"]
-    best = max(values.values())
-    rows = [
-        (k, f"{value:.4f}", f"{best - value:.4f}", f"{errors[k]:.4f}", "chosen" * (k == report["n_clusters"]))
-        for k, value in values.items()
-    ]
-    header = ("Clusters", "Held-out log-\nlikelihood per word", "Gap to\nthe best", "Standard\nerror", "")
-    print_table(rows, header, align=">>>><")
-    print("The choice is the fewest clusters whose gap is within its standard error.\n")
-
-
-def _print_labels(clusters: list[dict[str, Any]]) -> None:
-    labels = sorted({label for cluster in clusters for label in cluster["labels"]})
-    if max(len(labels), len(clusters)) > _LARGEST_TABLE:
-        commonest = (
-            [f"{shortened(label, 30)} ({size:,})" for label, size in each["labels"].items()][:3]
-            for each in clusters
-        )
-        print_table(enumerate(map(", ".join, commonest)), ("Cluster", "Commonest labels"), align="><")
-    else:
-        print("Rows are labels; numbered columns are clusters.")
-        rows = [(label, *(cluster["labels"].get(label, ".") for cluster in clusters)) for label in labels]
-        print_table(rows, ("Label", *map(str, range(len(clusters)))))
-    print()
-
-
 _EM_OPTIONS = ("alpha", "anneal", "hard")
 _LARGE = 200_000  # non-zeros
+_LARGEST_TABLE = 50  # clusters or labels
 
 
 def _parse_clusters(_: click.Context, __: click.Parameter, value: str) -> int | range:
@@ -177,22 +85,22 @@ def cluster_command(paths: tuple[str, ...], n_clusters: int | range, method: str
     targets = {name: options[name] for name in ("out", "save", "plot") if options[name] is not None}
     _check_usage(paths, n_clusters, method, targets, options)
 
-    from statnlp.cluster import DocumentModel, _document_model, _plot
+    from statnlp.cluster import _document_model, _plot
     from statnlp.cluster._document_model import assign_rows
 
     _document_model.check_name(targets.get("save", "-"))
     format = plot_format(targets["plot"]) if "plot" in targets else ""
-    vectorizer = document_flags.take_vectorizer(options, tfidf=method == "kmeans")
+    model = document_flags.take_model(_estimator(method, options), options)
     with ExitStack() as stack:
         outputs = {name: stack.enter_context(Output(path)) for name, path in targets.items()}
         documents = document_flags.take_documents(paths, options)
         if documents.labels is not None:
             document_flags.require_labels(documents, paths)
         document_flags.warn_of_unspaced_text(documents, options["tokenizer"])
-        matrix = vectorizer.fit_transform(documents.texts)
-        estimator, choice = _fit(matrix, n_clusters, method, options)
-        model = DocumentModel(estimator, vectorizer)
-        report = describe(model, matrix, documents, choice, options["top"], options["typical"])
+        estimator, matrix = model.estimator, model.vectorizer.fit_transform(documents.texts)
+        choice = _choose(estimator, matrix, n_clusters) if isinstance(n_clusters, range) else None
+        estimator.set_params(n_clusters=choice.n_clusters if choice else n_clusters).fit(matrix)
+        report = _describe(model, matrix, documents, choice, options["top"], options["typical"])
         if "out" in outputs:
             document_flags.write_rows(outputs["out"], documents, "cluster", assign_rows(estimator, matrix))
         if "save" in outputs:
@@ -205,7 +113,7 @@ def cluster_command(paths: tuple[str, ...], n_clusters: int | range, method: str
     if options["as_json"]:
         print_json(report)
     elif not {*flags.STANDARD_OUTPUT} & {*targets.values()} and not (options["quiet"] and targets):
-        print_report(report)
+        _print_report(report)
 
 
 def _check_usage(
@@ -231,19 +139,111 @@ def _check_usage(
         refuse_overwriting(target, [*paths, *options["stop_words"]], f"--{name}")
 
 
-def _fit(matrix: Any, n_clusters: int | range, method: str, options: dict[str, Any]) -> tuple[Any, Any]:
-    """The fitted estimator, and the choice among the candidates, if there were several."""
-    from statnlp.cluster import KMeans, MultinomialMixture, choose_n_clusters
+def _estimator(method: str, options: dict[str, Any]) -> Any:
+    from statnlp.cluster import KMeans, MultinomialMixture
 
     names = ("n_init", "max_iter", "threads", *(_EM_OPTIONS if method == "em" else ()))
     settings = {name: options[name] for name in names if options[name] is not None}
     settings |= {"random_state": options["seed"], "progress": shows_progress(options["quiet"])}
-    choice = None
-    if isinstance(n_clusters, range):
-        # Restarts keep one unlucky run from deciding. On a large collection they cost too much.
-        restarts: dict[str, Any] = {"n_init": 1} if matrix.nnz > _LARGE else {}
-        choice = choose_n_clusters(matrix, n_clusters, mixture=MultinomialMixture(**restarts | settings))
-        n_clusters = choice.n_clusters
-    if method == "kmeans":
-        return KMeans(n_clusters, spherical=True, **settings).fit(matrix), choice
-    return MultinomialMixture(n_clusters, **settings).fit(matrix), choice
+    return KMeans(spherical=True, **settings) if method == "kmeans" else MultinomialMixture(**settings)
+
+
+def _choose(mixture: Any, matrix: Any, candidates: range) -> Any:
+    from sklearn.base import clone
+
+    from statnlp.cluster import choose_n_clusters
+
+    # Restarts keep one unlucky run from deciding. On a large collection they cost too much.
+    if matrix.nnz > _LARGE and not document_flags.given("n_init"):
+        mixture = clone(mixture).set_params(n_init=1)
+    return choose_n_clusters(matrix, candidates, mixture=mixture)
+
+
+def _describe(model: Any, matrix: Any, documents: Documents, choice: Any, top: int, typical: int) -> Any:
+    """The report, as --json prints it. `choice` is the `NClustersChoice`, if there was one."""
+    from statnlp.cluster import agreement
+
+    estimator, fit = model.estimator, "inertia" if model.vectorizer.tfidf else "log_likelihood"
+    found, count, has_words = estimator.labels_, estimator.n_clusters, np.diff(matrix.indptr) > 0
+    sizes = np.bincount(found[has_words], minlength=count).tolist()
+    parts = zip(sizes, model.top_words(top=top), model._typical(matrix, found, typical), strict=True)
+    clusters: list[dict[str, Any]] = [
+        {
+            "cluster": cluster,
+            "size": size,
+            "top_words": words if size else [],
+            "typical": [
+                {"document": documents.names[at], "text": document_flags.excerpt(documents.texts[at])}
+                for at in positions
+            ],
+        }
+        for cluster, (size, words, positions) in enumerate(parts)
+    ]
+    if documents.labels is not None:
+        pairs = Counter((int(found[at]), documents.labels[at]) for at in np.flatnonzero(has_words))
+        for cluster in clusters:
+            cluster["labels"] = {}
+        for (number, label), size in pairs.most_common():
+            if label is not None:
+                clusters[number]["labels"][label] = size
+    return {
+        "documents": len(documents),
+        "empty_documents": int(np.count_nonzero(~has_words)),
+        "words": matrix.shape[1],
+        "n_clusters": count,
+        fit: getattr(estimator, f"{fit}_"),
+        **({} if documents.labels is None else asdict(agreement(documents.labels, found))),
+        "clusters": clusters,
+        "held_out_log_likelihoods": choice and choice.log_likelihoods,
+        "held_out_standard_errors": choice and choice.standard_errors,
+    }
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    if report["held_out_log_likelihoods"]:
+        _print_candidates(report)
+    empty = report["empty_documents"]
+    for cluster in report["clusters"]:
+        size = cluster["size"]
+        share = f"{size:,} document{'s' * (size != 1)} ({size / (report['documents'] - empty):.1%})"
+        print(f"Cluster {cluster['cluster']}: {share if size else 'empty'}")
+        if cluster["top_words"]:
+            lines = wrapped(safe(document_flags.word_list(cluster["top_words"])), WIDTH - len("  Words: "))
+            print("  Words: " + "\n         ".join(lines))
+        for document in cluster["typical"]:
+            name = safe(f"  [{document['document']}] ")
+            print(name + shortened(safe(document["text"]), max(20, WIDTH - len(name))))
+        print()
+    if "purity" in report:
+        _print_labels(report["clusters"])
+    note = f" ({empty:,} with no known word, left out of the sizes)" if empty else ""
+    fields = {"Documents": f"{report['documents']:,}{note}", "Vocabulary": f"{report['words']:,} words"}
+    names = {"log_likelihood": "Log-likelihood", "inertia": "Inertia", "nmi": "NMI", "purity": "Purity"}
+    print_fields(fields | {name: f"{report[key]:.4f}" for key, name in names.items() if key in report})
+
+
+def _print_candidates(report: dict[str, Any]) -> None:
+    values, errors = report["held_out_log_likelihoods"], report["held_out_standard_errors"]
+    best = max(values.values())
+    rows = [
+        (k, f"{value:.4f}", f"{best - value:.4f}", f"{errors[k]:.4f}", "chosen" * (k == report["n_clusters"]))
+        for k, value in values.items()
+    ]
+    header = ("Clusters", "Held-out log-\nlikelihood per word", "Gap to\nthe best", "Standard\nerror", "")
+    print_table(rows, header, align=">>>><")
+    print("The choice is the fewest clusters whose gap is within its standard error.\n")
+
+
+def _print_labels(clusters: list[dict[str, Any]]) -> None:
+    labels = sorted({label for cluster in clusters for label in cluster["labels"]})
+    if max(len(labels), len(clusters)) > _LARGEST_TABLE:
+        commonest = (
+            [f"{shortened(label, 30)} ({size:,})" for label, size in each["labels"].items()][:3]
+            for each in clusters
+        )
+        print_table(enumerate(map(", ".join, commonest)), ("Cluster", "Commonest labels"), align="><")
+    else:
+        print("Rows are labels; numbered columns are clusters.")
+        rows = [(label, *(cluster["labels"].get(label, ".") for cluster in clusters)) for label in labels]
+        print_table(rows, ("Label", *map(str, range(len(clusters)))))
+    print()

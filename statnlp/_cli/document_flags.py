@@ -21,6 +21,7 @@ from statnlp._text.tables.csv import TableRecord
 from statnlp._text.tables.writer import header_row, inert_value, json_text, table_rows
 from statnlp.errors import InputError, OptionError, _warn
 
+VECTORIZER_OPTIONS = ("tokenizer", "lowercase", "fold", "ngram_range", "stop_words", "min_df", "max_df")
 _GAP_MARKS = ("na", "n/a", "#n/a", "nan", "null")
 _COMMENT = re.compile(r"(?:^|\s)[#|].*")  # Snowball's lists use a bar.
 
@@ -53,7 +54,7 @@ seed = click.option(
     help="For the random choices.  [default: 0]",
 )
 top = click.option(
-    "--top", type=click.IntRange(min=1), default=10, metavar="N", help="Telling words to show.  [default: 10]"
+    "--top", type=click.IntRange(min=1), default=10, metavar="N", help="Top words to show.  [default: 10]"
 )
 
 
@@ -75,7 +76,7 @@ def reading(label_field: str | None) -> flags.Decorator:
 
 
 def vocabulary(stop_words: str, min_df: str, max_df: str) -> flags.Decorator:
-    """The arguments of `Vectorizer`, with these defaults."""
+    """The arguments of `Vectorizer`. These defaults are only shown: `default_vectorizer` sets them."""
     shown: dict[str, Any] = {"show_default": True}
     limit: dict[str, Any] = {"type": _Limit(), "metavar": "N", **shown}
     return flags.together(
@@ -116,11 +117,13 @@ def take_documents(paths: Sequence[str], options: dict[str, Any]) -> Documents:
     )
 
 
-def take_vectorizer(options: dict[str, Any], tfidf: bool = False) -> Any:
-    from statnlp.cluster import Vectorizer
+def take_model(estimator: Any, options: dict[str, Any]) -> Any:
+    """An unfitted `DocumentModel`, whose features are the usual ones but for the options that were typed."""
+    from statnlp.cluster import DocumentModel
 
-    names = ("tokenizer", "lowercase", "fold", "ngram_range", "min_df", "max_df", "threads")
-    return Vectorizer(stop_words=_stop_words(options), tfidf=tfidf, **{name: options[name] for name in names})
+    model, chosen = DocumentModel(estimator), options | {"stop_words": _stop_words(options)}
+    model.vectorizer.set_params(**{name: chosen[name] for name in VECTORIZER_OPTIONS if given(name)})
+    return model
 
 
 def _stop_words(options: dict[str, Any]) -> str | list[str] | None:

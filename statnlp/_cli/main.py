@@ -68,7 +68,14 @@ STAND_INS = {  # the module within `compat`, and the command's name there
     "change-lm-vocab": ("_srilm.ngram", "change_lm_vocab"),
 }
 # Python's arguments whose options have another name in the commands.
-_OTHER_NAMES = {"executor": ("scheduler",), "header": ("no_header",), "format": ("text_format",)}
+_OTHER_NAMES = {
+    "executor": ["scheduler"],
+    "header": ["no_header"],
+    "format": ["format", "text_format"],
+    "Corpus(format=...)": ["text_format"],
+    "load(encoding=...)": ["model_encoding", "encoding"],
+}
+_ARGUMENT = re.compile(r"`(\w+(?:\(\w+=\.\.\.\))?)(?:=([^`]+))?`")
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _BROKEN_PIPE_STATUS = 141  # What a shell reports for a program that SIGPIPE ended.
 
@@ -197,25 +204,36 @@ def _fail(message: str, status: int) -> int:
 
 
 def _with_flags(message: str, arguments: list[str]) -> str:
-    """The message with each `argument` or `argument=value` of Python's spelled as this command's flag."""
+    """The message with each `argument` or `argument=value` of Python's spelled as this command's flag.
+
+    Advice after a semicolon is dropped if the command has none of the options that it names.
+    """
     command: Any = program
     for name in arguments[:2]:
         if isinstance(command, click.Group):
             command = command.get_command(click.Context(command), name)
+    if hasattr(command, "with_flags"):  # A stand-in spells its own.
+        return command.with_flags(message)
     options = {each.name: each for each in getattr(command, "params", ()) if isinstance(each, click.Option)}
 
-    def spell(match: re.Match[str]) -> str:
-        name, value = match.groups()
-        option = next((options[key] for key in (name, *_OTHER_NAMES.get(name, ())) if key in options), None)
-        if option is None:
-            return getattr(command, "flags", {}).get(name, match[0])  # A stand-in lists its own.
-        if value is None or option.is_flag:
-            return "/".join(
-                option.secondary_opts if value == "False" and option.secondary_opts else option.opts
-            )
-        return f"{option.opts[-1]} " + value.strip("\"'")
+    def option_for(match: re.Match[str]) -> click.Option | None:
+        return next((options[key] for key in _OTHER_NAMES.get(match[1], [match[1]]) if key in options), None)
 
-    return re.sub(r"`(\w+)(?:=([^`]+))?`", spell, message)
+    def spell(match: re.Match[str]) -> str:
+        if (option := option_for(match)) is None:
+            return match[0]
+        if match[2] is None or option.is_flag:
+            return "/".join(
+                option.secondary_opts if match[2] == "False" and option.secondary_opts else option.opts
+            )
+        return f"{option.opts[-1]} " + match[2].strip("\"'")
+
+    def can_be_followed(remedy: str) -> bool:
+        named = list(_ARGUMENT.finditer(remedy))
+        return not named or any(map(option_for, named))
+
+    cause, *remedies = message.split("; ")
+    return _ARGUMENT.sub(spell, "; ".join([cause, *filter(can_be_followed, remedies)]))
 
 
 def _prepare_standard_streams() -> None:

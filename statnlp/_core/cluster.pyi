@@ -37,7 +37,6 @@ def e_step(
     next_chunk: np.ndarray,
     documents: ChunkedCsr,
     lengths: np.ndarray,
-    labels: np.ndarray,
     log_counts: np.ndarray,
     log_totals: np.ndarray,
     log_priors: np.ndarray,

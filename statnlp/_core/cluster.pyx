@@ -349,7 +349,6 @@ cdef extern from "cluster/multinomial_steps.hpp" namespace "statnlp" nogil:
 
     cdef struct Expectation:
         const double* lengths
-        const int64_t* labels
         double length_cap
         bint hard
         double* posteriors
@@ -366,7 +365,6 @@ def e_step(
     int64_t[::1] next_chunk,  # INOUT (1,): shared by the threads
     ChunkedCsr documents,  # IN (n_documents, n_words)
     const double[::1] lengths,  # IN (n_documents,): the sum of each row
-    const int64_t[::1] labels,  # IN (n_documents,): -1, or the cluster that a document must go to
     const double[:, ::1] log_counts,  # IN (n_words, width)
     const double[::1] log_totals,  # IN (width,)
     const double[::1] log_priors,  # IN (width,)
@@ -380,7 +378,7 @@ def e_step(
     cdef Mixture mixture = Mixture(&log_totals[0], &log_priors[0], log_counts.shape[1])
     cdef double[::1] scratch = np.empty((block_rows + 2) * mixture.width)
     cdef Expectation expectation = Expectation(
-        &lengths[0], &labels[0], length_cap, hard, &posteriors[0, 0], &likelihoods[0], &scratch[0]
+        &lengths[0], length_cap, hard, &posteriors[0, 0], &likelihoods[0], &scratch[0]
     )
     # Summed here first, since neighbouring chunks' sums share cache lines.
     cdef double* sizes = &scratch[block_rows * mixture.width]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from statnlp._core.cluster import ChunkedCsr, column_counts, move_rows, pack, tr
 from statnlp._core.cluster import product as product_into
 from statnlp._runtime.threads import thread_count
 from statnlp.cluster._bags import EMOJI
-from statnlp.errors import InputError, OptionError, _warn
+from statnlp.errors import InputError, OptionError, _warn, whole_number
 
 _LARGEST_VALUE = 1e100  # Sums of squares stay finite.
 _MOST_COLUMNS = 2**31 - 1
@@ -47,26 +47,20 @@ def as_matrix(estimator: Any, X: Any, *, fitting: bool, counts: bool = True) -> 
     return matrix
 
 
-def check_whole(**values: Any) -> None:
-    for name, value in values.items():
-        if not isinstance(value, Integral) or value < 1:
-            raise OptionError(f"{name} must be a whole number of at least 1, not {value!r}")
-
-
 def check_flags(**values: Any) -> None:
     for name, value in values.items():
         if not isinstance(value, bool | np.bool_):
-            raise OptionError(f"{name} must be True or False, not {value!r}")
+            raise OptionError(f"`{name}` must be True or False, not {value!r}")
 
 
 def check_tol(tol: Any) -> None:
     if not isinstance(tol, Real) or not 0 <= float(tol) < np.inf:
-        raise OptionError(f"tol must be a number of at least 0, not {tol!r}")
+        raise OptionError(f"`tol` must be a number of at least 0, not {tol!r}")
 
 
 def check_alpha(alpha: Any) -> None:
     if not isinstance(alpha, Real) or not 1 / _LARGEST_VALUE <= float(alpha) <= _LARGEST_VALUE:
-        raise OptionError(f"alpha must be a number above 0, such as 0.1 or 1, not {alpha!r}")
+        raise OptionError(f"`alpha` must be a number above 0, such as 0.1 or 1, not {alpha!r}")
 
 
 def check_enough(documents: int, clusters: int) -> None:
@@ -204,7 +198,7 @@ def largest_first(labels: np.ndarray, clusters: int) -> np.ndarray:
 
 def warn_unless_converged(converged: bool, max_iter: int) -> None:
     if not converged:
-        _warn(f"the fit has not converged after {max_iter} iterations; raise max_iter or tol")
+        _warn(f"the fit has not converged after {max_iter} iterations; raise `max_iter` or `tol`")
 
 
 def warn_of_empty_clusters(labels: np.ndarray, clusters: int) -> None:
@@ -247,11 +241,11 @@ def best_words(
     scores: Iterable[np.ndarray], words: Sequence[str] | None, top: int
 ) -> list[list[tuple[Any, float]]]:
     """For each row, up to `top` pairs of a word, or else its column, and its positive score."""
-    check_whole(top=top)
+    whole_number("top", top, 1)
     best = []
     for row in scores:
         if words is not None and len(words) != len(row):
-            raise OptionError(f"words must name each of the {len(row):,} columns, not {len(words):,}")
+            raise OptionError(f"`words` must name each of the {len(row):,} columns, not {len(words):,}")
         # A few tables of figures can outweigh a cluster's prose, so tokens without a letter give way.
         readable = (at for at in _ranked(row, top) if words is None or _READABLE.search(str(words[at])))
         most = min(top, len(row))

@@ -20,13 +20,13 @@ from statnlp._text.files import content_suffix, named_format
 from statnlp._text.tables.writer import FOREIGN_SUFFIXES
 from statnlp._text.tokenizer import Tokenizer
 from statnlp.cluster._bags import Features, as_words, spellings
-from statnlp.cluster._base import check_whole, new_table
+from statnlp.cluster._base import new_table
 from statnlp.cluster._em import Multinomials
 from statnlp.cluster._kmeans import KMeans
 from statnlp.cluster._mixture import MultinomialMixture
 from statnlp.cluster._naive_bayes import NaiveBayes
 from statnlp.cluster._vectorizer import Vectorizer, checked_range, tf_idf
-from statnlp.errors import FormatError, InputError, OptionError, _warn
+from statnlp.errors import FormatError, InputError, OptionError, _warn, whole_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,7 +280,7 @@ class DocumentModel:
 
     def __init__(self, estimator: Any, vectorizer: Vectorizer | None = None) -> None:
         self.estimator = estimator
-        self.vectorizer = _vectorizer_for(estimator) if vectorizer is None else vectorizer
+        self.vectorizer = default_vectorizer(estimator) if vectorizer is None else vectorizer
 
     def __repr__(self) -> str:
         return f"DocumentModel({self.estimator!r}, {self.vectorizer!r})"
@@ -310,7 +310,7 @@ class DocumentModel:
 
         Nearness is the cosine of tf-idf rows, and the most typical comes first.
         """
-        check_whole(top=top)
+        whole_number("top", top, 1)
         matrix = self.vectorizer.transform(documents)
         return self._typical(matrix, choose(self.estimator, matrix).groups, top)
 
@@ -321,7 +321,7 @@ class DocumentModel:
         return typical_documents(unit_rows, groups, count, top)
 
     def top_words(self, *, top: int = 10) -> list[list[tuple[str, float]]]:
-        """The most telling words of each cluster or class, with their scores."""
+        """The top words of each cluster or class, with their scores."""
         check_is_fitted(self.vectorizer)
         return self.estimator.top_words(self.vectorizer.words_, top=top)
 
@@ -340,7 +340,8 @@ class DocumentModel:
         write(output, self.estimator, self.vectorizer)
 
 
-def _vectorizer_for(estimator: Any) -> Vectorizer:
+def default_vectorizer(estimator: Any) -> Vectorizer:
+    """The features that suit an estimator, in Python and in the commands alike."""
     threads = getattr(estimator, "threads", None)
     if isinstance(estimator, ClassifierMixin):
         return Vectorizer(stop_words=None, min_df=1, max_df=1.0, threads=threads)

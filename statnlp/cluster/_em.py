@@ -50,12 +50,11 @@ class Expectation:
         self.likelihoods = np.zeros(documents)
         self._team = team
         self.rows = as_chunked_csr(counts, reused=reused)
-        self._labels = np.full(documents, -1, np.int64)
         self._partial_sums = np.zeros((self.rows.chunks, 2, padded(clusters)))
 
     def run(self, parameters: Parameters, length_cap: float = np.inf, hard: bool = False) -> np.ndarray:
         """Fill `posteriors` and `likelihoods`; return the expected documents and words of each cluster."""
-        inputs = (self.lengths, self._labels, *parameters, length_cap, hard)
+        inputs = (self.lengths, *parameters, length_cap, hard)
         outputs = (self.posteriors, self.likelihoods, self._partial_sums)
         self._team.run(kernels.e_step, self.rows, *inputs, *outputs)
         return self._partial_sums.sum(axis=0)
@@ -150,7 +149,7 @@ class Multinomials(BaseEstimator):
     def top_words(
         self, words: Sequence[str] | None = None, *, top: int = 10
     ) -> list[list[tuple[Any, float]]]:
-        """Each group's most telling words, with their terms p log(p / q), where q is P(word | other groups).
+        """Each group's top words, with their terms p log(p / q), where q is P(word | other groups).
 
         `words` names the columns; without it, the column numbers stand in.
         """

@@ -20,7 +20,7 @@ from statnlp.cluster._base import (
     new_table,
     row_sums,
 )
-from statnlp.errors import OptionError
+from statnlp.errors import OptionError, whole_number
 
 _ROUNDING = 1e-12  # A squared distance below this fraction of the row's squared length is zero.
 
@@ -190,7 +190,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> "KMeans":
-        _base.check_whole(n_clusters=self.n_clusters, n_init=self.n_init, max_iter=self.max_iter)
+        for name in ("n_clusters", "n_init", "max_iter"):
+            whole_number(name, getattr(self, name), 1)
         _base.check_flags(spherical=self.spherical)
         _base.check_tol(self.tol)
         matrix, clusters = _base.as_matrix(self, X, fitting=True, counts=False), int(self.n_clusters)
@@ -267,7 +268,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             or not np.isfinite(start).all()
         ):
             raise OptionError(
-                f"init must be 'k-means++', or {self.n_clusters} centres of {columns:,} finite numbers"
+                f"`init` must be 'k-means++', or {self.n_clusters} centres of {columns:,} finite numbers"
             )
         return start
 

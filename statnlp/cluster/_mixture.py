@@ -10,9 +10,9 @@ from sklearn.utils import check_random_state
 
 from statnlp._runtime.terminal import Progress
 from statnlp.cluster import _base
-from statnlp.cluster._base import Team, as_matrix, check_whole, new_table
+from statnlp.cluster._base import Team, as_matrix, new_table
 from statnlp.cluster._em import EM, Multinomials
-from statnlp.errors import InputError, OptionError, _warn
+from statnlp.errors import InputError, OptionError, _warn, whole_number
 
 # While annealing, a document counts as at most this many words, rising geometrically. A start above 2 is
 # already too cold for headlines and for collections of a few hundred documents.
@@ -83,7 +83,8 @@ class MultinomialMixture(ClusterMixin, Multinomials):
         return self
 
     def _fit(self, X: Any) -> None:
-        _base.check_whole(n_clusters=self.n_clusters, n_init=self.n_init, max_iter=self.max_iter)
+        for name in ("n_clusters", "n_init", "max_iter"):
+            whole_number(name, getattr(self, name), 1)
         _base.check_flags(anneal=self.anneal, hard=self.hard)
         _base.check_alpha(self.alpha)
         _base.check_tol(self.tol)
@@ -143,7 +144,7 @@ class MultinomialMixture(ClusterMixin, Multinomials):
             and np.allclose(start.sum(axis=1), 1)
         ):
             raise OptionError(
-                f"init must be 'random', or {documents:,} rows of {self.n_clusters} posteriors that sum to 1"
+                f"`init` must be 'random', or {documents:,} rows of {self.n_clusters} posteriors that sum to 1"
             )
         return start
 
@@ -210,7 +211,7 @@ def choose_n_clusters(
 def _checked_sizes(candidates: Iterable[int], documents: int) -> list[int]:
     sizes = set()
     for size in candidates:
-        check_whole(n_clusters=size)
+        whole_number("n_clusters", size, 1)
         if size > documents:
             raise InputError(
                 f"there are more clusters than the {documents:,} training documents left once some are held "

@@ -14,7 +14,7 @@ from statnlp.cluster import _base
 from statnlp.cluster._base import Team, as_chunked_csr, as_table, new_table, padded, row_sums, sums_by_label
 from statnlp.cluster._em import Expectation, Multinomials, Parameters
 from statnlp.cluster._vectorizer import automatic_limits
-from statnlp.errors import InputError
+from statnlp.errors import InputError, whole_number
 
 _FOLDS = 8
 _LENGTH_CAPS = (10, 40)  # at the first step and the last
@@ -30,7 +30,8 @@ class NaiveBayes(ClassifierMixin, Multinomials):
     alpha : Added to the count of every word in every class. "auto" is 1, which is add-one smoothing, or
         0.1 if most labels are missing.
     missing_label : The label of unlabelled documents, such as -1 or NaN. None, "" and pandas' NA always are.
-    max_iter : The most passes of EM over the unlabelled documents.
+    max_iter : The passes of EM over the unlabelled documents. Each anneals less than the one before, so they
+        usually all run.
     tol : EM ends when its objective changes by no more than this fraction.
     threads : By default, the CPUs that the process may use.
 
@@ -60,7 +61,7 @@ class NaiveBayes(ClassifierMixin, Multinomials):
     def fit(self, X: Any, y: Any) -> "NaiveBayes":
         if self.alpha != "auto":
             _base.check_alpha(self.alpha)
-        _base.check_whole(max_iter=self.max_iter)
+        whole_number("max_iter", self.max_iter, 1)
         _base.check_tol(self.tol)
         counts = _base.as_matrix(self, X, fitting=True)
         known, given = self._known_labels(y, counts.shape[0])
@@ -117,7 +118,7 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         if (is_nan & known).any():
             raise InputError(
                 f"y holds NaN at position {(is_nan & known).argmax()}; "
-                "if that marks a document without a label, pass missing_label=numpy.nan"
+                "if that marks a document without a label, pass `missing_label=numpy.nan`"
             )
         if y.dtype.kind in "OU":
             spelt = np.array(merged(np.where(known, y, np.array(None)).tolist()), object)
@@ -129,7 +130,7 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         if y.dtype == object and not all(isinstance(label, str) for label in given):
             if any(isinstance(label, str) for label in given):
                 raise InputError(
-                    "the labels mix text with other values; name a missing one with missing_label"
+                    "the labels mix text with other values; name a missing one with `missing_label`"
                 )
             given = np.array(given.tolist())
         check_classification_targets(given)

@@ -15,7 +15,7 @@ from statnlp._text.documents import as_texts
 from statnlp._text.tokenizer import Tokenizer
 from statnlp.cluster._bags import Bags, Features, count_known, spellings, word_index
 from statnlp.cluster._base import check_flags, row_sums
-from statnlp.errors import InputError, OptionError, _warn
+from statnlp.errors import InputError, OptionError, _warn, whole_number
 
 # What the words tokenizer leaves of English contractions.
 _FRAGMENTS = "s t d m ll ve aren couldn didn doesn don hadn hasn haven isn shouldn wasn weren wouldn"
@@ -109,7 +109,7 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             counts = bags.counts(kept)
         if not words:
             raise InputError(
-                "no word is left in the documents; lower min_df, raise max_df, or change the stop words, "
+                "no word is left in the documents; lower `min_df`, raise `max_df`, or change the stop words, "
                 "the tokenizer or the n-grams' lengths"
             )
         features = features if has_ngrams else replace(features, stop_words=frozenset())
@@ -162,7 +162,7 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         listed = list(words) if isinstance(words, Iterable) and not isinstance(words, str) else [None]
         if not all(isinstance(word, str) for word in listed):
             raise OptionError(
-                f"stop_words must be 'auto', 'english', None or a list of words, not {words!r:.60}"
+                f"`stop_words` must be 'auto', 'english', None or a list of words, not {words!r:.60}"
             )
         return features.without(map(str, listed))
 
@@ -189,16 +189,10 @@ def english_stop_words() -> frozenset[str]:
 
 
 def checked_range(value: Any) -> tuple[int, int]:
-    pair = list(value) if isinstance(value, tuple | list) else []
-    if (
-        len(pair) != 2
-        or not all(isinstance(n, Integral) for n in pair)
-        or not 1 <= pair[0] <= pair[1] <= _LONGEST_NGRAM
-    ):
-        raise OptionError(
-            f"ngram_range must be two lengths from 1 to {_LONGEST_NGRAM}, such as (1, 3), not {value!r:.60}"
-        )
-    return int(pair[0]), int(pair[1])
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise OptionError(f"`ngram_range` must be two lengths, such as (1, 3), not {value!r:.60}")
+    shortest = whole_number("ngram_range", value[0], 1, _LONGEST_NGRAM)
+    return shortest, whole_number("ngram_range", value[1], shortest, _LONGEST_NGRAM)
 
 
 def tf_idf(counts: Any, idf: np.ndarray) -> Any:
@@ -223,10 +217,10 @@ def _is_auto(value: Any) -> bool:
 def _limit(name: str, value: Any, documents: int, automatic: float) -> float:
     if _is_auto(value):
         return automatic
-    if isinstance(value, Integral) and int(value) >= 0:
-        return int(value)
+    if isinstance(value, Integral):
+        return whole_number(name, value, 0)
     if isinstance(value, Real) and 0 <= float(value) <= 1:
         return float(value) * documents
     raise OptionError(
-        f"{name} must be 'auto', a number of documents or a fraction from 0.0 to 1.0, not {value!r}"
+        f"`{name}` must be 'auto', a number of documents or a fraction from 0.0 to 1.0, not {value!r}"
     )

@@ -58,7 +58,7 @@ def evaluate_classifier(
     A missing label is None, NaN, blank or the estimator's `missing_label`.
     """
     if folds is not None and bootstrap is not None:
-        raise OptionError("give folds or bootstrap, not both")
+        raise OptionError("give `folds` or `bootstrap`, not both")
     estimator = getattr(model, "estimator", model)
     marker = getattr(estimator, "missing_label", None)
     texts, labels = list(as_texts(documents)), plain_labels(labels, marker)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -166,6 +165,7 @@ class Trials:
         return Tokens(vocabulary, renumbered(ids, whole, vocabulary))
 
 
+_MOST_RUNS = 10**9
 _DEFAULT_FOLDS = 10
 
 
@@ -231,13 +231,11 @@ def compare(
             different = len(np.unique(copies))
             if different < 2:
                 problem = "one sentence" if len(whole) < 2 else "only copies of one sentence"
-                raise InputError(
-                    f"{source.corpus.name} has {problem}; put each on a line, or give a test text"
-                )
+                raise InputError(f"{source.corpus.name} has {problem}; put each on a line, or give `test`")
         if method == "folds":
             if splits > len(whole):
                 raise OptionError(
-                    f"folds must be from 2 to the number of sentences, {len(whole):,}, not {splits}"
+                    f"`folds` must be from 2 to the number of sentences, {len(whole):,}, not {splits}"
                 )
             splits = min(splits, different)
         trials, pool = Trials(workspace, whole, candidates, source.limits, held, advance), _Pool()
@@ -272,16 +270,12 @@ def _candidates(smoothing: Any, orders: Any, prune: Any) -> list[Candidate]:
 def _method(test: Any, folds: Any, bootstrap: Any) -> tuple[str, int]:
     """Its name and its number of splits."""
     if sum(option is not None for option in (test, folds, bootstrap)) > 1:
-        raise OptionError("give only one of test, folds and bootstrap")
+        raise OptionError("give only one of `test`, `folds` and `bootstrap`")
     if test is not None:
         return "test", 1
     if bootstrap is not None:
-        if whole_number("bootstrap", bootstrap, 2) >= 2**63:
-            raise OptionError("bootstrap is too large; some hundreds of runs are enough")
-        return "bootstrap", int(bootstrap)
-    if folds is not None and not (isinstance(folds, Integral) and int(folds) >= 2):
-        raise OptionError(f"folds must be from 2 to the number of sentences, not {folds!r}")
-    return "folds", int(folds or _DEFAULT_FOLDS)
+        return "bootstrap", whole_number("bootstrap", bootstrap, 2, _MOST_RUNS)
+    return "folds", _DEFAULT_FOLDS if folds is None else whole_number("folds", folds, 2)
 
 
 @dataclass

@@ -9,12 +9,12 @@ Items that have the same value in `groups`, such as copies of one text, stay on 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from statnlp.errors import InputError, OptionError
+from statnlp.errors import InputError, OptionError, whole_number
 
 HELD_OUT_SHARE = 0.632
 _BATCH_CELLS = 1 << 20
@@ -84,9 +84,7 @@ def cross_validate(
 
     data = _Items(items, labels, groups)
     tail = _tail(confidence)
-    if not isinstance(folds, Integral) or not 2 <= folds <= len(data.groups):
-        raise OptionError(f"folds must be from 2 to the number of items, {len(data.groups):,}, not {folds!r}")
-    folds = min(int(folds), data.group_count)
+    folds = min(whole_number("folds", folds, 2, len(data.groups)), data.group_count)
     random = _generator(seed)
     # Dealing the groups out class by class evens out both the folds and each class's share of them.
     dealt = np.concatenate([random.permutation(stratum) for stratum in data.strata])
@@ -115,7 +113,7 @@ def bootstrap(
     """The .632 bootstrap: train on n items drawn with replacement; score the rest, then those drawn."""
     data = _Items(items, labels, groups)
     tail = _tail(confidence)
-    _check_runs(runs)
+    whole_number("runs", runs, 2)
     if len(data.strata) == data.group_count:
         raise InputError("the bootstrap has nothing to hold out, as every label has one item; add more items")
     random = _generator(seed)
@@ -146,7 +144,7 @@ def interval(
     """
     totals, weights = _test_set(totals, weights)
     tail = _tail(confidence)
-    _check_runs(runs)
+    whole_number("runs", runs, 2)
     random, size = _generator(seed), len(totals)
     finite = np.isfinite(totals).all(axis=0)
     usable = np.asfortranarray(np.where(finite, totals, 0))
@@ -204,7 +202,7 @@ class _Items:
 
     def __init__(self, items: Any, labels: Any, groups: Any) -> None:
         if isinstance(items, (str, bytes)) or not hasattr(items, "__iter__"):
-            raise OptionError(f"items must be a sequence, an array or a matrix, not {type(items).__name__}")
+            raise OptionError(f"`items` must be a sequence, an array or a matrix, not {type(items).__name__}")
         if hasattr(items, "tocsr"):
             items = items.tocsr()
         self._items = items if hasattr(items, "shape") else list(items)
@@ -243,7 +241,7 @@ def _test_set(totals: Any, weights: Any) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"totals need a row for each item of the test set, not the shape {totals.shape}")
     weights = np.ones(len(totals)) if weights is None else np.asarray(weights, np.float64)
     if weights.shape != (len(totals),) or not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
-        raise InputError(f"weights must be {len(totals):,} numbers, none negative and not all zero")
+        raise InputError(f"`weights` must be {len(totals):,} numbers, none negative and not all zero")
     return totals, weights
 
 
@@ -262,16 +260,9 @@ def _batches(runs: int, size: int) -> Iterator[int]:
 
 def _tail(confidence: float) -> float:
     if not isinstance(confidence, Real) or not 0 < confidence < 1:
-        raise OptionError(f"confidence must be between 0 and 1, not {confidence!r}")
+        raise OptionError(f"`confidence` must be between 0 and 1, not {confidence!r}")
     return (1 - confidence) / 2
 
 
-def _check_runs(runs: int) -> None:
-    if not isinstance(runs, Integral) or runs < 2:
-        raise OptionError(f"the number of runs must be a whole number of at least 2, not {runs!r}")
-
-
 def _generator(seed: int | None) -> np.random.Generator:
-    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
-        raise OptionError(f"seed must be a whole number of at least 0, not {seed!r}")
-    return np.random.default_rng(seed)
+    return np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
