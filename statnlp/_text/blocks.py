@@ -115,9 +115,10 @@ class Block:
     unit: str = "line"  # what messages call the things that `first_line` counts
     is_sound: bool = False  # whether the data is known to be UTF-8 without NUL
     pauses: bool = False  # whether a pipe's writer paused after it, so that it is due before the next is read
+    overlap: bytes = b""  # the end of the text before it, tokenised, for a model that looks back so far
 
     is_text = True  # False where `scan` and `encode` have no need of `lines`
-    lead_in = b""  # the end of the file's text before it, tokenised, for a model that looks back so far
+    lead_in = b""  # OLD
 
     def load(self) -> "Block":
         """The block itself. Workers are sent references to blocks, which have this method too."""

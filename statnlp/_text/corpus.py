@@ -34,7 +34,7 @@ from statnlp._text.ids import IdArrays
 from statnlp._text.lint import SAMPLE_BYTES, is_json, refuse_unless_prose
 from statnlp._text.tables.csv import TableReader
 from statnlp._text.tables.parquet import is_parquet, parquet_rows
-from statnlp._text.tables.rows import Piece, Rows, as_rows
+from statnlp._text.tables.rows import Rows, Split, as_rows
 from statnlp.errors import InputError, OptionError, _file_error
 
 LONG_WORD = re.compile(rb"(?<!\S)\S{%d,}" % (MAX_WORD_BYTES + 1))
@@ -59,15 +59,15 @@ def file_pieces(
     path: PathLike,
     name: str,
     reading: ReadOptions,
-    cutting: Splitting,
+    splitting: Splitting,
     wanted: Projection,
-    notes: Diagnostics,
-) -> Iterator[Piece]:
-    """Pieces of about `cutting.size` bytes. Messages call the file by `name`."""
-    for piece in _pieces(path, name, reading, cutting, wanted, notes):
+    diagnostics: Diagnostics,
+) -> Iterator[Split]:
+    """Pieces of about `splitting.size` bytes. Messages call the file by `name`."""
+    for piece in _pieces(path, name, reading, splitting, wanted, diagnostics):
         block = piece.block if isinstance(piece, Rows) else piece
         if block.item_bytes is not None:  # Long lines were seen to as they were read.
-            allow_for_line(f"the longest row of {name}", len(block.data), cutting, iter(()))
+            allow_for_line(f"the longest row of {name}", len(block.data), splitting, iter(()))
         yield piece
 
 
@@ -75,32 +75,32 @@ def _pieces(
     path: PathLike,
     name: str,
     reading: ReadOptions,
-    cutting: Splitting,
+    splitting: Splitting,
     wanted: Projection,
-    notes: Diagnostics,
-) -> Iterator[Piece]:
+    diagnostics: Diagnostics,
+) -> Iterator[Split]:
     format = file_format(path, reading)
     if format == "parquet":
-        yield from parquet_rows(path, name, cutting.size, reading, wanted, notes)
+        yield from parquet_rows(path, name, splitting.size, reading, wanted, diagnostics)
         return
     if format not in ("lines", "jsonl"):
-        small = Splitting(min(cutting.size, _TABLE_READ_BYTES), prompt=cutting.prompt)
+        small = Splitting(min(splitting.size, _TABLE_READ_BYTES), prompt=splitting.prompt)
         with open_text(path, name, small) as stream:
             reads = utf8_reads(stream, name, small.size, reading.encoding, reading.errors)
             blocks = cut_blocks(reads, name, small, reading.errors, None)
-            yield from TableReader(blocks, format, reading, wanted).rows(cutting.size)
+            yield from TableReader(blocks, format, reading, wanted).rows(splitting.size)
         return
-    with open_text(path, name, cutting) as stream:
+    with open_text(path, name, splitting) as stream:
         start, reads = looking_ahead(
-            utf8_reads(stream, name, cutting.size, reading.encoding, reading.errors), _start
+            utf8_reads(stream, name, splitting.size, reading.encoding, reading.errors), _start
         )
         field = json_field(path, name, start, reading)
         if field is not None and ARRAY_START.match(start):
-            blocks = cut_blocks(_array_lines(reads, name), name, cutting, reading.errors, field)
+            blocks = cut_blocks(_array_lines(reads, name), name, splitting, reading.errors, field)
             yield from (replace(block, unit="record") for block in blocks)
             return
         read = random_access(stream, name) if is_utf8(reading.encoding) else None
-        blocks = line_blocks(reads, read, name, cutting, reading.errors, field)
+        blocks = line_blocks(reads, read, name, splitting, reading.errors, field)
         yield from prose_blocks(blocks, name) if field is None and reading.format is None else blocks
 
 
@@ -164,19 +164,19 @@ def prose_blocks(blocks: Iterator[Block], name: str) -> Iterator[Block]:
 
 
 def sound_blocks(
-    pieces: Iterator[Piece], reading: ReadOptions, cutting: Splitting, notes: Diagnostics
+    pieces: Iterator[Split], reading: ReadOptions, splitting: Splitting, diagnostics: Diagnostics
 ) -> Iterator[Block]:
     """The text of the pieces. JSON is left to whoever tokenises it, unless its faults are to be counted."""
     for piece in pieces:
         if not isinstance(piece, Rows) and not (piece.field is not None and reading.skip_malformed):
-            notes.count(RecordCounts(sound=1))  # It is sound, or else the run ends.
+            diagnostics.count(RecordCounts(sound=1))  # It is sound, or else the run ends.
             yield piece
             continue
         rows = as_rows(piece, reading)
-        block, tally = rows.block, rows.tally
-        if reading.skip_malformed and cutting.plain_words and len(block.data) > MAX_WORD_BYTES:
-            block, tally = _without_long_words(rows)
-        notes.count(tally)
+        block, counts = rows.block, rows.counts
+        if reading.skip_malformed and splitting.plain_words and len(block.data) > MAX_WORD_BYTES:
+            block, counts = _without_long_words(rows)
+        diagnostics.count(counts)
         if block.data:
             yield block
 
@@ -187,11 +187,11 @@ def _without_long_words(rows: Rows) -> tuple[Block, RecordCounts]:
     long_items = np.flatnonzero(np.diff(ends, prepend=0) > MAX_WORD_BYTES).tolist()
     bad = [at for at in long_items if LONG_WORD.search(block.data[ends[at - 1] if at else 0 : ends[at]])]
     if not bad:
-        return block, rows.tally
+        return block, rows.counts
     data, ends = joined_items([text for at, text in enumerate(rows.texts()) if at not in bad])
     lines = np.delete(rows.numbers - block.first_line, bad)
-    tally = rows.tally.plus(RecordCounts(-len(bad), len(bad), block.long_word_fault()))
-    return replace(block, data=data, item_bytes=ends, item_lines=lines), tally
+    counts = rows.counts.plus(RecordCounts(-len(bad), len(bad), block.long_word_fault()))
+    return replace(block, data=data, item_bytes=ends, item_lines=lines), counts
 
 
 _SENTENCE = re.compile(r"[^/. ]+ [^/.]+\.?")  # several words, with no folder or suffix
@@ -257,17 +257,19 @@ class TextSource:
         is_list = self.paths and named_format(self.paths[0]) in (None, "csv", "tsv")
         return self.with_reading(format="lines") if is_list and self.reading.goes_by_name else self
 
-    def blocks(self, cutting: Splitting, training: bool = False) -> Iterator[Block]:
+    def blocks(self, splitting: Splitting, training: bool = False) -> Iterator[Block]:
         """The text alone."""
-        notes = Diagnostics()
-        yield from sound_blocks(self.pieces(cutting, Projection(), notes), self.reading, cutting, notes)
-        notes.finish()
+        diagnostics = Diagnostics()
+        yield from sound_blocks(
+            self.splits(splitting, Projection(), diagnostics), self.reading, splitting, diagnostics
+        )
+        diagnostics.finish()
 
-    def pieces(self, cutting: Splitting, wanted: Projection, notes: Diagnostics) -> Iterator[Piece]:
-        """The text with what is `wanted` of its rows. Open each with `as_rows`, and count its tally."""
+    def splits(self, splitting: Splitting, wanted: Projection, diagnostics: Diagnostics) -> Iterator[Split]:
+        """The text with what is `wanted` of its rows. Open each with `as_rows`, and count its counts."""
         for path in self.paths:
             yield from file_pieces(
-                path, self._alias or display_name(path), self.reading, cutting, wanted, notes
+                path, self._alias or display_name(path), self.reading, splitting, wanted, diagnostics
             )
 
 
@@ -279,15 +281,15 @@ class SentenceSource(TextSource):
     def size(self) -> int | None:
         return None
 
-    def blocks(self, cutting: Splitting, training: bool = False) -> Iterator[Block]:
-        return sentence_blocks(self._sentences, cutting.size, training)
+    def blocks(self, splitting: Splitting, training: bool = False) -> Iterator[Block]:
+        return sentence_blocks(self._sentences, splitting.size, training)
 
 
 class OpenFileSource(SentenceSource):
     """The lines of an open file are running text, as those of a named one are."""
 
-    def blocks(self, cutting: Splitting, training: bool = False) -> Iterator[Block]:
-        items = super().blocks(cutting, training)
+    def blocks(self, splitting: Splitting, training: bool = False) -> Iterator[Block]:
+        items = super().blocks(splitting, training)
         blocks = (
             Block(without_boms(spaced_returns(each.data)), self.name, each.first_line) for each in items
         )
@@ -302,8 +304,8 @@ class IdSource(TextSource):
     def size(self) -> int:
         return self._arrays.ids.nbytes
 
-    def blocks(self, cutting: Splitting, training: bool = False) -> Iterator[Block]:
-        return self._arrays.blocks(cutting)
+    def blocks(self, splitting: Splitting, training: bool = False) -> Iterator[Block]:
+        return self._arrays.blocks(splitting)
 
 
 _SUFFIX = re.compile(r"\.\w+")
@@ -427,3 +429,6 @@ def check_encoding(encoding: str) -> None:
         raise OptionError(
             f"unknown encoding {encoding!r}; use a name such as utf-8, utf-16 or latin-1"
         ) from None
+
+
+TextSource.pieces = TextSource.splits  # OLD

@@ -137,7 +137,7 @@ def _read(corpus: Corpus, wanted: Projection) -> Documents:
             prefix = display_name(path).rstrip("/") + ("/" if os.path.isdir(path) else ":")
             documents = [document._replace(name=prefix + document.name) for document in documents]
         found += documents
-    reader.notes.finish()
+    reader.diagnostics.finish()
     if not found:
         raise InputError(f"there are no documents in {', '.join(map(display_name, paths))}")
     texts, labels, names, rows = map(list, zip(*found, strict=True))
@@ -174,7 +174,7 @@ def as_texts(documents: Any) -> Iterable[str]:
 
 class _Reader:
     def __init__(self, reading: ReadOptions, wanted: Projection) -> None:
-        self._reading, self._wanted, self.notes = reading, wanted, Diagnostics()
+        self._reading, self._wanted, self.diagnostics = reading, wanted, Diagnostics()
         self.label_field, self.id_field = map(dict(wanted.columns).get, ("--label-field", "--id-field"))
 
     def documents(self, path: PathLike) -> Iterator[_Document]:
@@ -188,9 +188,9 @@ class _Reader:
 
     def _records(self, path: PathLike, prefix: str) -> Iterator[_Document]:
         name, has_labels, last = display_name(path), False, None
-        for piece in file_pieces(path, name, self._reading, Splitting(), self._wanted, self.notes):
+        for piece in file_pieces(path, name, self._reading, Splitting(), self._wanted, self.diagnostics):
             rows = as_rows(piece, self._reading)
-            self.notes.count(rows.tally)
+            self.diagnostics.count(rows.counts)
             if rows.format == "lines" and self._wanted.columns:
                 raise InputError(
                     f"{name} is read as one document a line, so it has no labels or ids; "

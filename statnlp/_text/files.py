@@ -1,12 +1,13 @@
-"""How files are to be read, and cutting each into blocks."""
+"""How files are to be read, and splitting each into blocks."""
 
 import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import chain, count, takewhile
+from dataclasses import dataclass
+from itertools import chain, count, pairwise, takewhile
+from math import inf
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from statnlp._core.words import count_line_ends, spaced_returns
@@ -22,7 +23,9 @@ from statnlp._runtime.input import (
     random_access,
 )
 from statnlp._text.blocks import ENCODING_REMEDY, MAX_WORD_BYTES, Block, without_boms
-from statnlp.errors import InputError, MemoryLimitError, OptionError, _warn
+from statnlp._text.diagnostics import Diagnostics as Diagnostics
+from statnlp._text.diagnostics import RecordCounts as RecordCounts
+from statnlp.errors import InputError, MemoryLimitError, OptionError
 
 # How the characters start that the words tokenizer also takes for spaces.
 _OTHER_SPACE = rb"[\x1c-\x1f]|\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2[\x80\x81]|\xe3\x80\x80|\xef\xbb\xbf"
@@ -62,38 +65,38 @@ class Splitting:
 
 def file_blocks(
     path: PathLike,
-    cutting: Splitting,
+    splitting: Splitting,
     encoding: str = "utf-8",
     errors: str = "strict",
     field: str | None = None,
     name: str | None = None,
 ) -> Iterator[Block]:
     name = name or display_name(path)
-    with open_text(path, name, cutting) as stream:
-        reads = utf8_reads(stream, name, cutting.size, encoding, errors)
+    with open_text(path, name, splitting) as stream:
+        reads = utf8_reads(stream, name, splitting.size, encoding, errors)
         read = random_access(stream, name) if is_utf8(encoding) else None
-        yield from line_blocks(reads, read, name, cutting, errors, field)
+        yield from line_blocks(reads, read, name, splitting, errors, field)
 
 
 def line_blocks(
     reads: Iterator[bytes],
     read: Callable[[int, int], bytes] | None,
     name: str,
-    cutting: Splitting,
+    splitting: Splitting,
     errors: str,
     field: str | None,
 ) -> Iterator[Block]:
     """The blocks of `reads`. If the same bytes can be `read` by position, threads may do so instead."""
     line = 1
-    if cutting.run_ahead and read and not has_cr_line_ends(ReadAhead(read, _GLANCE_BYTES).rest()):
-        file = ReadAhead(read, cutting.size)
-        for data, line_ends in cutting.run_ahead(lambda *place: _counted(read(*place)), file.places()):
+    if splitting.run_ahead and read and not has_cr_line_ends(InputSplits(read, _GLANCE_BYTES).rest()):
+        file = InputSplits(read, splitting.size)
+        for data, line_ends in splitting.run_ahead(lambda *place: _counted(read(*place)), file.places()):
             yield Block(data, name, line, errors, field)
             line += line_ends
         reads = _spaced(file.rest())
     else:
         reads = _without_stray_returns(reads)
-    yield from cut_blocks(reads, name, cutting, errors, field, line)
+    yield from cut_blocks(reads, name, splitting, errors, field, line)
 
 
 def _counted(lines: bytes) -> tuple[bytes, int]:
@@ -142,33 +145,43 @@ def looking_ahead(reads: Iterator[bytes], look: Callable[[Iterator[bytes]], T]) 
     return found, chain((seen.pop(0) for _ in range(len(seen))), reads)
 
 
-class ReadAhead:
-    """Divides a file among threads without reading it, by a glance at the end of each block."""
+class InputSplits:
+    """Divides a file of line feeds by position without reading it, by a glance at the end of each split."""
 
     def __init__(self, read: Callable[[int, int], bytes], size: int, position: int = 0) -> None:
         self._read, self._size, self._position = read, size, position
 
-    def places(self) -> Iterator[tuple[int, int]]:
-        """The position and size of each block of whole lines, up to the last, or to a line that is longer."""
-        while size := self._next_size(_GLANCE_BYTES) or self._next_size(self._size):
-            self._position += size
-            yield self._position - size, size
+    def cuts(self, within_lines: bool = False, longest: float = inf) -> Iterator[tuple[int, bool]]:
+        """Where each split but the last ends, and whether a line ends there. Stops at one above `longest`."""
+        glance, length = min(self._size, _GLANCE_BYTES), self._size
+        while length <= longest:
+            start = self._position + length - glance
+            if len(window := self._read(start, glance + 1)) <= glance:
+                return
+            cut, ends_line = cut_point(window[:-1].replace(b"\r", b" "), within_lines)
+            # A gap at the window's very start may follow a marker that the window does not show whole.
+            if cut > (0 if ends_line else len(b"</s>")):
+                self._position, length = start + cut, self._size
+                yield self._position, ends_line
+            else:
+                length += glance
 
-    def _next_size(self, glance: int) -> int:
-        """The size of the next block, if it is full and a line ends in its last `glance` bytes; or 0."""
-        skipped = max(0, self._size - glance)
-        seen = self._read(self._position + skipped, self._size - skipped)
-        cut = seen.rfind(b"\n") + 1 if skipped + len(seen) == self._size else 0
-        return cut and skipped + cut
+    def places(self) -> Iterator[tuple[int, int]]:
+        """The position and size of each split of whole lines, up to the last one, or to a very long line."""
+        ends = chain([self._position], (end for end, _ in self.cuts(longest=2 * self._size)))
+        return ((start, end - start) for start, end in pairwise(ends))
 
     def rest(self) -> Iterator[bytes]:
         """What follows the `places`, a read at a time."""
         return takewhile(bool, (self._read(at, self._size) for at in count(self._position, self._size)))
 
 
+ReadAhead = InputSplits  # OLD
+
+
 @contextmanager
-def open_text(path: PathLike, name: str, cutting: Splitting) -> Iterator[BinaryIO]:
-    with open_input(path, by_line=cutting.prompt) as stream:
+def open_text(path: PathLike, name: str, splitting: Splitting) -> Iterator[BinaryIO]:
+    with open_input(path, by_line=splitting.prompt) as stream:
         refuse_binary(stream.peek(_GLANCE_BYTES), name)
         yield stream
 
@@ -180,7 +193,7 @@ def refuse_binary(start: bytes, name: str) -> None:
 
 
 def cut_blocks(
-    reads: Iterable[bytes], name: str, cutting: Splitting, errors: str, field: str | None, line: int = 1
+    reads: Iterable[bytes], name: str, splitting: Splitting, errors: str, field: str | None, line: int = 1
 ) -> Iterator[Block]:
     starts_line = True
     held: list[bytes | memoryview] = []
@@ -188,14 +201,14 @@ def cut_blocks(
 
     def block(ends_line: bool) -> Block:
         data = b"".join(held)
-        if cutting.keeps_boms:
+        if splitting.keeps_boms:
             data = data.removeprefix(codecs.BOM_UTF8) if line == 1 else data
         elif starts_line:
             data = without_boms(data)
         return Block(data, name, line, errors, field, starts_line=starts_line, ends_line=ends_line)
 
     for data in reads:
-        cut, ends_line = cut_point(data, cutting.within_lines and field is None)
+        cut, ends_line = cut_point(data, splitting.within_lines and field is None)
         if cut:
             held.append(memoryview(data)[:cut])
             ready = block(ends_line)
@@ -204,28 +217,28 @@ def cut_blocks(
             held, run = [data[cut:]], 0
             yield ready
             continue
-        if cutting.within_lines and field is None and not data.strip(b" \t"):
+        if splitting.within_lines and field is None and not data.strip(b" \t"):
             data = data[:1]  # A gap means the same at any length.
             if held and bytes(held[-1][-1:]) in (b" ", b"\t"):
                 continue
         held.append(data)
-        allow_for_line(f"line {line} of {name}", sum(map(len, held)), cutting, reads)
+        allow_for_line(f"line {line} of {name}", sum(map(len, held)), splitting, reads)
         run = 0 if re.search(rb"\s", data) else run + len(data)
         # Neither fault needs the rest of the line, which may never come.
         if errors == "strict" and b"\0" in data:
             block(True).checked()
-        if run > MAX_WORD_BYTES and cutting.plain_words and field is None and b"\0" not in data:
+        if run > MAX_WORD_BYTES and splitting.plain_words and field is None and b"\0" not in data:
             raise block(True).long_word_fault()
     if any(held):
         yield block(True)
 
 
-def allow_for_line(place: str, size: int, cutting: Splitting, rest: Iterable[bytes]) -> None:
+def allow_for_line(place: str, size: int, splitting: Splitting, rest: Iterable[bytes]) -> None:
     """Ask the budget for room to tokenise `size` bytes that cannot be cut, and one more read."""
-    if size > 2 * cutting.size:
-        factor = _LINE_FACTOR if cutting.plain_words else _REWRITTEN_LINE_FACTOR
+    if size > 2 * splitting.size:
+        factor = _LINE_FACTOR if splitting.plain_words else _REWRITTEN_LINE_FACTOR
         try:
-            need("line", factor * (size + cutting.size), place)
+            need("line", factor * (size + splitting.size), place)
         except MemoryLimitError:
             for data in rest:  # To say how much the whole of it takes.
                 size += len(data)
@@ -235,7 +248,7 @@ def allow_for_line(place: str, size: int, cutting: Splitting, rest: Iterable[byt
             raise
 
 
-def cut_point(data: bytes, within_lines: bool) -> tuple[int, bool]:
+def cut_point(data: bytes, within_lines: bool = False) -> tuple[int, bool]:
     """A late position at which to cut `data` (0 if there is none), and whether a line ends there."""
     # A CR at the very end may be half of a CRLF.
     cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
@@ -245,7 +258,32 @@ def cut_point(data: bytes, within_lines: bool) -> tuple[int, bool]:
     return gap.start() if gap else 0, False
 
 
-def utf8_reads(stream: BinaryIO, name: str, size: int, encoding: str, errors: str) -> Iterator[bytes]:
+def whole_lines(
+    reads: Iterable[bytes],
+    check: Callable[[list[bytes]], None],
+    find_cut: Callable[[bytes], tuple[int, bool]] = cut_point,
+) -> Iterator[tuple[bytes, bool]]:
+    """A stream cut anew where `find_cut` says: each run of bytes, and whether a line ends with it.
+
+    While no cut comes, `check` sees the reads that are held, and may refuse so long a line.
+    """
+    held: list[bytes] = []
+    for data in reads:
+        cut, ends_line = find_cut(data)
+        if cut:
+            run, held = type(data)(b"".join([*held, memoryview(data)[:cut]])), [data[cut:]]
+            yield run, ends_line
+        else:
+            held.append(data)
+            check(held)
+    if run := b"".join(held):
+        held.clear()
+        yield run, True
+
+
+def utf8_reads(
+    stream: BinaryIO, name: str, size: int, encoding: str, errors: str, remedy: str = ENCODING_REMEDY
+) -> Iterator[bytes]:
     if is_utf8(encoding):
         yield from arrivals(stream, size)
         return
@@ -262,9 +300,7 @@ def utf8_reads(stream: BinaryIO, name: str, size: int, encoding: str, errors: st
                 sound = raw[: max(0, len(raw) - len(error.object) + error.start)]
                 line += count_line_ends(decoder.decode(sound).encode(errors="replace"))
             reason = getattr(error, "reason", error)
-            raise InputError(
-                f"{name}, line {line}: not valid {encoding} ({reason}); {ENCODING_REMEDY}"
-            ) from None
+            raise InputError(f"{name}, line {line}: not valid {encoding} ({reason}); {remedy}") from None
         line += count_line_ends(data)
         yield type(raw)(data)
 
@@ -330,50 +366,3 @@ class Projection(NamedTuple):
 
     columns: tuple[tuple[str, str], ...] = ()  # an option, such as "--label-field", and the column it names
     whole_rows: bool = False
-
-
-class RecordCounts(NamedTuple):
-    """How many records were sound, and how many were left out."""
-
-    sound: int = 0
-    skipped: int = 0
-    first_fault: InputError | None = None
-
-    def plus(self, later: "RecordCounts") -> "RecordCounts":
-        fault = self.first_fault or later.first_fault
-        return RecordCounts(self.sound + later.sound, self.skipped + later.skipped, fault)
-
-
-@dataclass
-class Diagnostics:
-    """What the user should hear of. A worker's notes are `deferred`, and the client takes them over."""
-
-    deferred: bool = False
-    warnings: dict[str, str] = field(default_factory=dict)  # the first message of each kind
-    tally: RecordCounts = field(default_factory=RecordCounts)
-
-    def warn(self, kind: str, message: str) -> None:
-        """Warn once of each kind, however many shards there are."""
-        if kind not in self.warnings:
-            self.warnings[kind] = message
-            if not self.deferred:
-                _warn(message)
-
-    def count(self, tally: RecordCounts) -> None:
-        self.tally = self.tally.plus(tally)
-
-    def take_over(self, other: "Diagnostics") -> None:
-        for kind, message in other.warnings.items():
-            self.warn(kind, message)
-        self.count(other.tally)
-
-    def refuse_if_none_sound(self) -> None:
-        if self.tally.skipped and not self.tally.sound:
-            raise InputError(f"no record can be read: {self.tally.first_fault}")
-
-    def finish(self) -> None:
-        """Say what was skipped."""
-        self.refuse_if_none_sound()
-        if skipped := self.tally.skipped:
-            records = f"{skipped:,} malformed record{'s' * (skipped > 1)}"
-            self.warn("skipped", f"skipped {records}, the first at {self.tally.first_fault}")

@@ -28,7 +28,7 @@ from statnlp._text.files import (
     refuse_binary,
 )
 from statnlp._text.lint import SAMPLE_BYTES, refuse_unless_prose
-from statnlp._text.tables.rows import Piece
+from statnlp._text.tables.rows import Split
 from statnlp.errors import FileError, InputError, _file_error
 
 _PEEK_BYTES = 1 << 16
@@ -67,7 +67,7 @@ class _SharedSplit(Block):
 
 def shared_blocks(
     corpus: TextSource,
-    cutting: Splitting,
+    splitting: Splitting,
     workspace: Workspace,
     training: bool = False,
     numbered: bool = False,
@@ -77,46 +77,54 @@ def shared_blocks(
     Only `numbered` blocks are sure to know their `first_line`, which takes a pass over each file.
     """
     if not corpus.paths:
-        yield from (_Spooled(workspace.share(_pickled(block))) for block in corpus.blocks(cutting, training))
+        yield from (
+            _Spooled(workspace.share(_pickled(block))) for block in corpus.blocks(splitting, training)
+        )
         return
-    notes = Diagnostics()
-    yield from shared_pieces(corpus, cutting, None, notes, workspace, numbered)
-    notes.finish()
+    diagnostics = Diagnostics()
+    yield from shared_splits(corpus, splitting, None, diagnostics, workspace, numbered)
+    diagnostics.finish()
 
 
-def shared_pieces(
+def shared_splits(
     corpus: TextSource,
-    cutting: Splitting,
+    splitting: Splitting,
     wanted: Projection | None,
-    notes: Diagnostics,
+    diagnostics: Diagnostics,
     workspace: Workspace,
     numbered: bool,
 ) -> Iterator[Any]:
     """References to what `TextSource.pieces` gives, or if nothing is `wanted`, to blocks."""
-    job = _SplitJob(corpus.reading, cutting, wanted, numbered, workspace.scratch.folder)
+    job = _SplitJob(corpus.reading, splitting, wanted, numbered, workspace.scratch.folder)
     files = [(path, _pinned(path)) for path in corpus.paths]
     for is_shared, run in groupby(files, lambda file: file[1] is not None):
         if is_shared:
             for pieces, found in workspace.map(
                 _cut_file, ((os.fspath(name), path, job) for name, path in run)
             ):
-                notes.take_over(found)
+                diagnostics.merge(found)
                 yield from pieces
         else:
-            for piece in chain.from_iterable(job.pieces(path, display_name(path), notes) for path, _ in run):
+            for piece in chain.from_iterable(
+                job.splits(path, display_name(path), diagnostics) for path, _ in run
+            ):
                 yield _Spooled(workspace.share(_pickled(piece)), piece.pauses)
 
 
 class _SplitJob(NamedTuple):
     reading: ReadOptions
-    cutting: Splitting
+    splitting: Splitting
     wanted: Projection | None
     numbered: bool
     folder: str
 
-    def pieces(self, path: PathLike, name: str, notes: Diagnostics) -> Iterator[Piece]:
-        pieces = file_pieces(path, name, self.reading, self.cutting, self.wanted or Projection(), notes)
-        return sound_blocks(pieces, self.reading, self.cutting, notes) if self.wanted is None else pieces
+    def splits(self, path: PathLike, name: str, diagnostics: Diagnostics) -> Iterator[Split]:
+        pieces = file_pieces(
+            path, name, self.reading, self.splitting, self.wanted or Projection(), diagnostics
+        )
+        return (
+            sound_blocks(pieces, self.reading, self.splitting, diagnostics) if self.wanted is None else pieces
+        )
 
 
 def _pinned(path: Any) -> PinnedPath | None:
@@ -143,13 +151,13 @@ def _pickled(block: Any) -> np.ndarray:
 
 def _cut_file(name: str, path: PinnedPath, job: _SplitJob) -> tuple[list[Any], Diagnostics]:
     """Cut a plain file where it lies, and spool any other into the temporary folder."""
-    notes = Diagnostics(deferred=True)
+    diagnostics = Diagnostics(deferred=True)
     with worker_reading(path):
         pieces = _stretches(name, path, job)
         if pieces is None:
-            found = job.pieces(os.fspath(path), name, notes)
-            return [_Spooled(stored(_pickled(piece), job.folder)) for piece in found], notes
-        return pieces, notes
+            found = job.splits(os.fspath(path), name, diagnostics)
+            return [_Spooled(stored(_pickled(piece), job.folder)) for piece in found], diagnostics
+        return pieces, diagnostics
 
 
 def _stretches(name: str, path: PinnedPath, job: _SplitJob) -> list[_SharedSplit] | None:
@@ -170,7 +178,7 @@ def _stretches(name: str, path: PinnedPath, job: _SplitJob) -> list[_SharedSplit
         if field is None and reading.format is None:
             file.seek(0)
             refuse_unless_prose(without_boms(spaced_returns(file.read(_PEEK_BYTES)))[:SAMPLE_BYTES], name)
-        cuts = list(_cuts(file, job.cutting.size, job.cutting.within_lines and field is None))
+        cuts = list(_cuts(file, job.splitting.size, job.splitting.within_lines and field is None))
         whole = _SharedSplit(b"", name, errors=reading.errors, field=field, path=path)
         stretches = [
             replace(whole, start=first, stop=last, starts_line=starts, ends_line=ends)
@@ -197,3 +205,6 @@ def _cuts(file: Any, size: int, within_lines: bool) -> Iterator[tuple[int, bool]
         else:
             position += max(1, len(window))
     yield end, True
+
+
+shared_pieces = shared_splits  # OLD

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from statnlp._text.subwords import (
 )
 from statnlp._text.vocabulary import EOS, MARKERS, NO_WORD
 from statnlp.errors import OptionError
+
+if TYPE_CHECKING:
+    from statnlp._text.word_lists import WordList
 
 DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 INVISIBLE = DIRECTION_MARKS + "\u00ad"  # and the soft hyphen
@@ -306,3 +309,29 @@ class TokenizerOptions(NamedTuple):
                     f"the tokenizer stored in {owner} is {stored.describe()}; leave out {option}"
                 )
         return named if stored.lacking else stored
+
+
+class TokenizerKeywords(TypedDict, total=False):
+    """The keywords of `TokenizerOptions`."""
+
+    tokenizer: str | os.PathLike[str] | None
+    lowercase: bool | None
+    fold: bool | None
+    unk: str | None
+
+
+class TextOptions(TokenizerKeywords, total=False):
+    """The keywords of every function that counts text: how to tokenise it, and which words to keep."""
+
+    vocab: "WordList | None"
+    lexicon: "WordList | None"
+    min_count: int | None
+    vocab_size: int | None
+
+
+def split_text_options(options: TextOptions) -> tuple[TokenizerOptions, dict[str, Any]]:
+    """The tokenizer's options, and the keywords that limit the vocabulary."""
+    rest: dict[str, Any] = dict(options)
+    if unknown := sorted(rest.keys() - TextOptions.__optional_keys__):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    return TokenizerOptions(**{name: rest.pop(name, None) for name in TokenizerOptions._fields}), rest

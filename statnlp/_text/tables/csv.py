@@ -64,13 +64,13 @@ class TableRows(Rows):
     def __init__(
         self,
         block: Block,
-        tally: RecordCounts,
+        counts: RecordCounts,
         format: str,
         layout: _Columns,
         rows: list[list[str]],
         lines: list[str],
     ) -> None:
-        self.block, self.tally, self.format, self.lines = block, tally, format, lines
+        self.block, self.counts, self.format, self.lines = block, counts, format, lines
         self._positions, self._rows = layout.positions, rows
         self.headings, self._names = layout.headings, list(layout.headings)
         self.header_line, self.separator = layout.header_line, layout.separator
@@ -144,8 +144,8 @@ class TableReader:
                 data = spaced_returns(data)
             places = np.array(numbers, np.int64)
             block = replace(self._like, data=data, item_bytes=ends, item_lines=places, pauses=pauses)
-            tally = self._skipped._replace(sound=len(texts))
-            yield TableRows(block, tally, self._format, layout, kept, lines)
+            counts = self._skipped._replace(sound=len(texts))
+            yield TableRows(block, counts, self._format, layout, kept, lines)
 
     def _first_lines(self) -> Iterator[tuple[int, str]]:
         """The filled lines among which a header may stand, with their numbers. They stay ahead."""

@@ -66,7 +66,7 @@ def damaged(name: str, reason: str) -> InputError:
     return InputError(f"{name} is not Parquet, or is cut short or damaged ({reason}); copy it again")
 
 
-def int96_unit(path: PathLike, name: str, notes: Diagnostics) -> str:
+def int96_unit(path: PathLike, name: str, diagnostics: Diagnostics) -> str:
     """The unit that keeps a file's INT96 times. Nanoseconds reach only from 1677 to 2262."""
     with (
         open_parquet(path, name) as coarse,
@@ -90,7 +90,7 @@ def int96_unit(path: PathLike, name: str, notes: Diagnostics) -> str:
                     is_fine |= bool((nano != micro * 1000).any())  # Both sides overflow alike.
                     is_far |= bool((abs(micro) >= 2**63 // 1000).any())
     if is_fine and is_far:
-        notes.warn(
+        diagnostics.warn(
             "int96", f"{name} has times outside the years 1677 to 2262, so their nanoseconds are dropped"
         )
     return "ns" if is_fine and not is_far else "us"
@@ -118,7 +118,7 @@ class ParquetRows(Rows):
             self.block.item_lines = np.delete(np.arange(len(batch)), list(faults))
             self.batch = take(batch, self.block.item_lines)
             self._join_texts()
-        self.tally = RecordCounts(len(self.batch), len(faults), first)
+        self.counts = RecordCounts(len(self.batch), len(faults), first)
 
     def _join_texts(self) -> Any:
         import pyarrow as pa
@@ -186,12 +186,12 @@ def _fault_of(block: Block) -> InputError | None:
 
 
 def parquet_rows(
-    path: PathLike, name: str, size: int, reading: ReadOptions, wanted: Projection, notes: Diagnostics
+    path: PathLike, name: str, size: int, reading: ReadOptions, wanted: Projection, diagnostics: Diagnostics
 ) -> Iterator[ParquetRows]:
     """Runs of rows that hold about `size` bytes. A file without rows gives one run, for its columns."""
     library = _RUNNING_BYTES + _IMPORT_BYTES * ("pyarrow.parquet" not in sys.modules)
     need("pyarrow", library, f"pyarrow, which reads {name}", eventually=library + (8 << 20))
-    unit = int96_unit(path, name, notes) if wanted.whole_rows or wanted.columns else "us"
+    unit = int96_unit(path, name, diagnostics) if wanted.whole_rows or wanted.columns else "us"
     with open_parquet(path, name, coerce_int96_timestamp_unit=unit) as file:
         import pyarrow as pa
 

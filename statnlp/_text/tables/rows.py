@@ -16,11 +16,11 @@ class Rows:
 
     format: str
     block: Block
-    tally: RecordCounts
+    counts: RecordCounts
     text_column: str = "text"
 
     def __len__(self) -> int:
-        return self.tally.sound
+        return self.counts.sound
 
     def load(self) -> "Rows":
         return self
@@ -92,7 +92,7 @@ class LineRows(Rows):
     def __init__(self, block: Block) -> None:
         self.block = block
         is_unended = block.data[-1:] not in (b"", b"\r", b"\n")
-        self.tally = RecordCounts(count_line_ends(block.data) + is_unended)
+        self.counts = RecordCounts(count_line_ends(block.data) + is_unended)
 
     def texts(self) -> list[str]:
         return list(map(bytes.decode, self.block.checked().splitlines()))
@@ -114,7 +114,7 @@ class JsonRows(Rows):
         self.text, self.found = block.records(reading.skip_malformed, keys)
         fault = block.record_fault(self.text, self.found) if self.found.malformed else None
         self.block, self.text_column = block.documents(self.found), reading.text_field
-        self.tally = RecordCounts(len(self.found.places), self.found.malformed, fault)
+        self.counts = RecordCounts(len(self.found.places), self.found.malformed, fault)
         self._records: list[dict[str, Any]] | None = None
 
     def records(self) -> list[dict[str, Any]]:
@@ -128,7 +128,7 @@ class JsonRows(Rows):
         return self._records
 
 
-Piece = Block | Rows  # Lines and JSON Lines stay blocks until a thread or a worker takes them up.
+Split = Block | Rows  # Lines and JSON Lines stay blocks until a thread or a worker takes them up.
 
 
 def as_rows(piece: Any, reading: ReadOptions, reserved: Sequence[str] = ()) -> Rows:
@@ -137,3 +137,7 @@ def as_rows(piece: Any, reading: ReadOptions, reserved: Sequence[str] = ()) -> R
     if isinstance(piece, Rows):
         return piece
     return LineRows(piece) if piece.field is None else JsonRows(piece, reading, reserved)
+
+
+Piece = Split  # OLD
+Rows.tally = property(lambda self: self.counts, lambda self, new: setattr(self, "counts", new))  # OLD
