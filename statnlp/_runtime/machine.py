@@ -7,8 +7,9 @@ import os
 import re
 import resource
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from contextvars import ContextVar
 from functools import cache
 from numbers import Real
 from pathlib import Path
@@ -73,6 +74,18 @@ _DEFAULT_SHARE = 0.8
 _PROC_PIDTASKINFO = 4
 
 
+# `Workspace.claim` stands here while the `with` block of a workspace that has a budget runs.
+enclosing_claim: ContextVar[Callable[[str, int, str], AbstractContextManager[None]] | None] = ContextVar(
+    "enclosing_claim", default=None
+)
+
+
+def claim(name: str, size: int, what: str = "") -> AbstractContextManager[None]:
+    """`Workspace.claim` on the enclosing workspace, if there is one, for readers that are not handed it."""
+    enclosing = enclosing_claim.get()
+    return enclosing(name, size, what) if enclosing else nullcontext()
+
+
 def parse_budget(memory: float | str | None) -> int:
     """Bytes for the whole process: a number of bytes, a size such as "500M", or a share such as "50%"."""
     if memory is None:
@@ -81,7 +94,7 @@ def parse_budget(memory: float | str | None) -> int:
         return min(int(memory), 2**62)
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:(%)|([kmgt])(?:i?b)?|b)\s*", str(memory).lower())
     if not match or not float(match[1]) or (match[2] and float(match[1]) > 100):
-        raise OptionError(f"memory must be a size with a unit, such as 500M, 4G or 50%, not {memory!r}")
+        raise OptionError(f"`memory` must be a size with a unit, such as 500M, 4G or 50%, not {memory!r}")
     if match[2]:
         return int(float(match[1]) / 100 * min([_physical_bytes(), *(limit for limit, _ in memory_limits())]))
     return max(1, int(min(float(match[1]) * 1024 ** " kmgt".index(match[3] or " "), 2**62)))

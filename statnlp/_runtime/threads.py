@@ -3,19 +3,24 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from itertools import chain, islice
-from numbers import Integral
+from threading import Event
 from typing import Any, NamedTuple, TypeVar
 
 from statnlp._runtime.machine import cpu_quota
-from statnlp.errors import MemoryLimitError, OptionError
+from statnlp.errors import MemoryLimitError, whole_number
 
 T = TypeVar("T")
 
+# Called with a job. True if a pipe's writer paused after it, perhaps to wait for the results.
+FlushTest = Callable[..., bool]
+
 _MOST_THREADS = 1024
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)  # see `submit_unordered`
 
 
 def thread_count(threads: int | None) -> int:
@@ -23,9 +28,7 @@ def thread_count(threads: int | None) -> int:
     if threads is None:
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return min(cpus, cpu_quota() or cpus)
-    if not isinstance(threads, Integral) or threads < 1:
-        raise OptionError(f"threads must be a whole number of at least 1, not {threads!r}")
-    return min(int(threads), _MOST_THREADS)
+    return min(whole_number("threads", threads, 1), _MOST_THREADS)
 
 
 def ranges(size: int, step: int) -> list[tuple[int, int]]:
@@ -42,46 +45,25 @@ def submit(executor: Executor, function: Callable[..., T], *arguments: Any) -> F
     except RuntimeError as error:
         if "start new thread" not in str(error):
             raise
-        raise MemoryLimitError("out of memory for another thread; free some, or lower --threads") from None
+        raise MemoryLimitError("out of memory for another thread; free some, or lower `threads`") from None
 
 
-def _pauses(job: tuple[Any, ...]) -> bool:
-    """Whether it works on a block after which a pipe's writer paused, perhaps to wait for the results."""
-    return bool(job) and getattr(job[0], "pauses", False) is True
-
-
-def submit_in_order(
-    executor: Executor,
-    function: Callable[..., T],
-    jobs: Iterable[tuple[Any, ...]],
-    ahead: int,
-    wait_for: Callable[[Future[T]], object] = Future.exception,
-) -> Generator[T, None, None]:
-    """Yield `function(*job)` for each job in order, with at most `ahead` jobs under way or uncollected."""
-    pending: deque[Future[T]] = deque()
-    try:
-        for job in jobs:
-            pending.append(submit(executor, function, *job))
-            most = 1 if _pauses(job) else ahead
-            del job
-            while len(pending) >= most:
-                wait_for(pending[0])
-                yield pending.popleft().result()
-        while pending:
-            wait_for(pending[0])
-            yield pending.popleft().result()
-    finally:
-        wait([future for future in pending if not future.cancel()])
+def _pauses(*job: Any) -> bool:  # OLD
+    return bool(job) and getattr(job[0], "pauses", False) is True  # OLD
 
 
 def map_in_order(
-    function: Callable[..., T], jobs: Iterable[tuple[Any, ...]], threads: int | None
+    function: Callable[..., T],
+    jobs: Iterable[tuple[Any, ...]],
+    threads: int | None,
+    flush_after: FlushTest | None = None,
 ) -> Generator[T, None, None]:
     """Yield `function(*job)` for each job in order. The threads end with the call, so `fork` stays safe."""
-    count = thread_count(threads)
-    jobs = iter(jobs)
+    flush_after = flush_after or _pauses  # OLD
+    count, abandoned = thread_count(threads), _abandoned.get()
+    jobs = _until(abandoned, jobs) if abandoned else iter(jobs)
     first = list(islice(jobs, 1 if count > 1 else 0))
-    while first and _pauses(first[0]):
+    while first and flush_after and flush_after(*first[0]):
         yield function(*first.pop())
         first += islice(jobs, 1)
     first += islice(jobs, len(first))
@@ -89,7 +71,88 @@ def map_in_order(
         yield from (function(*job) for job in chain(first, jobs))
         return
     with ThreadPoolExecutor(count, thread_name_prefix="statnlp") as pool:
-        yield from submit_in_order(pool, function, chain(first, jobs), 2 * count)
+        yield from submit_in_order(pool, function, chain(first, jobs), 2 * count, flush_after=flush_after)
+
+
+def map_unordered(
+    function: Callable[..., T], jobs: Iterable[tuple[Any, ...]], threads: int
+) -> Generator[tuple[int, T], None, None]:
+    """`submit_unordered` on threads of its own."""
+    with ThreadPoolExecutor(threads, thread_name_prefix="statnlp") as pool:
+        yield from submit_unordered(pool, function, jobs, 2 * threads)
+
+
+def _until(abandoned: Event, jobs: Iterable[T]) -> Iterator[T]:
+    for job in jobs:
+        if abandoned.is_set():
+            raise CancelledError
+        yield job
+
+
+def wait_for_any(futures: Iterable[Future[Any]]) -> None:
+    wait(futures, return_when=FIRST_COMPLETED)
+
+
+def submit_in_order(
+    executor: Executor,
+    function: Callable[..., T],
+    jobs: Iterable[tuple[Any, ...]],
+    ahead: int,
+    wait_for: Callable[[list[Future[T]]], None] | None = None,
+    flush_after: FlushTest | None = None,
+) -> Generator[T, None, None]:
+    """Yield `function(*job)` for each job in order, with at most `ahead` jobs under way or uncollected."""
+    pending: deque[Future[T]] = deque()
+
+    def oldest() -> T:
+        wait_for([pending[0]]) if wait_for else pending[0].exception()
+        return pending.popleft().result()
+
+    try:
+        for job in jobs:
+            pending.append(submit(executor, function, *job))
+            most = 1 if flush_after and flush_after(*job) else ahead
+            del job
+            while len(pending) >= most:
+                yield oldest()
+        while pending:
+            yield oldest()
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+def submit_unordered(
+    executor: Executor,
+    function: Callable[..., T],
+    jobs: Iterable[tuple[Any, ...]],
+    ahead: int,
+    wait_for: Callable[[list[Future[T]]], None] = wait_for_any,
+) -> Generator[tuple[int, T], None, None]:
+    """Yield each job's number and `function(*job)` as they finish, with at most `ahead` jobs under way.
+
+    Neither Ctrl-C nor an error should wait for long tasks. Those that run on threads of this process then
+    stop at the next job of any `map_in_order` within them.
+    """
+    numbered, pending, abandoned = enumerate(jobs), dict[Future[T], int](), Event()
+    if isinstance(executor, ThreadPoolExecutor):
+        function = partial(_abandonable, abandoned, function)
+    try:
+        while True:
+            for number, job in islice(numbered, ahead - len(pending)):
+                pending[submit(executor, function, *job)] = number
+            if not pending:
+                return
+            wait_for(list(pending))
+            for future in [future for future in pending if future.done()]:
+                yield pending.pop(future), future.result()
+    finally:
+        abandoned.set()
+        wait([future for future in pending if not future.cancel()])
+
+
+def _abandonable(abandoned: Event, function: Callable[..., T], *job: Any) -> T:
+    _abandoned.set(abandoned)  # in the task's own copy of the context
+    return function(*job)
 
 
 class Tuning(NamedTuple):

@@ -2,17 +2,24 @@
 
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
 
 from statnlp._runtime.columns import Column, FilePart, RangePart, chunks
 from statnlp._runtime.input import PathLike, keeper
-from statnlp._runtime.machine import MIB, format_size, release_freed_memory, resident_bytes
+from statnlp._runtime.machine import (
+    MIB,
+    enclosing_claim,
+    format_size,
+    parse_budget,
+    release_freed_memory,
+    resident_bytes,
+)
 from statnlp._runtime.spilling import ColumnBuilder, MemoryPool, Scratch, WriteBehindQueue
 from statnlp._runtime.terminal import Progress
-from statnlp._runtime.threads import map_in_order, thread_count, tuning
+from statnlp._runtime.threads import FlushTest, map_in_order, map_unordered, thread_count, tuning
 from statnlp.errors import MemoryLimitError
 
 T = TypeVar("T")
@@ -21,133 +28,203 @@ _OVERHEAD = 28 * MIB  # output buffers, compression, and code that is yet to be 
 _LEAST_THREAD_BYTES = 12 * MIB
 _LEAST_SHUFFLE_BYTES = 256 * MIB
 _ROW_BYTES = 64  # what a streaming task may use for each n-gram
+_RULE_OF_THUMB = "as a rule, each distinct word takes 250 to 400 bytes"
 
 
 class Workspace:
-    """Runs tasks on threads. Without a `budget`, which is in bytes for the whole process, nothing spills.
+    """Runs tasks on threads, and keeps the whole process within a budget by spilling columns to disk.
+
+    `budget` is what the user gave as `memory`. If that is None, a workspace that `spills` takes the default
+    budget, and any other has no limit.
 
     A task is a module-level function of columns and small values. It reads its columns with `np.asarray`,
     and returns arrays and small values, alone or in tuples and lists. Its result must not depend on how the
-    work was cut into tasks. Returned arrays may reach the caller as columns.
+    work was cut into tasks.
 
-    The budget is shared between the vocabulary, the tasks under way, and a spare part. Columns stay in
-    memory while they leave enough of the spare part for a shuffle.
+    The budget is shared between the claims, the tasks under way, and a spare part. Columns stay in memory
+    while they leave enough of the spare part for a shuffle.
     """
 
     is_local = True
-    is_strict = False  # whether the user chose the budget; if not, work that cannot spill takes its chance
-    has_default_budget = False  # The command may then have no -S to advise.
-    later_stage = ""  # work whose need is not known until the stages before it are done
     most_thread_bytes = 64 * MIB
+    later_stage = ""  # OLD
 
     def __init__(
         self,
         threads: int | None = None,
         progress: bool = False,
-        budget: int | None = None,
+        budget: int | str | None = None,
         temp_dir: PathLike | None = None,
+        *,
+        spills: bool = False,
     ) -> None:
+        # Work that cannot spill is refused if it would pass a chosen budget. Otherwise it takes its chance.
+        self.has_chosen_budget = budget is not None
+        self._has_budget = spills or self.has_chosen_budget
+        self._budget = parse_budget(budget) if self._has_budget else 2**62
+        self._fixed = resident_bytes() + _OVERHEAD if self._has_budget else 0
+        threads = thread_count(threads)
+        self._most_task_bytes = threads * self.most_thread_bytes
+        free = self._budget - self._fixed
+        self._task_bytes = max(_LEAST_THREAD_BYTES, min(free // 4, self._most_task_bytes))
+        self.threads = min(threads, self._task_bytes // _LEAST_THREAD_BYTES)
         self.tuning = tuning()
         self.most_rows = self.tuning.task_rows if self.is_local else self.tuning.worker_rows
-        self._asked_threads = thread_count(threads)
         self.progress = Progress(progress)
         self.scratch = Scratch(temp_dir)
-        self._has_budget, self._budget = budget is not None, budget or 2**62
+        self._claims: dict[str, int] = {}
+        self._pool, self._spare = MemoryPool(0), 0
+        self._writes = WriteBehindQueue(self._task_bytes // 4 if self.threads > 1 else 0)
         self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
         self._builders: weakref.WeakSet[ColumnBuilder] = weakref.WeakSet()
-        self._allowance = MemoryPool(0)
-        self.plan()
+        self._make_room(0)  # If the budget is too small already, the first claim says what for.
         if temp_dir is not None:
             _ = self.scratch.folder  # Refuses a bad folder before the work starts.
 
-    def plan(self) -> None:
-        """Share out what the process does not hold yet. Call it again if much is loaded before any task.
-
-        If that is too little, the first `reserve` fails: only its caller can work out what would do.
-        """
-        self._needs: dict[str, int] = {}
-        self._fixed = resident_bytes() + _OVERHEAD if self._has_budget else 0
-        free = self._budget - self._fixed
-        self._task_bytes = max(_LEAST_THREAD_BYTES, min(free // 4, self._most_task_bytes))
-        self.threads = min(self._asked_threads, self._task_bytes // _LEAST_THREAD_BYTES)
-        self._spare = self._reserved = self._allowance.limit = 0
-        self._backlog = WriteBehindQueue(self._task_bytes // 4 if self.threads > 1 else 0)
-        self.reserve(0)
-
-    @property
-    def _most_task_bytes(self) -> int:
-        return self._asked_threads * self.most_thread_bytes
-
     def __enter__(self) -> "Workspace":
-        self._outer_keeper = keeper.get()
         if self._has_budget:
-            keeper.set(self._set_aside)
+            self._outer_claim = enclosing_claim.get()
+            enclosing_claim.set(self.claim)
+            self._outer_keeper = keeper.get()  # OLD
+            keeper.set(lambda kind, size, what, _: self.claim(kind, size, what) and None)  # OLD
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        keeper.set(self._outer_keeper)
+        if self._has_budget:
+            enclosing_claim.set(self._outer_claim)
+            keeper.set(self._outer_keeper)  # OLD
         try:
             for results in list(self._running):
                 results.close()
         finally:
             self.scratch.remove()
         if kind is not None and issubclass(kind, MemoryError) and not issubclass(kind, MemoryLimitError):
-            is_chosen = self._has_budget and not self.has_default_budget
-            remedy = "set a lower budget with -S/--memory (memory=)" if is_chosen else "free some"
+            remedy = "set a lower budget with `memory`" if self.has_chosen_budget else "free some"
             raise MemoryLimitError(f"out of memory; {remedy}") from None
 
-    def reserve(self, size: int) -> bool:
-        """Set `size` bytes aside for the vocabulary, in place of the last amount. False if too many."""
-        spare = self._budget - self._fixed - self._task_bytes - sum(self._needs.values()) - size
-        if 0 <= spare < self._allowance.held:
+    # Tasks
+
+    def map(
+        self,
+        task: Callable[..., T],
+        jobs: Iterable[tuple[Any, ...]],
+        *,
+        fetch: bool = False,
+        flush_after: FlushTest | None = None,
+    ) -> Generator[T, None, None]:
+        """Yield `task(*job)` for each job, in order.
+
+        Returned arrays may arrive as columns. With `fetch`, any result arrives as it was returned.
+        Where `flush_after(*job)` is true, all results so far are yielded before another job is read.
+        """
+        return self._closed_on_exit(self._map(task, jobs, fetch, flush_after))
+
+    def map_unordered(
+        self, task: Callable[..., T], jobs: Iterable[tuple[Any, ...]]
+    ) -> Generator[tuple[int, T], None, None]:
+        """For long tasks: yield each job's number and its fetched result, as soon as it is done."""
+        return self._closed_on_exit(self._map_unordered(task, jobs))
+
+    def _closed_on_exit(self, results: Generator[T, None, None]) -> Generator[T, None, None]:
+        self._running.add(results)
+        return results
+
+    def _map(
+        self,
+        task: Callable[..., T],
+        jobs: Iterable[tuple[Any, ...]],
+        fetch: bool,
+        flush_after: FlushTest | None,
+    ) -> Generator[T, None, None]:
+        def work(*job: Any) -> T:
+            self._writes.work()
+            return task(*job)
+
+        yield from map_in_order(work, jobs, self.threads, flush_after)
+        if self._spare < 4 * _LEAST_SHUFFLE_BYTES or self._pool.held > self._pool.limit // 2:
+            release_freed_memory()  # The budget is tight, and the next stage will take buffers of its own.
+
+    def _map_unordered(
+        self, task: Callable[..., T], jobs: Iterable[tuple[Any, ...]]
+    ) -> Generator[tuple[int, T], None, None]:
+        return map_unordered(task, jobs, self.threads)
+
+    # The budget
+
+    def claim(self, name: str, size: int, what: str = "") -> AbstractContextManager[None]:
+        """Set `size` bytes aside before holding them, or refuse the budget as too small for `what` or `name`.
+
+        Of the claims under one name, the largest counts. It lasts until `release`, or until the end of
+        the `with` block if it opens one, or else for the rest of the job.
+        """
+        more = size - self._claims.get(name, 0)
+        if more >= 0:
+            if not self._make_room(more):
+                raise self.too_small(more, what or name)
+            self._claims[name] = size
+        return self._releasing(name)
+
+    @contextmanager
+    def _releasing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.release(name)
+
+    def release(self, name: str) -> None:
+        if self._claims.pop(name, 0):
+            self._make_room(0)
+            if self._has_budget:
+                release_freed_memory()
+
+    def _make_room(self, size: int) -> bool:
+        """Leave columns only what the claims and `size` more bytes do not take. False if they hold more."""
+        spare = self._budget - self._fixed - self._task_bytes - sum(self._claims.values()) - size
+        if 0 <= spare < self._pool.held:
             for builder in list(self._builders):
                 builder.evict()
-        if spare < self._allowance.held:
+        if spare < self._pool.held:
             return False
-        self._spare, self._reserved = spare, size
-        self._allowance.limit = min(self._column_limit(spare), self.tuning.column_bytes)
+        self._spare = spare
+        self._pool.limit = min(self._column_limit(spare), self.tuning.column_bytes)
         return True
 
-    def _set_aside(self, kind: str, size: int, what: str, eventually: int) -> None:
-        """What a reader's call of `need` does."""
-        before = self._needs.get(kind, 0)
-        if size > before:
-            self._needs[kind] = size
-            if not self.reserve(self._reserved):
-                self._needs[kind] = before
-                needed = self._enough_for(self._reserved + eventually - before)
-                raise self._refusal(what, f"at least {needed}, plus 250 bytes for each distinct word")
+    is_strict = property(lambda self: self.has_chosen_budget)  # OLD
+
+    def plan(self) -> None:  # OLD
+        pass  # OLD
+
+    def reserve(self, size: int) -> bool:  # OLD
+        self.release("vocabulary")  # OLD
+        return self._make_room(size) and bool(self.claim("vocabulary", size))  # OLD
+
+    def borrowing(self, size: int, what: str) -> AbstractContextManager[None]:  # OLD
+        return self.claim(what, size)  # OLD
 
     def _column_limit(self, spare: int) -> int:
         return max(spare // 64, spare - max(_LEAST_SHUFFLE_BYTES, spare // 4))
 
     def expect(self, size: int) -> None:
         """Columns of `size` bytes are coming. If they cannot stay, look-up tables get the memory."""
-        if size > self._allowance.limit:
-            self._allowance.limit = min(self._allowance.limit, self._spare // 64)
+        if size > self._pool.limit:
+            self._pool.limit = min(self._pool.limit, self._spare // 64)
 
     def too_small(self, size: int, what: str, is_last: bool = False) -> MemoryLimitError:
-        """The error for a budget in which `size` bytes could not be reserved. `is_last`: by `later_stage`."""
-        enough = self._enough_for(size)
-        if self.later_stage and not is_last:
-            return self._refusal(what, f"at least {enough}, and {self.later_stage} may need more")
-        return self._refusal(what, f"{enough} will do")
-
-    def _enough_for(self, size: int) -> str:
-        size += sum(self._needs.values()) + self._allowance.held
+        """The error for a budget that has no room for `size` more bytes."""
+        size += sum(self._claims.values()) + self._pool.held
         tasks = max(_LEAST_THREAD_BYTES, min(size // 3, self._most_task_bytes))  # a quarter of the two
-        return format_size(self._fixed + 1.1 * (size + tasks) + 4 * MIB)
-
-    def _refusal(self, what: str, need: str) -> MemoryLimitError:
+        least, budget = format_size(self._fixed + 1.1 * (size + tasks) + 4 * MIB), format_size(self._budget)
         if self._budget < self._fixed + self._task_bytes:
             what = f"this process, with {what}"
-        budget = format_size(self._budget)
-        if self.has_default_budget:
-            return MemoryLimitError(f"the {budget} of memory that is free is too small for {what} ({need})")
-        remedy = f"must be {need}" if need.startswith("at least") else need
-        return MemoryLimitError(
-            f"a memory budget of {budget} is too small for {what}; -S/--memory (memory=) {remedy}"
-        )
+        if self.has_chosen_budget:
+            problem = (
+                f"a memory budget of {budget} is too small for {what}; `memory` must be at least {least}"
+            )
+        else:  # The command may have no option for it.
+            problem = (
+                f"the {budget} of memory that is free is too small for {what}; it takes at least {least}"
+            )
+        return MemoryLimitError(f"{problem} ({_RULE_OF_THUMB})")
 
     def rows(self, row_bytes: int = _ROW_BYTES) -> int:
         """How many items a streaming task takes, if it uses `row_bytes` for each."""
@@ -155,36 +232,23 @@ class Workspace:
 
     def shuffle_rows(self, total: int, row_bytes: int, tasks: int = 32) -> int:
         """How many of `total` items a task takes in a shuffle, where each task sends to all others."""
-        room = self._task_bytes + self._spare - max(self._allowance.limit, self._allowance.held)
+        room = self._task_bytes + self._spare - max(self._pool.limit, self._pool.held)
         wanted = max(self.most_rows, min(total // tasks, 32 * self.most_rows), total // 4096)
         return max(1, min(wanted, room // self._slots // row_bytes, 2**30))
 
     def window_rows(self, row_bytes: int) -> int:
         """How many rows of a table one stage may hold for all its tasks, which must then be light."""
-        room = self._spare - max(self._allowance.limit, self._allowance.held) + self._task_bytes // 4
+        room = self._spare - max(self._pool.limit, self._pool.held) + self._task_bytes // 4
         return max(self.rows(row_bytes), min(room, self.tuning.table_bytes) // row_bytes)
 
     @property
     def _slots(self) -> int:
         return 2 * self.threads + 1
 
-    def map(self, task: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
-        """Yield `task(*job)` for each job, in order."""
-        results = self._run(task, jobs)
-        self._running.add(results)
-        return results
-
-    def _run(self, task: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Generator[T, None, None]:
-        def work(*job: Any) -> T:
-            self._backlog.work()
-            return task(*job)
-
-        yield from map_in_order(work, jobs, self.threads)
-        if self._spare < 4 * _LEAST_SHUFFLE_BYTES or self._allowance.held > self._allowance.limit // 2:
-            release_freed_memory()  # The budget is tight, and the next stage will take buffers of its own.
+    # Columns
 
     def builder(self, dtype: Any, capacity: int) -> ColumnBuilder:
-        builder = ColumnBuilder(dtype, capacity, self._allowance, self.scratch, self._backlog)
+        builder = ColumnBuilder(dtype, capacity, self._pool, self.scratch, self._writes)
         self._builders.add(builder)
         return builder
 
@@ -209,22 +273,7 @@ class Workspace:
 
     def is_roomy(self, size: int) -> bool:
         """Whether `size` more bytes would leave columns at least as much as that."""
-        return 2 * size <= self._allowance.limit - self._allowance.held
-
-    @contextmanager
-    def borrowing(self, size: int, what: str) -> Iterator[None]:
-        """Set `size` more bytes aside for a while, or refuse the budget as too small for `what`."""
-
-        def reserve(total: int) -> None:
-            if not self.reserve(total):  # Other stages may need more, so no budget is promised to do.
-                raise self._refusal(what, f"at least {self._enough_for(total)}")
-
-        before = self._reserved
-        reserve(before + size)
-        yield
-        if self._has_budget:
-            release_freed_memory()
-        reserve(before)
+        return 2 * size <= self._pool.limit - self._pool.held
 
     def could_hold(self, size: int) -> bool:
         """Whether `size` bytes would fit if no column were in memory."""
@@ -232,11 +281,11 @@ class Workspace:
 
     def zeros(self, size: int, dtype: Any) -> np.ndarray | None:
         """An array that all tasks can use at once, for the length of one stage; None if there is no room."""
-        room = min(self._spare - self._allowance.held, self.tuning.table_bytes)
+        room = min(self._spare - self._pool.held, self.tuning.table_bytes)
         if not self.is_local or size * np.dtype(dtype).itemsize >= room:
             return None
-        array = self._allowance.allocate(size, dtype)
-        return array if self._allowance.charge(array, size, self._spare) else None
+        array = self._pool.allocate(size, dtype)
+        return array if self._pool.charge(array, size, self._spare) else None
 
     def resident(self, *columns: Column) -> list[np.ndarray] | None:
         """The columns as arrays that all tasks can read, for the length of one stage; None if too large."""
@@ -263,7 +312,7 @@ class Workspace:
 
     def keep(self, array: np.ndarray) -> Column:
         """An array from `zeros`, as a column that may outlast its stage."""
-        return array if self._allowance.held <= self._allowance.limit else self.copy(array)
+        return array if self._pool.held <= self._pool.limit else self.copy(array)
 
     def copy(self, column: Column) -> Column:
         """A column that keeps no larger array alive."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import BOS, EOS, WordTable
 from statnlp._trie.join import Shuffled, raised
 from statnlp._trie.statistics import suffix_links
-from statnlp._trie.tokens import Tokens, WordLimits, collect_words, reserve_for_model
+from statnlp._trie.tokens import Tokens, WordLimits, claim_vocabulary, collect_words
 from statnlp._trie.trie import Branch, CountLevel, Trie, branches, local_offsets, spans, unigram_shape
 from statnlp.errors import InputError
 
@@ -398,19 +398,19 @@ def merge_counts(
     total = sum(map(token_total, tries))
     check_token_total(total)
     if len(tries) == 1 and limits == WordLimits():
-        reserve_for_model(workspace, tries[0].vocabulary)
+        claim_vocabulary(workspace, tries[0].vocabulary)
         trie = Trie(tries[0].vocabulary, tries[0].levels[:order], has_cut_offs=_any_cut_offs(tries, order))
         return trie.with_columns(workspace.share)
     words, occurrences = WordSet(), np.zeros(0, np.int64)
     shared_ids = workspace.builder(np.uint32, sum(len(trie.vocabulary) for trie in tries))
-    for batch, trie in zip(batches := (trie.vocabulary.words for trie in tries), tries, strict=True):
-        ids = collect_words(workspace, words, batch, chain(batches, limits.batches))
+    for trie in tries:
+        ids = collect_words(workspace, words, trie.vocabulary.words)
         if limits.needs_counts:
             occurrences = np.pad(occurrences, (0, len(words) - len(occurrences)))
             occurrences[ids] += np.asarray(trie.levels[0].counts).astype(np.int64)
         shared_ids.append(ids)
     vocabulary, new_ids = limits.apply(words, occurrences, workspace)
-    reserve_for_model(workspace, vocabulary)
+    claim_vocabulary(workspace, vocabulary)
     column, ends = shared_ids.finish(), accumulate((len(trie.vocabulary) for trie in tries), initial=0)
     renumberings = (new_ids[np.asarray(column[start:stop])] for start, stop in pairwise(ends))
     return recount(workspace, tries, renumberings, vocabulary, order)

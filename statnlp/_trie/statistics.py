@@ -46,12 +46,12 @@ def _subtract_repeats(table: np.ndarray, links: Column, counts: np.ndarray) -> N
 class Statistics:
     """A trie of counts and what is derived from it, each worked out once.
 
-    Lists are indexed by order - 1. `owns_text_counts` says that the counts are those of whole sentences,
-    and that nothing else holds them.
+    Lists are indexed by order - 1. `is_of_sentences` says that the counts come straight from whole sentences,
+    which lets them be adjusted in place.
     """
 
-    def __init__(self, workspace: Workspace, trie: Trie[CountLevel], owns_text_counts: bool = False) -> None:
-        self.workspace, self.owns_text_counts = workspace, owns_text_counts
+    def __init__(self, workspace: Workspace, trie: Trie[CountLevel], is_of_sentences: bool = False) -> None:
+        self.workspace, self.is_of_sentences = workspace, is_of_sentences
         self.vocabulary = trie.vocabulary
         self.levels = [Level(level.offsets, level.words) for level in trie.levels]
         self.initial = initial_nodes(self.levels)
@@ -63,6 +63,8 @@ class Statistics:
         self._links: list[Column] = []
         self._adjusted: list[Column] = []
 
+    owns_text_counts = property(lambda self: self.is_of_sentences)  # OLD
+
     @property
     def order(self) -> int:
         return len(self.levels)
@@ -73,15 +75,16 @@ class Statistics:
                 self._links = suffix_links(self.workspace, self.levels, advance)
         return self._links
 
-    def adjusted(self, drop_counts: bool = False) -> list[Column]:
+    def adjusted(self, consume: bool = False, drop_counts: bool = False) -> list[Column]:
         """Kneser-Ney's counts: the number of distinct words before an n-gram, where there can be any.
 
-        `drop_counts` lets the raw counts below the top order go first, to save memory.
+        `consume` lets the raw counts below the top order go first, to save memory.
         """
+        consume |= drop_counts  # OLD
         if not self._adjusted:
             in_memory = self.workspace.is_local and all(isinstance(raw, np.ndarray) for raw in self.counts)
-            in_place = drop_counts and self.owns_text_counts and in_memory
-            shorter = self._without_repeats() if in_place else self._tallied(drop_counts)
+            in_place = consume and self.is_of_sentences and in_memory
+            shorter = self._without_repeats() if in_place else self._tallied(consume)
             self._adjusted = [*shorter, self.counts[-1]]
         return self._adjusted
 
@@ -100,11 +103,11 @@ class Statistics:
         adjusted, self.counts[:-1] = self.counts[:-1], [np.empty(0, self.counts[0].dtype)] * (self.order - 1)
         return adjusted
 
-    def _tallied(self, drop_counts: bool) -> list[Column]:
+    def _tallied(self, consume: bool) -> list[Column]:
         dtype, adjusted = self.counts[0].dtype, []
         # Nothing comes before <s>, so n-grams that start with it keep their raw counts.
         kept = [self.workspace.copy(raw[at]) for raw, at in zip(self.counts[:-1], self.initial, strict=False)]
-        if drop_counts:
+        if consume:
             self.counts[:-1] = [np.empty(0, dtype)] * (self.order - 1)
         links = self.links()
         with self.workspace.progress.stage("Adjusting counts", self.order - 1) as advance:
@@ -120,7 +123,7 @@ class Statistics:
 
     def use_counts(self, counts: list[Column]) -> None:
         """Put other counts in place of the raw ones, and let go of the adjusted ones."""
-        self.counts, self._adjusted, self.owns_text_counts = counts, [], False
+        self.counts, self._adjusted, self.is_of_sentences = counts, [], False
 
     def release(self, depth: int) -> None:
         """Let go of one order's columns, once it is smoothed."""
@@ -137,11 +140,11 @@ class _LowerOrders(Statistics):
     def __init__(self, whole: Statistics, order: int) -> None:
         self._whole, self.workspace, self.vocabulary = whole, whole.workspace, whole.vocabulary
         self.levels, self.initial = whole.levels[:order], whole.initial[:order]
-        self.counts, self.owns_text_counts = whole.counts[:order], False
+        self.counts, self.is_of_sentences = whole.counts[:order], False
         self.history_counts = whole.history_counts
 
     def links(self) -> list[Column]:
         return self._whole.links()[: self.order]
 
-    def adjusted(self, drop_counts: bool = False) -> list[Column]:
+    def adjusted(self, consume: bool = False, drop_counts: bool = False) -> list[Column]:
         return [*self._whole.adjusted()[: self.order - 1], self.counts[-1]]

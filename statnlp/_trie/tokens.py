@@ -1,10 +1,9 @@
 """The first stage of training: text becomes a vocabulary and one column of word ids."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, pairwise, starmap
-from numbers import Integral
+from itertools import groupby, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,7 @@ import numpy as np
 from statnlp._core.counting import take
 from statnlp._core.words import Words, WordSet
 from statnlp._runtime.columns import Column
-from statnlp._runtime.input import need
-from statnlp._runtime.machine import release_freed_memory
+from statnlp._runtime.machine import claim, release_freed_memory
 from statnlp._runtime.threads import ranges
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.blocks import Block, Encoded
@@ -25,12 +23,13 @@ from statnlp._text.vocabulary import EOS, MARKERS, MAX_WORDS, MISPLACED_MARKERS,
 from statnlp._text.word_lists import WordList as WordList
 from statnlp._text.word_lists import read_word_list
 from statnlp._trie.join import gather
-from statnlp.errors import InputError, MemoryLimitError, OptionError, _warn
+from statnlp.errors import InputError, OptionError, _warn, whole_number
 
 # Collecting holds a hash table while it doubles, then the sort's keys. Later stages hold the unigrams.
 _COLLECTING_WORD_BYTES, _COLLECTING_TEXT_COPIES = 124, 4
 _MODEL_WORD_BYTES, _MODEL_TEXT_COPIES = 72, 2
 _KEPT_WORD_BYTES = 8
+_VOCABULARY = "vocabulary"  # the name of its claim
 _SAMPLE_WORDS = 1 << 14
 _STEP_WORDS = 1 << 12
 
@@ -39,112 +38,65 @@ def _collecting_bytes(word_count: float, text_size: float) -> int:
     return int(_COLLECTING_WORD_BYTES * word_count + _COLLECTING_TEXT_COPIES * text_size)
 
 
-def _reserve_for_collecting(workspace: Workspace, words: WordSet, more: Words) -> bool:
-    """Whether `more` words can be added."""
-    word_count = len(words) + len(more)
-    return word_count <= MAX_WORDS and workspace.reserve(
-        _collecting_bytes(word_count, words.text_size + len(more.text))
-    )
-
-
 def model_bytes(word_count: int, text_size: int) -> int:
     return _MODEL_WORD_BYTES * word_count + _MODEL_TEXT_COPIES * text_size
 
 
 def estimated_union(vocabularies: Iterable[Words]) -> tuple[int, int]:
     """About how many distinct words they have, and how many bytes those take, in little memory."""
-    count, text_size = _KmvSketch().estimate(vocabularies)
-    return round(count), round(text_size)
+    # A KMV sketch: the words with the lowest hashes are a uniform sample.
+    hashes, lengths, ceiling = np.empty(0, np.uint64), np.empty(0, np.uint64), 2**64 - 1
+    for words in vocabularies:
+        more = words.hashes()
+        if len(more) > _SAMPLE_WORDS:  # These are distinct, so the rest cannot be among the lowest.
+            ceiling = min(ceiling, int(np.partition(more, _SAMPLE_WORDS)[_SAMPLE_WORDS]))
+        was_low, is_low = hashes <= np.uint64(ceiling), more <= np.uint64(ceiling)
+        hashes, first = np.unique(np.concatenate((hashes[was_low], more[is_low])), return_index=True)
+        lengths = np.concatenate((lengths[was_low], np.diff(words.offsets)[is_low]))[first]
+    scale = 2**64 / ceiling
+    return round(scale * len(hashes)), round(scale * int(lengths.sum()))
 
 
-def reserve_for_model(workspace: Workspace, vocabulary: WordTable) -> None:
+def claim_vocabulary(workspace: Workspace, vocabulary: WordTable) -> None:
+    """Claim what the later stages need for each word, in place of what collecting them took."""
+    workspace.release(_VOCABULARY)
     size = model_bytes(len(vocabulary), len(vocabulary.words.text))
-    if not workspace.reserve(size):
-        raise workspace.too_small(size, f"a vocabulary of {len(vocabulary):,} words")
+    workspace.claim(_VOCABULARY, size, f"a vocabulary of {len(vocabulary):,} words")
     release_freed_memory()
 
 
-def collect_words(workspace: Workspace, words: WordSet, more: Words, rest: Iterable[Words]) -> np.ndarray:
-    """Add `more` to `words`, and return their ids. `rest` is read only to name a budget that will do."""
-    if _reserve_for_collecting(workspace, words, more):
-        return words.add(more)
-    ids = []  # That assumed that all are new, which matters less for a few at a time.
-    for start, stop in ranges(len(more), _STEP_WORDS):
-        few = more.take(np.arange(start, stop, dtype=np.uint32))
-        if len(words) + len(few) > MAX_WORDS:
-            raise InputError(
-                f"the text has more than the limit of {MAX_WORDS:,} distinct words; use a subword tokenizer"
-            )
-        if not _reserve_for_collecting(workspace, words, few):
-            raise _KmvSketch().refusal(workspace, chain([words.words(), more], rest))
-        ids.append(words.add(few))
-    return np.concatenate(ids) if ids else words.add(more)
+reserve_for_model = claim_vocabulary  # OLD
 
 
-@contextmanager
-def followed_by(workspace: Workspace, later: Iterable[Words]) -> Iterator[None]:
-    """If the words collected within are refused, the budget that is named has room for `later` too."""
-    try:
-        yield
-    except _TooManyWords as error:
-        raise error.census.refusal(workspace, later) from None
+def collect_words(workspace: Workspace, words: WordSet, more: Words, rest: Any = None) -> np.ndarray:
+    """Add `more` to `words` within the budget, and return their ids."""
+    if len(more) > _STEP_WORDS and not workspace.is_roomy(_collecting_bytes(len(more), len(more.text))):
+        # The claim assumes that all are new, which matters less for a few at a time.
+        steps = (np.arange(start, stop, dtype=np.uint32) for start, stop in ranges(len(more), _STEP_WORDS))
+        return np.concatenate([collect_words(workspace, words, more.take(step)) for step in steps])
+    count = len(words) + len(more)
+    if count > MAX_WORDS:
+        raise InputError(
+            f"the text has more than the limit of {MAX_WORDS:,} distinct words; use a subword `tokenizer`"
+        )
+    size = _collecting_bytes(count, words.text_size + len(more.text))
+    workspace.claim(_VOCABULARY, size, f"a vocabulary of {max(len(words), len(more)):,} words or more")
+    return words.add(more)
 
 
-def keep_beside(kind: str, words: Words) -> None:
+def followed_by(*_: Any) -> Any:  # OLD
+    return nullcontext()  # OLD
+
+
+def keep_beside(name: str, words: Words) -> None:
     """Account for words that stay in memory while others are collected."""
-    need(kind, _KEPT_WORD_BYTES * len(words) + len(words.text), f"the {len(words):,} words of {kind}")
+    claim(name, _KEPT_WORD_BYTES * len(words) + len(words.text), f"the {len(words):,} words of {name}")
 
 
 def expect_merging(workspace: Workspace, vocabularies: Iterable[WordTable]) -> None:
     """Keep columns from taking the room that merging these will need, as finished ones cannot make way."""
     size = sum(_collecting_bytes(len(each), len(each.words.text)) for each in vocabularies)
     workspace.expect(4 * size)  # Columns leave a quarter of the spare.
-
-
-class _TooManyWords(MemoryLimitError):
-    census: "_KmvSketch"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MemoryLimitError, self.args
-
-
-class _KmvSketch:
-    """Estimates how many words are distinct from those with the lowest hashes, which are a uniform sample."""
-
-    def __init__(self) -> None:
-        self._hashes, self._lengths = np.empty(0, np.uint64), np.empty(0, np.uint64)
-        self._ceiling = 2**64 - 1
-        self._kept_bytes = self._size = 0
-
-    def refusal(self, workspace: Workspace, batches: Iterable[Words]) -> MemoryLimitError:
-        self._kept_bytes += self._size // 4  # the earlier stages' words, as `keep_beside` will count them
-        count, text_size = self.estimate(batches)
-        self._size = _collecting_bytes(count, text_size)
-        step = int(self._size * min(1, _STEP_WORDS / max(count, 1)))
-        size = self._size + step + self._kept_bytes
-        error = _TooManyWords(*workspace.too_small(size, f"a vocabulary of about {count:,.0f} words").args)
-        error.census = self
-        return error
-
-    def estimate(self, batches: Iterable[Words]) -> tuple[float, float]:
-        """The number of distinct words so far, and their bytes."""
-        for batch in batches:
-            self._add(batch)
-        scale = 2**64 / self._ceiling
-        return scale * len(self._hashes), scale * int(self._lengths.sum())
-
-    def _add(self, batch: Words) -> None:
-        hashes = batch.hashes()
-        if len(hashes) > 4 * _SAMPLE_WORDS:  # These are distinct, so the rest cannot be among the lowest.
-            self._ceiling = min(self._ceiling, int(np.partition(hashes, _SAMPLE_WORDS)[_SAMPLE_WORDS]))
-            is_low = self._hashes <= np.uint64(self._ceiling)
-            self._hashes, self._lengths = self._hashes[is_low], self._lengths[is_low]
-        sampled = hashes <= np.uint64(self._ceiling)
-        hashes, first = np.unique(np.concatenate((self._hashes, hashes[sampled])), return_index=True)
-        lengths = np.concatenate((self._lengths, np.diff(batch.offsets)[sampled]))[first]
-        self._hashes, self._lengths = hashes[:_SAMPLE_WORDS], lengths[:_SAMPLE_WORDS]
-        if len(hashes) > _SAMPLE_WORDS:
-            self._ceiling = int(self._hashes[-1])
 
 
 @dataclass(frozen=True)
@@ -170,7 +122,7 @@ class WordLimits:
         """The vocabulary, and the id in it of each of `words`, which start with the markers."""
         kept, in_text = None, len(words)
         if self.listed is not None:
-            listed_ids = collect_words(workspace or Workspace(), words, self.listed, [])
+            listed_ids = collect_words(workspace or Workspace(), words, self.listed)
             kept = np.zeros(len(words), bool)
             kept[listed_ids] = True
         collected = words.release()
@@ -182,7 +134,9 @@ class WordLimits:
             kept = np.zeros(len(collected), bool)
             kept[ids[np.argsort(-occurrences[ids], kind="stable")[: self.vocab_size]]] = True
         if kept is not None and in_text > len(MARKERS) and not kept[len(MARKERS) : in_text].any():
-            remedy = "lower min_count" if self.listed is None else "check the list's spelling and letter case"
+            remedy = (
+                "lower `min_count`" if self.listed is None else "check the list's spelling and letter case"
+            )
             raise InputError(f"no word of the text is in the vocabulary, so all would be <unk>; {remedy}")
         return sorted_vocabulary(collected, kept, workspace.threads if workspace else 1)
 
@@ -197,21 +151,20 @@ class WordOptions(NamedTuple):
 
     def limits(self, tokenizer: Tokenizer, workspace: Workspace | None = None) -> WordLimits:
         if sum(option is not None for option in self) > 1:
-            names = "vocab, min_count and vocab_size"
-            raise OptionError(f"give only one of {names if self.lexicon is None else 'lexicon, ' + names}")
+            names = "`vocab`, `min_count` and `vocab_size`"
+            raise OptionError(f"give only one of {names if self.lexicon is None else '`lexicon`, ' + names}")
         for name, value in (("min_count", self.min_count), ("vocab_size", self.vocab_size)):
-            if value is not None and (not isinstance(value, Integral) or value < 1):
-                raise OptionError(f"{name} must be a whole number of at least 1, not {value!r}")
+            if value is not None:
+                whole_number(name, value, 1)
         source = self.vocab if self.lexicon is None else self.lexicon
         listed = None
         if source is not None:
             words, workspace = WordSet(), workspace or Workspace()
-            for batch in (batches := read_word_list(source, tokenizer, self.lexicon is not None)):
-                collect_words(workspace, words, batch, batches)
+            for batch in read_word_list(source, tokenizer, self.lexicon is not None):
+                collect_words(workspace, words, batch)
             listed = words.release()
-            workspace.reserve(0)
+            workspace.release(_VOCABULARY)
             keep_beside("the list", listed)
-            release_freed_memory()
         return WordLimits(listed, self.min_count, self.vocab_size)
 
 
@@ -239,8 +192,7 @@ def read_tokens(workspace: Workspace, corpus: TextSource, tokenizer: Tokenizer, 
     with workspace.progress.stage("Reading text", size) as advance:
         blocks = _encoded_blocks(workspace, corpus, tokenizer, limits.needs_counts, advance)
         for block, block_counts in blocks:
-            rest = chain((Words(np.asarray(later.words)) for later, _ in blocks), limits.batches)
-            ids = collect_words(workspace, words, Words(np.asarray(block.words)), rest)
+            ids = collect_words(workspace, words, Words(np.asarray(block.words)))
             if limits.needs_counts:
                 if len(occurrences) < len(words):
                     occurrences = np.pad(occurrences, (0, len(words) * 5 // 4 - len(occurrences)))
@@ -256,7 +208,7 @@ def read_tokens(workspace: Workspace, corpus: TextSource, tokenizer: Tokenizer, 
     with workspace.progress.stage("Sorting words"):
         vocabulary, new_ids = limits.apply(words, occurrences[: len(words)], workspace)
         del words
-        reserve_for_model(workspace, vocabulary)
+        claim_vocabulary(workspace, vocabulary)
         if corpus.warns_of_mistakes and (
             warning := lookalike_warning(vocabulary.words.beyond_ascii(), tokenizer, vocabulary)
         ):
