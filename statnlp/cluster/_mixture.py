@@ -144,7 +144,7 @@ class MultinomialMixture(ClusterMixin, Multinomials):
             and np.allclose(start.sum(axis=1), 1)
         ):
             raise OptionError(
-                f"`init` must be 'random', or {documents:,} rows of {self.n_clusters} posteriors that sum to 1"
+                f"`init` must be 'random', or {documents:,} rows of {self.n_clusters} posteriors of sum 1"
             )
         return start
 

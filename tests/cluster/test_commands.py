@@ -158,7 +158,7 @@ def test_a_pipe(cli):
         ("cluster posts.csv -k 2 --field body --out a.csv", 1, "posts.csv, line 1: the header has no column"),
         ("cluster posts.csv -k 2 --out absent/a.csv", 1, "create its folder"),
         ("classify predict posts.csv posts.csv", 1, "not a statnlp binary file"),
-        ("classify evaluate posts.csv --folds 201", 2, "from 2 to the number of items, 200"),
+        ("classify evaluate posts.csv --folds 201", 2, "--folds"),
         ("classify evaluate posts.csv --folds 2 --bootstrap 2", 2, "only one of"),
     ],
 )

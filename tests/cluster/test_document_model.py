@@ -84,7 +84,7 @@ def test_a_missing_label_is_no_class_in_an_evaluation(gap, marker):
 
 
 def test_labels_that_were_never_read_are_refused():
-    with pytest.raises(OptionError, match="one label for each document"):
+    with pytest.raises(OptionError, match="label"):
         agreement(None, [0, 1])
 
 

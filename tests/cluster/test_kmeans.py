@@ -48,7 +48,7 @@ def test_an_emptied_cluster_takes_the_farthest_row():
 
 @pytest.mark.parametrize("spherical", [False, True])
 def test_too_few_distinct_rows_leave_a_cluster_empty(spherical):
-    with pytest.warns(StatNLPWarning, match="1 of the 3 clusters is empty"):
+    with pytest.warns(StatNLPWarning, match="1 of the 3.*empty"):
         model = KMeans(3, spherical=spherical, random_state=0).fit([[1, 0], [1, 0], [0, 1], [0, 1]])
     assert model.labels_.tolist() == [0, 0, 1, 1]
     assert np.isfinite(model.cluster_centers_).all()

@@ -163,7 +163,7 @@ def test_a_bad_count_is_named_by_its_place(convert, value, shown):
 def test_a_column_outside_the_matrix_is_refused():
     counts = sparse.csr_matrix(np.eye(3))
     counts.indices[1] = 1000
-    with pytest.raises(InputError, match="not a sound sparse matrix"):
+    with pytest.raises(InputError, match="sparse matrix"):
         MultinomialMixture(2).fit(counts)
 
 

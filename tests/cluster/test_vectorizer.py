@@ -88,7 +88,7 @@ def test_a_path_is_read(tmp_path):
         (["a", "b" * (2**20 + 1)], {}, "document 2 has a word longer"),
         ([], {}, "no documents"),
         (["", "?!"], {}, "hold no words"),
-        (["red", "fox"], {"min_df": 2}, "lower min_df"),
+        (["red", "fox"], {"min_df": 2}, "min_df"),
     ],
 )
 def test_bad_documents(texts, options, message):

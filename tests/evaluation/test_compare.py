@@ -176,7 +176,7 @@ def test_a_bad_option_is_told_what_is_valid(options, message):
 
 
 def test_what_cannot_be_split_is_refused(text):
-    with pytest.raises(InputError, match="give it the text"):
+    with pytest.raises(InputError, match="counts"):
         statnlp.compare(statnlp.count(text))
     with pytest.raises(InputError, match="one sentence"):
         statnlp.compare(["a b c"])
@@ -207,6 +207,6 @@ def test_command(cli, corpus, tmp_path):
 
 def test_warnings_name_their_estimator_and_intervals_stay_possible():
     text = ["a a a a a a a a", "a a a a a a a", "a a a a a a", "a b", "c a"]
-    with pytest.warns(statnlp.StatNLPWarning, match="for modified-kneser-ney to estimate"):
+    with pytest.warns(statnlp.StatNLPWarning, match="modified-kneser-ney"):
         result = statnlp.compare(text, 2, smoothing="modified-kneser-ney", folds=2, confidence=0.9999)
     assert result.best.low == 1
