@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from io import BufferedReader
-from numbers import Integral
 from typing import Any, NamedTuple
 
 from statnlp._models.base import (
@@ -43,9 +42,9 @@ from statnlp._runtime.container import MAGIC, Container, write_container
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.output import Output
 from statnlp._runtime.workspace import Workspace
-from statnlp.errors import FormatError, OptionError
+from statnlp.errors import FormatError, whole_number
 
-Relaying = Callable[[ModelData], ModelData]  # gives a model's part another layout
+_Conversion = Callable[[ModelData], ModelData]  # gives a model's component another layout
 _DEEPEST = 8  # of models within models
 
 
@@ -54,7 +53,7 @@ class Encoding(NamedTuple):
 
     scorer: type[Scorer]
     contents: Callable[[Any, ModelData], Contents]
-    read: Callable[[Stored, Sequence[ModelData]], ModelData]  # It is given the model's parts.
+    read: Callable[[Stored, Sequence[ModelData]], ModelData]  # It is given the model's components.
 
 
 # By the kind in the header. A release refuses a kind that it does not know.
@@ -71,22 +70,22 @@ ENCODINGS = {
 
 
 def write_model(
-    output: Any, model: ModelData, relaid: Relaying = lambda part: part, threads: int = 1
+    output: Any, model: ModelData, convert: _Conversion = lambda component: component, threads: int = 1
 ) -> None:
     """Write a model, in the layout that it has, to an `Output` or a binary stream."""
     model.scorer.check()
-    kind, contents = _contents(model, relaid)
+    kind, contents = _contents(model, convert)
     write_container(output, kind, *contents, threads)
 
 
-def _contents(model: ModelData, relaid: Relaying) -> tuple[str, Contents]:
+def _contents(model: ModelData, convert: _Conversion) -> tuple[str, Contents]:
     kind = next(kind for kind, layout in ENCODINGS.items() if isinstance(model.scorer, layout.scorer))
     settings, arrays = ENCODINGS[kind].contents(model.scorer, model)
-    for number, part in enumerate(model.scorer.parts):
-        part_kind, (part_settings, part_arrays) = _contents(relaid(part), relaid)
-        named = {} if part_kind == MODEL else {"kind": part_kind}
-        settings.setdefault("models", []).append(part_settings | named)
-        arrays |= {f"model{number}.{name}": array for name, array in part_arrays.items()}
+    for number, component in enumerate(model.scorer.components):
+        own_kind, (own_settings, own_arrays) = _contents(convert(component), convert)
+        named = {} if own_kind == MODEL else {"kind": own_kind}
+        settings.setdefault("models", []).append(own_settings | named)
+        arrays |= {f"model{number}.{name}": array for name, array in own_arrays.items()}
     return kind, (settings, arrays)
 
 
@@ -109,8 +108,12 @@ def _read(kind: Any, stored: Stored) -> ModelData:
     listed = stored.settings.get("models", [])
     if not isinstance(listed, list) or stored.prefix.count(".") > _DEEPEST:
         raise stored.malformed()
-    parts = [Stored(stored.container, each, f"{stored.prefix}model{at}.") for at, each in enumerate(listed)]
-    return ENCODINGS[kind].read(stored, [_read(part.settings.get("kind", MODEL), part) for part in parts])
+    components = [
+        Stored(stored.container, each, f"{stored.prefix}model{at}.") for at, each in enumerate(listed)
+    ]
+    return ENCODINGS[kind].read(
+        stored, [_read(component.settings.get("kind", MODEL), component) for component in components]
+    )
 
 
 class Binary(Format):
@@ -123,11 +126,8 @@ class Binary(Format):
         return bool(start) and MAGIC.startswith(start[:8])
 
     def read(self, stream: BufferedReader, path: PathLike, loading: LoadOptions) -> ModelData:
-        container = Container.from_stream(stream, path)
-        if loading.verify:
-            container.verify(threads=loading.workspace.threads if loading.workspace else loading.threads)
-        elif loading.workspace:  # Otherwise the first work that walks all its n-grams checks it.
-            container.trust()
+        threads = loading.workspace.threads if loading.workspace else loading.threads
+        container = Container.from_stream(stream, path, verify=loading.verify, threads=threads)
         model = read_model(container)
         model = replace(model, tokenizer=loading.tokenizer.confirm(model.tokenizer, container.name))
         if loading.workspace is not None and loading.workspace.is_strict:
@@ -137,13 +137,13 @@ class Binary(Format):
     def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
         # A mixture keeps its compact models unless this format was asked for by name. It always keeps its
         # KenLM files, which may be too large to unpack.
-        def relaid(part: ModelData) -> ModelData:
-            is_unpacked = saving.format is not None and isinstance(part.scorer, CompactScorer)
-            return _as_trie(part, workspace) if is_unpacked else part
+        def convert(component: ModelData) -> ModelData:
+            is_unpacked = saving.format is not None and isinstance(component.scorer, CompactScorer)
+            return _as_trie(component, workspace) if is_unpacked else component
 
         model = _as_trie(model, workspace)
         with workspace.progress.stage("Writing"):
-            write_model(output, model, relaid, workspace.threads)
+            write_model(output, model, convert, workspace.threads)
 
 
 def _as_trie(model: ModelData, workspace: Workspace) -> ModelData:
@@ -159,10 +159,8 @@ class Compact(Binary):
     options = ("bits",)
 
     def check(self, saving: SaveOptions) -> None:
-        if saving.bits is not None and not (isinstance(saving.bits, Integral) and saving.bits in BITS):
-            raise OptionError(
-                f"--bits (bits=) of {self.title} must be from {BITS[0]} to {BITS[-1]}, not {saving.bits!r}"
-            )
+        if saving.bits is not None:
+            whole_number("bits", saving.bits, BITS[0], BITS[-1])
 
     def prepared(self, model: ModelData, saving: SaveOptions, workspace: Workspace) -> ModelData:
         scorer, bits = model.scorer, None if saving.bits is None else int(saving.bits)
@@ -172,4 +170,6 @@ class Compact(Binary):
         return replace(model, scorer=pack_logs(scorer.to_trie(workspace), workspace, bits), file=None)
 
     def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
-        write_model(output, model, lambda part: self.prepared(part, saving, workspace), workspace.threads)
+        write_model(
+            output, model, lambda component: self.prepared(component, saving, workspace), workspace.threads
+        )

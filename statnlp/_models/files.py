@@ -7,6 +7,7 @@ from dataclasses import replace
 from io import BufferedReader
 
 from statnlp._models.arpa.format import CLOSED, Arpa
+from statnlp._models.arpa.source import comments_in
 from statnlp._models.base import (
     START_BYTES,
     BackoffScorer,
@@ -21,6 +22,7 @@ from statnlp._models.binary import Binary, Compact
 from statnlp._models.kenlm.format import Kenlm, KenlmTrie
 from statnlp._models.kenlm.model import KenlmScorer
 from statnlp._models.metadata import SIDE_SUFFIX, Metadata, OutputWithSideFile
+from statnlp._runtime.container import promised_kind, refuse_foreign_name
 from statnlp._runtime.input import (
     COMPRESSED_SUFFIXES,
     PathLike,
@@ -32,22 +34,12 @@ from statnlp._runtime.input import (
 from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.corpus import check_encoding
-from statnlp._text.tables.writer import FOREIGN_SUFFIXES
 from statnlp.errors import FormatError, MemoryLimitError, OptionError, StatNLPError, _warn
 
 # ARPA comes last: it may start with anything, and its reader says what is wrong with any other file.
 FORMATS: dict[str, Format] = {
     format.name: format for format in (Binary(), Compact(), Kenlm(), KenlmTrie(), Arpa())
 }
-
-# How names end, before any suffix of compression. Any other name gets statnlp's binary format.
-_ARPA_NAMES = (".arpa", ".lm", ".kn", ".txt")
-_KENLM_NAMES = (".klm", ".kenlm", ".binary", ".arpa.bin")
-_FOREIGN_NAMES = (
-    *FOREIGN_SUFFIXES,
-    *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".onnx", ".gguf"),
-    *(".fst", ".far", ".carpa", ".dmp", ".lm.bin", ".blm", ".scorer", ".nemo"),  # of speech recognisers
-)
 
 # For a file that was checked or written a moment ago, and whose tokenizer the caller has
 KNOWN_FILE = LoadOptions(verify=False, tokens_as_given=True)
@@ -65,7 +57,7 @@ def read_model_file(path: PathLike, loading: LoadOptions) -> ModelData:
         if format.is_mapped and loading.workspace and loading.workspace.is_strict and not _can_map(path):
             raise MemoryLimitError(
                 f"{display_name(path)} is {format.title} that is compressed or piped, so it would be read "
-                "into memory whole; unpack it into a file first, or leave out -S/--memory (memory=)"
+                "into memory whole; unpack it into a file first, or leave out `memory`"
             )
         model = format.read(stream, path, loading)
     return replace(model, file=model.file and model.file._replace(sources=sources_of(path)))
@@ -105,7 +97,7 @@ def output_format(path: str, saving: SaveOptions) -> Format:
     """The format that was asked for, or else the one that the file's name promises."""
     name = _format_by_name(path, saving) if saving.format is None else saving.format
     if not isinstance(name, str) or name not in FORMATS:
-        raise OptionError(f"format must be {' or '.join(map(repr, sorted(FORMATS)))}, not {name!r}")
+        raise OptionError(f"`format` must be {' or '.join(map(repr, sorted(FORMATS)))}, not {name!r}")
     if isinstance(FORMATS[name], Kenlm) and path.lower().endswith(COMPRESSED_SUFFIXES):
         raise OptionError(
             f"KenLM cannot read a compressed binary file; leave out {os.path.splitext(path)[1]} from {path}"
@@ -114,24 +106,13 @@ def output_format(path: str, saving: SaveOptions) -> Format:
 
 
 def _format_by_name(path: str, saving: SaveOptions) -> str:
-    if path in ("-", "/dev/stdout") or _ending(path, _ARPA_NAMES):
+    kind, _ = promised_kind(path)
+    if path in ("-", "/dev/stdout") or kind in ("arpa", "text"):
         return "arpa"
-    if _ending(path, _KENLM_NAMES):
+    if kind == "kenlm":
         return "kenlm" if saving.bits is None else "kenlm-trie"
-    refuse_foreign_name(path, "a model", "end the name in .slm, .arpa or .klm, or give --format (format=)")
+    refuse_foreign_name(path, "a model", "end the name in .slm, .arpa or .klm, or give `format`")
     return "binary"
-
-
-def refuse_foreign_name(path: PathLike, what: str, remedy: str) -> None:
-    """Refuse to write a statnlp binary file under a name that promises another format."""
-    if ending := _ending(path, (*_FOREIGN_NAMES, *_ARPA_NAMES, *_KENLM_NAMES)):
-        raise OptionError(f"{os.fspath(path)}: statnlp cannot write {what} as {ending}; {remedy}")
-
-
-def _ending(path: PathLike, endings: tuple[str, ...]) -> str | None:
-    name = os.fspath(path).lower()
-    name = os.path.splitext(name)[0] if name.endswith(COMPRESSED_SUFFIXES) else name
-    return next((ending for ending in endings if name.endswith(ending)), None)
 
 
 class Destination(ExitStack):
@@ -144,17 +125,17 @@ class Destination(ExitStack):
         super().__init__()
         for option, value in saving._asdict().items():
             if out is None and value is not None:
-                raise OptionError(f"{option} applies to the file named by out; give that too")
+                raise OptionError(f"`{option}` applies to the file named by `out`; give that too")
         self.format, self.saving = output_format(os.fspath(out or ""), saving), saving
         for option in saving._fields[1:]:
             if getattr(saving, option) is not None and option not in self.format.options:
-                takers = " or ".join(name for name, format in FORMATS.items() if option in format.options)
-                flag = "--" + option.replace("_", "-")
-                raise OptionError(
-                    f"{flag} ({option}=) needs --format {takers}, and this is {self.format.title}"
+                takers = (
+                    f'`format="{name}"`' for name, format in FORMATS.items() if option in format.options
                 )
+                raise OptionError(f"`{option}` needs {' or '.join(takers)}, and this is {self.format.title}")
         self.format.check(saving)
         self._check(kind)
+        self._comments = b""  # of an ARPA file that is rewritten in place
         self._output = None if out is None else OutputWithSideFile(out)
         if self._output is not None:
             self.enter_context(self._output)
@@ -163,7 +144,7 @@ class Destination(ExitStack):
     def later_stage(self) -> str:
         """The part of writing, if any, whose need for memory depends on the model."""
         if self.saving.write_unk == CLOSED:
-            return f"--write-unk {CLOSED}"
+            return f'`write_unk="{CLOSED}"`'
         return "" if self.format.writes_in_pieces else f"writing {self.format.title}"
 
     def spare(self, inputs: Sequence[ModelData], replaceable: Sequence[ModelData]) -> None:
@@ -178,13 +159,15 @@ class Destination(ExitStack):
                 if self.saving.format is None and old.family != self.format.family:
                     raise OptionError(
                         f"{path} is {old.title}, and would be overwritten by {self.format.title}; "
-                        "choose another --out, or say which you want with --format (format=)"
+                        "choose another `out`, or say which you want with `format`"
                     )
                 if isinstance(model.scorer, KenlmScorer) and model.scorer.file.has_extras:
                     raise OptionError(
                         f"{path} has rest costs or other data beside its model, which would be overwritten; "
-                        "choose another --out"
+                        "choose another `out`"
                     )
+                if isinstance(old, Arpa) and isinstance(self.format, Arpa):
+                    self._comments = comments_in(path)
                 return
         refuse_overwriting(
             path, [each for model in inputs if model.file for each in model.file.sources], "out"
@@ -197,6 +180,7 @@ class Destination(ExitStack):
         self._check(type(model.scorer))
         refuse_overwriting(self._output.path, [model.tokenizer.path], "out")
         model = self.format.prepared(model, self.saving, workspace)
+        self._output.write(self._comments)
         self.format.write(self._output, model, self.saving, workspace)
         if self.format.has_side_file:
             self._output.metadata = Metadata.of(model)
@@ -217,7 +201,7 @@ class Destination(ExitStack):
                 saved = read_model_file(output.path, KNOWN_FILE)
                 return replace(saved, tokenizer=model.tokenizer, training=saved.training or model.training)
         file = ModelFile(self.format.name, sources=sources_of(output.path)) if output else None
-        return ModelData(model.scorer.outliving(workspace), model.tokenizer, model.training, file)
+        return ModelData(model.scorer.detached(workspace), model.tokenizer, model.training, file)
 
     def _check(self, kind: type[Scorer]) -> None:
         if not (self.format.holds_any_model or issubclass(kind, BackoffScorer)):

@@ -12,7 +12,7 @@ from typing import Any
 
 from zlib_ng.zlib_ng import crc32
 
-from statnlp._models.base import UNK_PENALTY, ModelData
+from statnlp._models.base import FILLER, UNK_PENALTY, UNK_SHARE, ModelData
 from statnlp._runtime.container import MAGIC
 from statnlp._runtime.input import (
     COMPRESSED_SUFFIXES,
@@ -32,7 +32,9 @@ SIDE_SUFFIX = ".statnlp"
 # A side file has the checksum of its file's start, where the words are, so that opening stays quick.
 _TIED_BYTES = 1 << 22
 _LONGEST_LINE = 1 << 16
-_NAME_THE_TOKENIZER = "say how to read text with --tokenizer (tokenizer=)"
+_NAME_THE_TOKENIZER = "say how to read text with `tokenizer`"
+_TRAINING_KEYS = {UNK_PENALTY, UNK_SHARE, FILLER}
+_LINE = re.compile(rb"(?<![^\r\n])%b[^\r\n]*" % re.escape(PREFIX))
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,10 @@ class Metadata:
 
     @classmethod
     def of(cls, model: ModelData) -> "Metadata":
-        return cls(
-            model.tokenizer, {key: model.training[key] for key in {UNK_PENALTY} & model.training.keys()}
-        )
+        training = {key: model.training[key] for key in _TRAINING_KEYS & model.training.keys()}
+        if model.filler_order or (model.scorer.order > 1 and model.looks_like_filler):
+            training[FILLER] = bool(model.filler_order)
+        return cls(model.tokenizer, training)
 
     @property
     def is_default(self) -> bool:
@@ -95,6 +98,11 @@ class OutputWithSideFile(Output):
                 os.unlink(side)
 
 
+def line_in(text: bytes) -> bytes:
+    """The line of metadata among these, or nothing."""
+    return found[0] + b"\n" if (found := _LINE.search(text)) else b""
+
+
 def metadata_in(line: bytes, path: PathLike, options: TokenizerOptions = TokenizerOptions()) -> Metadata:
     """What the line of the file at `path` says, as `options` change it. An empty line says nothing."""
     if not line:
@@ -102,7 +110,7 @@ def metadata_in(line: bytes, path: PathLike, options: TokenizerOptions = Tokeniz
     try:
         fields = _fields(line)
         name, _ = os.path.basename(fields.pop("file", "")), fields.pop("crc32", None)
-        training = {key: fields.pop(key) for key in {UNK_PENALTY} & fields.keys()}
+        training = {key: fields.pop(key) for key in _TRAINING_KEYS & fields.keys()}
         tokenizer = Tokenizer.from_settings(fields)
     except (ValueError, TypeError):
         if options.tokenizer is not None:

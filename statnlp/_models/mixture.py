@@ -14,9 +14,8 @@ from statnlp._models.base import (
     ZERO,
     BackoffScorer,
     Contents,
+    DocumentTokens,
     ModelData,
-    Passage,
-    PassageScorer,
     Scorer,
     Stored,
 )
@@ -28,9 +27,165 @@ from statnlp.errors import OptionError
 
 PIECE_TOKENS = 1 << 15
 
+_SLACK = 0.0101  # Weights such as 0.33, 0.33, 0.33 are meant to sum to 1.
+_TOLERANCE = 1e-7  # in nats a token
+_MOST_ITERATIONS = 1000
+_ROWS = 1 << 17
 
-class Component:
-    """A word of `vocabulary` that the scorer lacks gets zero, and in a history is its <unk>."""
+
+class MixtureScorer(Scorer):
+    kind = "exact mixture"
+    limitation = (
+        "it sums several models at every token, which one back-off model cannot; "
+        "keep it in a binary file such as mixed.slm, or mix its models without `exact`"
+    )
+
+    def __init__(self, components: Sequence[ModelData], weights: np.ndarray) -> None:
+        self._components, self.weights = tuple(components), weights
+        # A mixture goes through all its models' words. Those in its own file were checked as it was read.
+        for component in components:
+            if component.file is not None:
+                component.scorer.check()
+            if not component.scorer.has_words:
+                _ = component.scorer.vocabulary  # Refuses now, before a useless file is written.
+
+    @property
+    def components(self) -> tuple[ModelData, ...]:
+        return self._components
+
+    @lazy
+    def vocabulary(self) -> WordTable:
+        return united_vocabulary([component.scorer.vocabulary for component in self.components])
+
+    @property
+    def ngram_counts(self) -> tuple[int, ...]:
+        return total_ngram_counts(self.components)
+
+    @property
+    def reads_documents(self) -> bool:
+        return any(component.scorer.reads_documents for component in self.components)
+
+    @property
+    def context_length(self) -> int:
+        return max(component.scorer.context_length for component in self.components)
+
+    def facts(self) -> dict[str, Any]:
+        return {"models": len(self.components)}
+
+    def detached(self, workspace: Workspace) -> "MixtureScorer":
+        components = [
+            replace(component, scorer=component.scorer.detached(workspace)) for component in self.components
+        ]
+        return type(self)(components, self.weights)
+
+    def score(
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, earlier: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        documents, size = DocumentTokens(tokens, document_starts, earlier), len(tokens)
+        total, longest, is_zero = np.zeros(size), np.ones(size, np.uint8), np.ones(size, bool)
+        for weight, aligned in zip(self.weights, self._aligned, strict=True):
+            logprobs, orders = aligned.score(documents)
+            total += weight * exp10(logprobs)
+            is_zero &= logprobs <= ZERO
+            if aligned.scorer.matches_words:
+                np.maximum(longest, orders, out=longest, where=logprobs > -np.inf)
+        with np.errstate(divide="ignore"):
+            np.log10(total, out=total)
+        # Rounding must not lift a sum of stand-ins for zero above that value.
+        return np.minimum(total, ZERO, out=total, where=is_zero), longest
+
+    def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
+        out[:] = 0
+        for weight, aligned in zip(self.weights, self._aligned, strict=True):
+            aligned.add_distribution(context, weight, out)
+
+    @lazy
+    def _aligned(self) -> "list[AlignedScorer]":
+        return [AlignedScorer(component.scorer, self.vocabulary) for component in self.components]
+
+
+class TopicScorer(Scorer):
+    """`components` are the general model, then each topic's. The other arguments have an item for each topic."""
+
+    kind = "topic mixture"
+    limitation = (
+        "it reads whole documents, and so has no ARPA form; keep it in a binary file such as topics.stm, "
+        "or use a plain model from 'statnlp train'"
+    )
+
+    def __init__(
+        self,
+        components: Sequence[ModelData],
+        priors: np.ndarray,
+        weights: np.ndarray,
+        top_words: list[list[str]],
+        piece_tokens: int = PIECE_TOKENS,
+    ) -> None:
+        self._components, self.priors, self.weights = tuple(components), priors, weights
+        self.top_words, self._piece_tokens = top_words, piece_tokens
+
+    @property
+    def components(self) -> tuple[ModelData, ...]:
+        return self._components
+
+    @property
+    def vocabulary(self) -> WordTable:
+        return self.components[0].scorer.vocabulary
+
+    @property
+    def ngram_counts(self) -> tuple[int, ...]:
+        """Those of the general model, which has every topic's n-grams."""
+        return self.components[0].scorer.ngram_counts
+
+    @property
+    def reads_documents(self) -> bool:
+        return True
+
+    def facts(self) -> dict[str, Any]:
+        return {"priors": self.priors.tolist(), "weights": self.weights.tolist()}
+
+    def as_model(self) -> ModelData:
+        return ModelData(self, self.components[0].tokenizer, self.components[0].training)
+
+    def score(
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, earlier: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        probabilities, orders, _ = self._follow(tokens, document_starts)
+        with np.errstate(divide="ignore"):
+            return np.log10(probabilities), orders
+
+    def posterior(self, context: np.ndarray) -> np.ndarray:
+        return self._follow(context, None)[2]
+
+    def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
+        own = (posterior := self.posterior(context)) * self.weights
+        out[:] = 0
+        for share, aligned in zip([(posterior - own).sum(), *own], self._aligned, strict=True):
+            aligned.add_distribution(context[-self.order :], share, out)
+
+    def _follow(
+        self, tokens: np.ndarray, document_starts: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each token's probability and order, and the posterior after the last one."""
+        probabilities, orders = np.ones(len(tokens)), np.ones(len(tokens), np.uint8)
+        follows_start = np.zeros(len(tokens) + 2, np.uint8)  # A document's first token is <s>.
+        if document_starts is not None:
+            follows_start[document_starts + 1] = 1
+        posterior = self.priors.copy()
+        for places, rows, matched in pieces_of_rows(self._aligned, tokens, self._piece_tokens):
+            orders[places] = matched
+            probabilities[places] = follow_topics(
+                rows, follows_start[places], self.weights, self.priors, posterior
+            )
+        return probabilities, orders, posterior
+
+    @lazy
+    def _aligned(self) -> "list[AlignedScorer]":
+        return [AlignedScorer(component.scorer, self.vocabulary) for component in self.components]
+
+
+class AlignedScorer:
+    """A scorer over a wider vocabulary. A word that it lacks gets zero, and in a history is its <unk>."""
 
     def __init__(self, scorer: Scorer, vocabulary: WordTable) -> None:
         self.scorer = scorer
@@ -39,13 +194,13 @@ class Component:
             self._own_ids, self._lacks = translation(vocabulary, scorer.vocabulary)
             self._shared_ids = translation(scorer.vocabulary, vocabulary)[0]
 
-    def score(self, passage: Passage) -> tuple[np.ndarray, np.ndarray]:
+    def score(self, documents: DocumentTokens) -> tuple[np.ndarray, np.ndarray]:
         """As `Scorer.score`, but in float32, as models store their values."""
         if self._is_same:
-            logprobs, orders = passage.scores(self.scorer)
+            logprobs, orders = self.scorer.score(*documents)
         else:
-            logprobs, orders = passage.translated(self._own_ids).scores(self.scorer)
-            logprobs[self._lacks.take(passage.tokens)] = -np.inf
+            logprobs, orders = self.scorer.score(*documents.translated(self._own_ids))
+            logprobs[self._lacks.take(documents.tokens)] = -np.inf
         return logprobs.astype(np.float32), orders
 
     def add_distribution(self, context: np.ndarray, weight: float, total: np.ndarray) -> None:
@@ -61,106 +216,35 @@ def probability_rows(logprobs: Iterable[np.ndarray], predicted: np.ndarray) -> n
 
 
 def pieces_of_rows(
-    components: Sequence[Component], tokens: np.ndarray, piece_tokens: int = PIECE_TOKENS
+    scorers: Sequence[AlignedScorer], tokens: np.ndarray, piece_tokens: int = PIECE_TOKENS
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For n-gram components, a piece at a time: the positions of the tokens but <s>, their
     `probability_rows`, and the orders that the first component matched.
     """
-    context = max(component.scorer.order for component in components) - 1
+    context = max(aligned.scorer.order for aligned in scorers) - 1
     for start, stop in ranges(len(tokens), piece_tokens):
         first = max(0, start - context)
         predicted = np.flatnonzero(tokens[start:stop] != BOS) + (start - first)
-        piece = Passage(tokens[first:stop])
-        logprobs, orders = zip(*(each.score(piece) for each in components), strict=True)
+        piece = DocumentTokens(tokens[first:stop])
+        logprobs, orders = zip(*(each.score(piece) for each in scorers), strict=True)
         yield predicted + first, probability_rows(logprobs, predicted), orders[0].take(predicted)
 
 
-def total_ngram_counts(parts: Sequence[ModelData]) -> tuple[int, ...]:
-    return tuple(map(sum, zip_longest(*(part.scorer.ngram_counts for part in parts), fillvalue=0)))
-
-
-class MixtureScorer(PassageScorer):
-    kind = "exact mixture"
-    limitation = (
-        "it sums several models at every token, which one back-off model cannot; "
-        "keep it in a binary file such as mixed.slm, or mix its models without --exact (exact=)"
+def total_ngram_counts(components: Sequence[ModelData]) -> tuple[int, ...]:
+    return tuple(
+        map(sum, zip_longest(*(component.scorer.ngram_counts for component in components), fillvalue=0))
     )
-
-    def __init__(self, parts: Sequence[ModelData], weights: np.ndarray) -> None:
-        self._parts, self.weights = tuple(parts), weights
-        # A mixture goes through all its models' words. Those in its own file were checked as it was read.
-        for part in parts:
-            if part.file is not None:
-                part.scorer.check()
-            if not part.scorer.has_words:
-                _ = part.scorer.vocabulary  # Refuses now, before a useless file is written.
-
-    @property
-    def parts(self) -> tuple[ModelData, ...]:
-        return self._parts
-
-    @lazy
-    def vocabulary(self) -> WordTable:
-        return united_vocabulary([part.scorer.vocabulary for part in self.parts])
-
-    @property
-    def ngram_counts(self) -> tuple[int, ...]:
-        return total_ngram_counts(self.parts)
-
-    @property
-    def reads_documents(self) -> bool:
-        return any(part.scorer.reads_documents for part in self.parts)
-
-    @property
-    def reach(self) -> int:
-        return max(part.scorer.reach for part in self.parts)
-
-    def facts(self) -> dict[str, Any]:
-        return {"models": len(self.parts)}
-
-    def outliving(self, workspace: Workspace) -> "MixtureScorer":
-        parts = [replace(part, scorer=part.scorer.outliving(workspace)) for part in self.parts]
-        return type(self)(parts, self.weights)
-
-    def score_passage(self, passage: Passage) -> tuple[np.ndarray, np.ndarray]:
-        size = len(passage.tokens)
-        total, longest, is_zero = np.zeros(size), np.ones(size, np.uint8), np.ones(size, bool)
-        for weight, component in zip(self.weights, self._components, strict=True):
-            logprobs, orders = component.score(passage)
-            total += weight * exp10(logprobs)
-            is_zero &= logprobs <= ZERO
-            if component.scorer.matches_words:
-                np.maximum(longest, orders, out=longest, where=logprobs > -np.inf)
-        with np.errstate(divide="ignore"):
-            np.log10(total, out=total)
-        # Rounding must not lift a sum of stand-ins for zero above that value.
-        return np.minimum(total, ZERO, out=total, where=is_zero), longest
-
-    def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
-        out[:] = 0
-        for weight, component in zip(self.weights, self._components, strict=True):
-            component.add_distribution(context, weight, out)
-
-    @lazy
-    def _components(self) -> list[Component]:
-        return [Component(part.scorer, self.vocabulary) for part in self.parts]
-
-
-_SLACK = 0.0101  # Weights such as 0.33, 0.33, 0.33 are meant to sum to 1.
-_TOLERANCE = 1e-7  # in nats a token
-_MOST_ITERATIONS = 1000
-_ROWS = 1 << 17
 
 
 def checked_weights(weights: Iterable[float], count: int) -> np.ndarray:
     given = list(weights) if isinstance(weights, Iterable) and not isinstance(weights, str) else [weights]
     if not all(isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in given):
-        raise OptionError(f"weights must be numbers of at least 0, such as (0.95, 0.05), not {weights!r}")
+        raise OptionError(f"`weights` must be numbers of at least 0, such as (0.95, 0.05), not {weights!r}")
     if len(given) != count:
-        raise OptionError(f"weights must have one value for each of the {count} models, not {len(given)}")
+        raise OptionError(f"`weights` must have one value for each of the {count} models, not {len(given)}")
     array = np.array(given, np.float64)
     if abs(array.sum() - 1) > _SLACK:
-        raise OptionError(f"weights must sum to 1, and these sum to {array.sum():g}")
+        raise OptionError(f"`weights` must sum to 1, and these sum to {array.sum():g}")
     return array / array.sum()
 
 
@@ -179,116 +263,39 @@ def fit_weights(probabilities: np.ndarray, threads: int | None) -> np.ndarray:
     return weights / weights.sum()
 
 
-class TopicScorer(Scorer):
-    """`parts` are the general model, then each topic's. The other arguments have an item for each topic."""
-
-    kind = "topic mixture"
-    limitation = (
-        "it reads whole documents, and so has no ARPA form; keep it in a binary file such as topics.stm, "
-        "or use a plain model from 'statnlp train'"
-    )
-
-    def __init__(
-        self,
-        parts: Sequence[ModelData],
-        priors: np.ndarray,
-        weights: np.ndarray,
-        telling_words: list[list[str]],
-        piece_tokens: int = PIECE_TOKENS,
-    ) -> None:
-        self._parts, self.priors, self.weights = tuple(parts), priors, weights
-        self.telling_words, self._piece_tokens = telling_words, piece_tokens
-
-    @property
-    def parts(self) -> tuple[ModelData, ...]:
-        return self._parts
-
-    @property
-    def vocabulary(self) -> WordTable:
-        return self.parts[0].scorer.vocabulary
-
-    @property
-    def ngram_counts(self) -> tuple[int, ...]:
-        """Those of the general model, which has every topic's n-grams."""
-        return self.parts[0].scorer.ngram_counts
-
-    @property
-    def reads_documents(self) -> bool:
-        return True
-
-    def facts(self) -> dict[str, Any]:
-        return {"priors": self.priors.tolist(), "weights": self.weights.tolist()}
-
-    def as_model(self) -> ModelData:
-        return ModelData(self, self.parts[0].tokenizer, self.parts[0].training)
-
-    def score(
-        self, tokens: np.ndarray, document_starts: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        probabilities, orders, _ = self._follow(tokens, document_starts)
-        with np.errstate(divide="ignore"):
-            return np.log10(probabilities), orders
-
-    def posterior(self, context: np.ndarray) -> np.ndarray:
-        return self._follow(context, None)[2]
-
-    def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
-        own = (posterior := self.posterior(context)) * self.weights
-        out[:] = 0
-        for share, component in zip([(posterior - own).sum(), *own], self._components, strict=True):
-            component.add_distribution(context[-self.order :], share, out)
-
-    def _follow(
-        self, tokens: np.ndarray, document_starts: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each token's probability and order, and the posterior after the last one."""
-        probabilities, orders = np.ones(len(tokens)), np.ones(len(tokens), np.uint8)
-        follows_start = np.zeros(len(tokens) + 2, np.uint8)  # A document's first token is <s>.
-        if document_starts is not None:
-            follows_start[document_starts + 1] = 1
-        posterior = self.priors.copy()
-        for places, rows, matched in pieces_of_rows(self._components, tokens, self._piece_tokens):
-            orders[places] = matched
-            probabilities[places] = follow_topics(
-                rows, follows_start[places], self.weights, self.priors, posterior
-            )
-        return probabilities, orders, posterior
-
-    @lazy
-    def _components(self) -> list[Component]:
-        return [Component(part.scorer, self.vocabulary) for part in self.parts]
+Component = AlignedScorer  # TEMPORARY
 
 
 def mixture_contents(scorer: MixtureScorer, model: ModelData) -> Contents:
     return {"training": model.training}, {"weights": scorer.weights}
 
 
-def read_mixture(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
-    weights = read_shares(stored, "weights", len(parts))
-    return ModelData(MixtureScorer(parts, weights), parts[0].tokenizer, stored.training())
+def read_mixture(stored: Stored, components: Sequence[ModelData]) -> ModelData:
+    weights = read_shares(stored, "weights", len(components))
+    return ModelData(MixtureScorer(components, weights), components[0].tokenizer, stored.training())
 
 
 def topic_contents(scorer: TopicScorer, model: ModelData) -> Contents:
-    settings: dict[str, Any] = {"top_words": scorer.telling_words}
+    settings: dict[str, Any] = {"top_words": scorer.top_words}
     if UNK_PENALTY in model.training:
         settings[UNK_PENALTY] = model.unk_penalty
     return settings, {"priors": scorer.priors, "weights": scorer.weights}
 
 
-def read_topics(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
+def read_topics(stored: Stored, components: Sequence[ModelData]) -> ModelData:
     words = stored.settings.get("top_words")
     if not (
         isinstance(words, list)
         and all(isinstance(each, list) and all(isinstance(word, str) for word in each) for each in words)
-        and 0 < len(words) == len(parts) - 1
-        and all(isinstance(part.scorer, BackoffScorer) for part in parts)
+        and 0 < len(words) == len(components) - 1
+        and all(isinstance(component.scorer, BackoffScorer) for component in components)
     ):
         raise stored.malformed()
     priors = read_shares(stored, "priors", len(words))
     weights = stored.array("weights", np.float64, length=len(words))
     if not ((weights >= 0) & (weights <= 1)).all():
         raise stored.container.damaged("its weights are malformed")
-    model = TopicScorer(parts, priors, weights, words).as_model()
+    model = TopicScorer(components, priors, weights, words).as_model()
     if UNK_PENALTY in stored.settings:
         return replace(model, training=model.training | {UNK_PENALTY: stored.settings[UNK_PENALTY]})
     return model

@@ -32,7 +32,7 @@ from statnlp._trie.trie import (
 from statnlp.errors import FormatError
 
 
-class Mapping(NamedTuple):
+class _MappedFile(NamedTuple):
     """The file whose pages a trie's arrays are."""
 
     size: int
@@ -46,7 +46,7 @@ class TrieScorer(BackoffScorer):
         self,
         trie: Trie[ModelLevel],
         checker: Callable[[], None] | None = None,
-        mapping: Mapping | None = None,
+        mapping: _MappedFile | None = None,
     ) -> None:
         self.trie, self._checker, self._mapping = trie, checker, mapping
 
@@ -91,7 +91,7 @@ class TrieScorer(BackoffScorer):
     def sampler(self) -> Sampler:
         return kernels.Sampler(self.view, self.index)
 
-    def outliving(self, workspace: Workspace) -> "TrieScorer":
+    def detached(self, workspace: Workspace) -> "TrieScorer":
         return TrieScorer(self.trie.with_columns(workspace.outliving), self._checker, self._mapping)
 
     @lazy
@@ -131,8 +131,8 @@ def _shared_contents(trie: Trie[Any], tokenizer: Tokenizer) -> Contents:
     return {"ngram_counts": trie.sizes, "text": tokenizer.settings}, arrays | tokenizer.sections
 
 
-def read_trie(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
-    reader = _Reader(stored)
+def read_trie(stored: Stored, components: Sequence[ModelData]) -> ModelData:
+    reader = _Sections(stored)
     slots = stored.array("vocabulary.slots", np.uint64)
     if len(slots) % 2 or len(slots) <= 2 * reader.sizes[0]:
         raise stored.malformed()
@@ -140,18 +140,18 @@ def read_trie(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
     if stored.prefix:  # A mixture goes through all its models' words.
         check_vocabulary(stored.container, trie.vocabulary)
     container = stored.container
-    mapping = None if container.path is None else Mapping(container.size, partial(_unmapped, stored))
-    scorer = TrieScorer(trie, partial(check_model, container, trie), mapping)
+    mapping = None if container.path is None else _MappedFile(container.size, partial(_unmapped, stored))
+    scorer = TrieScorer(trie, partial(_check_model, container, trie), mapping)
     return ModelData(scorer, stored.tokenizer(), stored.training())
 
 
 def _unmapped(stored: Stored) -> TrieScorer:
     """Its words are read into memory, and its other columns stay in the file."""
-    reader = _Reader(stored)
+    reader = _Sections(stored)
     words = reader.words(lambda *section, **length: np.asarray(stored.column(*section, **length)))
     trie = Trie(WordTable(words), reader.model_levels(stored.column))
     check_vocabulary(stored.container, trie.vocabulary)
-    return TrieScorer(trie, partial(check_model, stored.container, trie, mapped=False))
+    return TrieScorer(trie, partial(_check_model, stored.container, trie, mapped=False))
 
 
 def read_counts(container: Container) -> tuple[Trie[CountLevel], Tokenizer]:
@@ -162,7 +162,7 @@ def read_counts(container: Container) -> tuple[Trie[CountLevel], Tokenizer]:
         )
     container.expect(COUNTS)
     stored = Stored(container, container.settings)
-    reader = _Reader(stored)
+    reader = _Sections(stored)
     levels = [
         CountLevel(
             *reader.shape(order, container.column),
@@ -171,7 +171,7 @@ def read_counts(container: Container) -> tuple[Trie[CountLevel], Tokenizer]:
         for order, size in enumerate(reader.sizes, 1)
     ]
     trie = Trie(WordTable(reader.words(stored.array)), levels, has_cut_offs="cut_offs" in stored.settings)
-    check_structure(container, trie)
+    _check_structure(container, trie)
     if len({level.counts.dtype for level in levels}) > 1 or not all(
         chunk.all() for level in levels[1:] for chunk in chunks(level.counts)
     ):
@@ -191,7 +191,7 @@ def ngram_counts(stored: Stored) -> list[int]:
     return sizes
 
 
-class _Reader:
+class _Sections:
     """What models and counts store alike."""
 
     def __init__(self, stored: Stored) -> None:
@@ -225,10 +225,9 @@ class _Reader:
         return offsets, read(f"{order}.words", np.uint32, length=size)
 
 
-def check_model(container: Container, trie: Trie[ModelLevel], mapped: bool = True) -> None:
+def _check_model(container: Container, trie: Trie[ModelLevel], mapped: bool = True) -> None:
     """Refuse a model unless it is sound, which every use but looking up and scoring n-grams relies on."""
-    container.verify()
-    check_structure(container, trie)
+    _check_structure(container, trie)
     for order, level in enumerate(trie.levels, 1):
         is_sound = all(_is_tier(above, row) for row, above in pairwise([level.words, *level.tiers]))
         values = chain(chunks(level.logprob), chunks(level.backoff))
@@ -250,7 +249,7 @@ def check_vocabulary(container: Container, vocabulary: WordTable) -> None:
         raise container.damaged("its vocabulary is malformed")
 
 
-def check_structure(container: Container, trie: Trie[Any]) -> None:
+def _check_structure(container: Container, trie: Trie[Any]) -> None:
     check_vocabulary(container, trie.vocabulary)
     for order, level in enumerate(trie.levels[1:], 2):
         if not _is_level(level, len(trie.vocabulary)):

@@ -12,11 +12,19 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from statnlp._runtime.columns import Column, FilePart, Parts, PinnedPath, chunks, parts_of
-from statnlp._runtime.input import OpenPipe, PathLike, display_name, map_file, open_input, starts_with
+from statnlp._runtime.input import (
+    COMPRESSED_SUFFIXES,
+    OpenPipe,
+    PathLike,
+    display_name,
+    map_file,
+    open_input,
+    starts_with,
+)
 from statnlp._runtime.output import Output
 from statnlp._runtime.spilling import Scratch, new_path, write_part
 from statnlp._runtime.threads import map_in_order, ranges
-from statnlp.errors import FileError, FormatError, _file_error
+from statnlp.errors import FileError, FormatError, OptionError, _file_error
 
 MAGIC = b"\x89statnlp\r\n\x1a\n"
 FORMAT_VERSION = 3
@@ -32,6 +40,20 @@ _ENCODINGS = {
         "float32": "<f4", "float64": "<f8", "compact-words-1": "u1", "compact-blocks-1": "u1",
     }.items()
 }  # fmt: skip
+
+# What other programs take a file for, by how its name ends before any suffix of compression
+_ENDINGS = {
+    "arpa": ".arpa .lm .kn",
+    "kenlm": ".klm .kenlm .binary .arpa.bin",
+    "text": ".txt",
+    "table": ".csv .tsv .json .jsonl .ndjson",
+    "parquet": ".parquet",
+    "other": """.xlsx .xls .xlsm .xlsb .ods .numbers .docx .doc .odt .rtf .pptx .pdf .html .htm .xml .yaml
+        .yml .feather .arrow .ipc .orc .avro .tfrecord .msgpack .h5 .hdf5 .hdf .nc .pkl .pickle .joblib .npy
+        .npz .pt .safetensors .sqlite .sqlite3 .db .duckdb .rds .rda .rdata .sav .dta .sas7bdat .mat .png .jpg
+        .jpeg .svg .zip .7z .rar .tar .tgz .gzip .bzip2 .zstd .lz4 .lzma .lzo .lz .br .snappy .onnx .gguf
+        .fst .far .carpa .dmp .lm.bin .blm .scorer .nemo""",
+}
 
 
 class StructuredBytes(Parts):
@@ -95,14 +117,13 @@ def _header(
 
 
 class Container:
-    """An opened container. Its header and size are checked; `verify` checks the arrays too."""
+    """An opened container. Its header and size are always checked, and its arrays if `verify` is set."""
 
     def __init__(self, data: bytes | mmap.mmap, name: str, file: PinnedPath | None = None) -> None:
         self.name = name
         self.path = None if file is None else os.fspath(file)  # absolute, where the data is a mapped file
         self._file = file
         self._data, self.size = data, len(data)
-        self._is_verified = False  # so that several models in one file share the check
         start = data[: _PREAMBLE.size]
         if not start or not MAGIC.startswith(start[: len(MAGIC)]):
             raise FormatError(f"{name} is not a statnlp binary file" + ("" if start else ": it is empty"))
@@ -148,22 +169,21 @@ class Container:
     def open(cls, path: PathLike, *, verify: bool = True, threads: int | None = None) -> "Container":
         """Map a file, and check all of it unless told not to. A pipe or a compressed file is read whole."""
         with open_input(path) as stream:
-            container = cls.from_stream(stream, path)
-        if verify:
-            container.verify(threads=threads)
-        return container
+            return cls.from_stream(stream, path, verify=verify, threads=threads)
 
     @classmethod
-    def from_stream(cls, stream: Any, path: PathLike) -> "Container":
-        """The unverified container in `stream`, which is `open_input(path)` with nothing consumed."""
+    def from_stream(cls, stream: Any, path: PathLike, *, verify: bool, threads: int | None) -> "Container":
+        """The container in `stream`, which is `open_input(path)` with nothing consumed."""
         name = display_name(path)
         if starts_with(path, MAGIC):
-            return cls.mapped(path, name)
-        start = stream.read(len(MAGIC))
-        return cls(start + stream.read() if start == MAGIC else start, name)
+            container = cls._mapped(path, name)
+        else:
+            start = stream.read(len(MAGIC))
+            container = cls(start + stream.read() if start == MAGIC else start, name)
+        return container._verified(threads) if verify else container
 
     @classmethod
-    def mapped(cls, path: PathLike, name: str) -> "Container":
+    def _mapped(cls, path: PathLike, name: str) -> "Container":
         mapping, status = map_file(path, name)
         return cls(mapping, name, PinnedPath(os.path.abspath(path), status, mapping))
 
@@ -202,10 +222,8 @@ class Container:
             [FilePart(self._file, self.sections[name].position, len(array), array.dtype)], array.dtype
         )
 
-    def verify(self, *, threads: int | None = None) -> None:
-        """Check every section, once. It reads the file and not the mapping, so no page stays resident."""
-        if self._is_verified:
-            return
+    def _verified(self, threads: int | None) -> "Container":
+        """Check every section. It reads the file and not the mapping, so no page stays resident."""
         with self._reading() as read:
 
             def summed(position: int, size: int) -> int:
@@ -231,11 +249,7 @@ class Container:
                     raise self.damaged(f"its section {name} does not match its checksum")
                 if any(read(end, -end % _ALIGNMENT)):
                     raise self.damaged(f"the padding after its section {name} is not zero")
-        self.trust()
-
-    def trust(self) -> None:
-        """Let `verify` do nothing from here on."""
-        self._is_verified = True
+        return self
 
     @contextmanager
     def _reading(self) -> Iterator[Callable[[int, int], bytes]]:
@@ -265,10 +279,8 @@ def open_unpacked(
         copy, size = new_path(scratch.folder), 0
         while piece := stream.read(1 << 20):
             size += write_part(copy, size, np.frombuffer(piece, np.uint8)).size
-    container = Container.mapped(copy, display_name(path))
-    if verify:
-        container.verify(threads=threads)
-    return container
+    container = Container._mapped(copy, display_name(path))
+    return container._verified(threads) if verify else container
 
 
 def is_container(path: PathLike) -> bool:
@@ -279,3 +291,18 @@ def is_container(path: PathLike) -> bool:
         return False
     with open_input(path) as stream:
         return stream.read(len(MAGIC)) == MAGIC
+
+
+def promised_kind(path: PathLike) -> tuple[str, str]:
+    """The kind of file that a name promises, and the ending that does. Both are empty if it promises none."""
+    name = os.fspath(path).lower()
+    name = os.path.splitext(name)[0] if name.endswith(COMPRESSED_SUFFIXES) else name
+    pairs = ((kind, ending) for kind, endings in _ENDINGS.items() for ending in endings.split())
+    return next((pair for pair in pairs if name.endswith(pair[1])), ("", ""))
+
+
+def refuse_foreign_name(path: PathLike, what: str, remedy: str, writes: tuple[str, ...] = ()) -> None:
+    """Refuse a name that promises any kind of file but those that the caller `writes`."""
+    kind, ending = promised_kind(path)
+    if kind and kind not in writes:
+        raise OptionError(f"{os.fspath(path)}: statnlp cannot write {what} as {ending}; {remedy}")

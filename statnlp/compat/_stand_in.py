@@ -2,9 +2,10 @@
 
 import argparse
 import os
+import re
 import shlex
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,6 +13,16 @@ import click
 
 from statnlp._runtime.output import Output
 from statnlp.errors import OptionError, _file_error
+
+_ARGUMENT = re.compile(r"`(\w+)(?:[=(][^`]+)?`")  # as `errors` describes
+
+_MARK = "Written by 'statnlp stand-ins', which may replace it."
+_METADATA = Path("kenlm-0.3.0.dist-info")  # the release whose module `compat.kenlm` follows
+# As `python -m statnlp`, but with no import from the recipe's own folder, which may hold a tokenize.py.
+_START = (
+    "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+    'runpy.run_module("statnlp", run_name="__main__")'
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,13 +42,26 @@ class Parser(argparse.ArgumentParser):
 
 
 class StandIn(click.Command):
-    """Gives all its arguments to a `parser`, and the result to `run`."""
+    """Gives all its arguments to a `parser`, and the result to `run`.
+
+    `flags` has its own flag for each of Python's arguments that shared code may name in a message.
+    """
 
     def __init__(
-        self, name: str, parser: Callable[[], Parser], run: Callable[[Parser, argparse.Namespace], None]
+        self,
+        name: str,
+        parser: Callable[[], Parser],
+        run: Callable[[Parser, argparse.Namespace], None],
+        flags: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(name, add_help_option=False)
-        self.parser, self._run = parser, run
+        self.parser, self._run, self.flags = parser, run, flags or {}
+
+    def with_flags(self, message: str) -> str:
+        """The message in this command's flags, without any advice that takes an option which it lacks."""
+        cause, *advice = re.split(r"(?=; |, or )", message)
+        usable = (each for each in advice if self.flags.keys() >= set(_ARGUMENT.findall(each)))
+        return _ARGUMENT.sub(lambda found: self.flags.get(found[1], found[1]), cause + "".join(usable))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.args = args
@@ -48,19 +72,10 @@ class StandIn(click.Command):
         self._run(parser, parser.parse_args(ctx.args))
 
 
-def whole_number(text: str) -> int:
+def natural(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
-
-
-_MARK = "Written by 'statnlp stand-ins', which may replace it."
-_METADATA = Path("kenlm-0.3.0.dist-info")  # the release whose module `compat.kenlm` follows
-# As `python -m statnlp`, but with no import from the recipe's own folder, which may hold a tokenize.py.
-_START = (
-    "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
-    'runpy.run_module("statnlp", run_name="__main__")'
-)
 
 
 def write_launchers(folder: Path, commands: Iterable[str]) -> list[str]:

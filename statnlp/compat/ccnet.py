@@ -47,11 +47,14 @@ def load(
     tokenizer: the SentencePiece model, unless the file stores it.
     """
     data = read_model_file(
-        path, LoadOptions(TokenizerOptions(tokenizer), encoding, threads, progress, verify)
+        path,
+        LoadOptions(
+            TokenizerOptions(tokenizer), encoding=encoding, threads=threads, progress=progress, verify=verify
+        ),
     )
     data.tokenizer.check_usable()
     if data.tokenizer.name != SENTENCEPIECE:
-        raise OptionError("CCNet's rules need a SentencePiece model; name its .model file with --tokenizer")
+        raise OptionError("CCNet's rules need a SentencePiece model; name its .model file with `tokenizer`")
     rules = _CCNetTokenizer(SENTENCEPIECE, content=data.tokenizer.content, path=data.tokenizer.path)
     return Model._of(replace(data, tokenizer=rules)).with_unk_penalty(0)
 

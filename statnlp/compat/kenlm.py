@@ -12,6 +12,7 @@ from typing import Any
 from statnlp._core.stepping import FullScoreReturn, State, Stepper
 from statnlp._models.base import LoadOptions
 from statnlp._models.files import read_model_file
+from statnlp.compat._kenlm import KENLM_DIALECT
 from statnlp.errors import FileError, InputError, OptionError, _warn
 
 __all__ = [
@@ -60,7 +61,7 @@ class Model(Stepper):
     def __init__(self, path: str | bytes | os.PathLike[Any], config: Config | None = None) -> None:
         self.path = os.path.abspath(os.fsencode(path))
         try:
-            loading = LoadOptions(tokens_as_given=True, as_kenlm=True, any_bytes=True)
+            loading = LoadOptions(tokens_as_given=True, dialect=KENLM_DIALECT)
             model = read_model_file(os.fsdecode(self.path), loading)
             scorer = model.scorer.as_backoff("scored from KenLM's states")
         except (InputError, OptionError) as error:

@@ -27,50 +27,55 @@ CLOSED = "none"
 SPELLING = "unk_spelling"  # Where `ModelData.training` keeps an ARPA file's spelling other than <unk>.
 
 
-def check_spelling(word: object) -> None:
-    if not _is_spelling(word):
-        raise OptionError(
-            f"write_unk must be {CLOSED}, or one word other than <s> and </s>, not {word!r:.60}"
-        )
+class Arpa(Format):
+    name = family = "arpa"
+    title = "an ARPA file"
+    is_mapped = False
+    options = ("write_unk",)
 
+    def check(self, saving: SaveOptions) -> None:
+        if saving.write_unk is not None:
+            _check_spelling(saving.write_unk)
 
-def _is_spelling(word: object) -> bool:
-    is_word = isinstance(word, str) and re.fullmatch(r"[^\s\0\ud800-\udfff]{1,1000}", word)
-    return bool(is_word) and word not in ("<s>", "</s>")
+    def sniff(self, start: bytes) -> bool:
+        return True
 
+    def read(self, stream: BufferedReader, path: PathLike, loading: LoadOptions) -> ModelData:
+        loading.tokenizer.chosen()  # Refuses bad options before any wait on a pipe.
+        given = loading.workspace
+        with nullcontext(given) if given else Workspace(loading.threads, loading.progress) as workspace:
+            try:
+                trie, unk, metadata, _ = read_arpa(stream, path, loading, workspace)
+            except MemoryLimitError:
+                raise
+            except MemoryError:
+                if given:  # It says what would help.
+                    raise
+                raise MemoryLimitError(
+                    f"{display_name(path)} does not fit in memory; 'statnlp convert' makes a binary model of "
+                    "it within any budget, and that is mapped and needs little"
+                ) from None
+        scorer = TrieScorer(trie)
+        scorer.lacks_unk = unk is None
+        training = {} if unk in (None, "<unk>") else {SPELLING: unk}
+        return ModelData(scorer, metadata.tokenizer, metadata.training | training, ModelFile(self.name))
 
-def spelling(chosen: str | None, inherited: object, vocabulary: WordTable) -> str | None:
-    """How to write the unknown word, or None to leave it out."""
-    if chosen == CLOSED:
-        return None
-    word = chosen or (str(inherited) if _is_spelling(inherited) else "<unk>")
-    if word == "<unk>" or find_word(vocabulary.index, word) < 0:
-        return word
-    clash = f"{word} is an ordinary word of this model"
-    if chosen:
-        raise OptionError(f"{clash}; choose another --write-unk, or train with --unk {word} (unk=)")
-    _warn(f"{clash} too, so the unknown word is written as <unk>")
-    return "<unk>"
+    def prepared(self, model: ModelData, saving: SaveOptions, workspace: Workspace) -> ModelData:
+        if saving.write_unk != CLOSED:
+            return model
+        trie = self._trie(model, workspace)
+        smaller = _closed(trie, workspace)
+        training = model.training if smaller is trie else model.training | {"normalised": True}
+        return ModelData(TrieScorer(smaller), model.tokenizer, training)
 
+    def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
+        trie = self._trie(model, workspace)
+        unk = _spelling(saving.write_unk, model.training.get(SPELLING), trie.vocabulary)
+        output.write(Metadata.of(model).line(output.path))
+        write_arpa(output, trie, workspace, unk)
 
-def closed(trie: Trie[ModelLevel], workspace: Workspace) -> Trie[ModelLevel]:
-    """A normalised model in which the unknown word has probability zero and is in no longer n-gram."""
-    logprob = np.array(trie.levels[0].logprob)
-    if logprob[UNK] <= ZERO and not has_unknown_ngrams(trie):
-        return trie
-    if logprob[EOS:].max() <= ZERO:
-        raise InputError("only the unknown word has any probability in this model, so it cannot be left out")
-    if not workspace.is_local:
-        with Workspace(workspace.threads) as local:
-            return closed(trie.with_columns(workspace.outliving), local)
-    logprob[UNK] = -np.inf  # Not ZERO, which a large enough back-off weight would lift.
-    trie = Trie(trie.vocabulary, [replace(trie.levels[0], logprob=logprob), *trie.levels[1:]])
-    kept = without_words(trie, np.arange(len(logprob)) != UNK, trie.order, workspace)
-    kept[0] = np.ones(len(logprob), bool)  # Every vocabulary starts with the markers.
-    with workspace.borrowing(row_bytes(0) * widest_history(trie), "--write-unk none with this model"):
-        result = subset(trie, kept, workspace)
-    np.asarray(result.levels[0].logprob)[UNK] = ZERO
-    return result
+    def _trie(self, model: ModelData, workspace: Workspace) -> Trie[ModelLevel]:
+        return model.scorer.as_backoff(f"saved as {self.title}").to_trie(workspace)
 
 
 def write_arpa(output: Any, trie: Trie[ModelLevel], workspace: Workspace, unk: str | None = "<unk>") -> None:
@@ -117,52 +122,47 @@ def _entries(
     return entry_text(words, np.asarray(cells), *columns), len(logprob)
 
 
-class Arpa(Format):
-    name = family = "arpa"
-    title = "an ARPA file"
-    is_mapped = False
-    options = ("write_unk",)
+def _closed(trie: Trie[ModelLevel], workspace: Workspace) -> Trie[ModelLevel]:
+    """A normalised model in which the unknown word has probability zero and is in no longer n-gram."""
+    logprob = np.array(trie.levels[0].logprob)
+    if logprob[UNK] <= ZERO and not has_unknown_ngrams(trie):
+        return trie
+    if logprob[EOS:].max() <= ZERO:
+        raise InputError("only the unknown word has any probability in this model, so it cannot be left out")
+    if not workspace.is_local:
+        with Workspace(workspace.threads) as local:
+            return _closed(trie.with_columns(workspace.outliving), local)
+    logprob[UNK] = -np.inf  # Not ZERO, which a large enough back-off weight would lift.
+    trie = Trie(trie.vocabulary, [replace(trie.levels[0], logprob=logprob), *trie.levels[1:]])
+    kept = without_words(trie, np.arange(len(logprob)) != UNK, trie.order, workspace)
+    kept[0] = np.ones(len(logprob), bool)  # Every vocabulary starts with the markers.
+    with workspace.borrowing(row_bytes(0) * widest_history(trie), '`write_unk="none"` with this model'):
+        result = subset(trie, kept, workspace)
+    np.asarray(result.levels[0].logprob)[UNK] = ZERO
+    return result
 
-    def check(self, saving: SaveOptions) -> None:
-        if saving.write_unk is not None:
-            check_spelling(saving.write_unk)
 
-    def sniff(self, start: bytes) -> bool:
-        return True
+def _check_spelling(word: object) -> None:
+    if not _is_spelling(word):
+        raise OptionError(
+            f"`write_unk` must be {CLOSED}, or one word other than <s> and </s>, not {word!r:.60}"
+        )
 
-    def read(self, stream: BufferedReader, path: PathLike, loading: LoadOptions) -> ModelData:
-        loading.tokenizer.chosen()  # Refuses bad options before any wait on a pipe.
-        given = loading.workspace
-        with nullcontext(given) if given else Workspace(loading.threads, loading.progress) as workspace:
-            try:
-                trie, unk, metadata = read_arpa(stream, path, loading, workspace)
-            except MemoryLimitError:
-                raise
-            except MemoryError:
-                if given:  # It says what would help.
-                    raise
-                raise MemoryLimitError(
-                    f"{display_name(path)} does not fit in memory; `statnlp convert` makes a binary model of "
-                    "it within any budget (-S), and that is mapped and needs little"
-                ) from None
-        scorer = TrieScorer(trie)
-        scorer.lacks_unk = unk is None
-        training = {} if unk in (None, "<unk>") else {SPELLING: unk}
-        return ModelData(scorer, metadata.tokenizer, metadata.training | training, ModelFile(self.name))
 
-    def prepared(self, model: ModelData, saving: SaveOptions, workspace: Workspace) -> ModelData:
-        if saving.write_unk != CLOSED:
-            return model
-        trie = self._trie(model, workspace)
-        smaller = closed(trie, workspace)
-        training = model.training if smaller is trie else model.training | {"normalised": True}
-        return ModelData(TrieScorer(smaller), model.tokenizer, training)
+def _is_spelling(word: object) -> bool:
+    is_word = isinstance(word, str) and re.fullmatch(r"[^\s\0\ud800-\udfff]{1,1000}", word)
+    return bool(is_word) and word not in ("<s>", "</s>")
 
-    def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
-        trie = self._trie(model, workspace)
-        unk = spelling(saving.write_unk, model.training.get(SPELLING), trie.vocabulary)
-        output.write(Metadata.of(model).line(output.path))
-        write_arpa(output, trie, workspace, unk)
 
-    def _trie(self, model: ModelData, workspace: Workspace) -> Trie[ModelLevel]:
-        return model.scorer.as_backoff(f"saved as {self.title}").to_trie(workspace)
+def _spelling(chosen: str | None, inherited: object, vocabulary: WordTable) -> str | None:
+    """How to write the unknown word, or None to leave it out."""
+    if chosen == CLOSED:
+        return None
+    word = chosen or (str(inherited) if _is_spelling(inherited) else "<unk>")
+    if word == "<unk>" or find_word(vocabulary.index, word) < 0:
+        return word
+    clash = f"{word} is an ordinary word of this model"
+    if chosen:
+        raise OptionError(f"{clash}; choose another `write_unk`, or train with `unk={word!r}`")
+    _warn(f"{clash} too, so the unknown word is written as <unk>")
+    return "<unk>"

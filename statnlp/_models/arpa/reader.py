@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from io import BufferedReader
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,19 +12,16 @@ from statnlp._core.arpa import BadEntry, index_favouring, parse_entries
 from statnlp._core.words import WordIndex, Words, WordSet
 from statnlp._models.arpa.source import (
     COPY_AGAIN,
-    NAME_THE_ENCODING,
     ArpaSource,
     Run,
     entry_problem,
-    other_file,
     quoted,
     unsound_text,
 )
 from statnlp._models.base import LoadOptions
-from statnlp._models.metadata import PREFIX, Metadata, metadata_in
+from statnlp._models.metadata import Metadata, metadata_in
 from statnlp._runtime.input import PathLike, display_name, need
 from statnlp._runtime.workspace import Workspace
-from statnlp._text.files import is_utf8
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, sorted_vocabulary
 from statnlp._trie.build import MAX_NGRAMS, Ngrams, Repeats, TrieBuilder, assembly_bytes
 from statnlp._trie.build_external import ExternalTrieBuilder
@@ -35,7 +32,6 @@ T = TypeVar("T")
 
 _COUNT = re.compile(rb"ngram[ \t]*(\d{1,30})[ \t]*=[ \t]*(\d{1,30})")
 _CAPITAL_UNK = re.compile(rb"<UNK>(?<!\S<UNK>)(?!\S)")
-_COMMENT = re.compile(rb"(?<![^\r\n])%b[^\r\n]*" % re.escape(PREFIX))
 _END = b"\\end\\"
 _SORTING_SHARE = 0.25  # of the progress bar
 # For each word: while the 1-grams are sorted, while the other orders are read, and afterwards
@@ -44,104 +40,80 @@ _READING_TEXT_COPIES = 7
 _KEPT_NGRAM_BYTES = 17
 OTHER_UNKS = (b"<UNK>", b"!!UNK")  # Kaldi's and HTK's
 _SENTENCE_MARKERS = ((b"<s>", b"</s>"), (b"!ENTER", b"!EXIT"), (b"<S>", b"</S>"))
-ABSENT_MARKERS = {
+_MISSING_MARKERS = {
     UNK: (-100, "unknown words score -100"),
     BOS: (-99, "sentences start without a context"),
     EOS: (-100, "the end of each sentence scores -100"),
 }
 
 
+class ArpaContents(NamedTuple):
+    trie: Trie[ModelLevel]
+    unk: str | None  # how the file spells the unknown word, if it has one
+    metadata: Metadata
+    fillers: dict[int, np.ndarray]  # by order, the nodes that the file lacks; unless they spilled
+
+
 def read_arpa(
     stream: BufferedReader, path: PathLike, loading: LoadOptions, workspace: Workspace
-) -> tuple[Trie[ModelLevel], str | None, Metadata]:
-    """The model in an ARPA file, how it spells the unknown word if it has one, and what its comment says."""
-    name = display_name(path)
-    refuse_other_files(stream, name, loading.encoding)
-    with closing(ArpaSource(stream, name, loading.encoding, workspace)) as source:
-        reader = ArpaReader(source, workspace, loading)
-        comment = reader.read_preamble()
-        metadata = metadata_in(b"" if loading.tokens_as_given else comment, path, loading.tokenizer)
-        trie = reader.read(metadata.tokenizer.unk)
-    for warning in reader.warnings.values():
-        _warn(warning)
-    return trie, None if reader.unk is None else reader.unk.decode(), metadata
-
-
-def refuse_other_files(stream: BufferedReader, name: str, encoding: str) -> None:
-    if (kind := other_file(stream.peek(64)[:64])) and ("UTF-16" not in kind or is_utf8(encoding)):
-        raise FormatError(f"{name} is {kind}")
+) -> ArpaContents:
+    with closing(ArpaSource(stream, display_name(path), loading.encoding, workspace)) as source:
+        line = source.metadata_line()
+        metadata = metadata_in(b"" if loading.tokens_as_given else line, path, loading.tokenizer)
+        return ArpaReader(source, workspace, loading).read(metadata)
 
 
 class ArpaReader:
-    def __init__(
-        self, source: ArpaSource, workspace: Workspace, loading: LoadOptions, as_srilm: bool = False
-    ) -> None:
-        self._as_srilm = as_srilm
+    """Reads all that follows the preamble. A file that is refused gives no warnings."""
+
+    def __init__(self, source: ArpaSource, workspace: Workspace, loading: LoadOptions) -> None:
+        self._source, self._workspace, self._dialect = source, workspace, loading.dialect
+        self._may_spill = loading.workspace is not None
+        self._warnings: dict[str, str] = {}  # the first of each kind
+        self._unk: bytes | None = None
         self._merges_unks = False  # whether the file has both <unk> and <UNK>, and they are one word
-        self.fillers: dict[int, np.ndarray] = {}  # by order, the nodes that the file lacks
-        self._source, self._workspace, self._loading = source, workspace, loading
-        self.warnings: dict[str, str] = {}  # the first of each kind; a file that is refused gives none
-        self.unk: bytes | None = None
+        self._missing_markers: list[int] = []
         self._counts: list[int] = []
         self._missing_unigram: FormatError | None = None  # raised unless it can be the unknown word
         self._is_short = False  # whether a section had too few entries
         self._heading: bytes | None = None  # the last one read
 
-    def read(self, unk: str) -> Trie[ModelLevel]:
-        """All that follows the preamble. Where there is no <unk>, `unk` is the next spelling to try."""
+    def read(self, metadata: Metadata) -> ArpaContents:
         with ExitStack() as held:
             self._read_counts()
             with self._workspace.progress.stage("Reading", sum(self._counts)) as self._advance:
-                assembly, index, repeats = self._read_unigrams(unk, held)
+                builder, index, repeats = self._read_unigrams(metadata.tokenizer.unk, held)
                 for order in range(2, len(self._counts) + 1):
-                    self._read_level(order, assembly, index)
+                    self._read_level(order, builder, index)
                 self._read_end()
             del index
             try:
-                trie = assembly.finish()
+                trie = builder.finish()
             except OverflowError as error:
                 raise FormatError(
                     f"{self._source.name}: with the prefixes and suffixes that it lacks, it passes the limit "
                     f"of {MAX_NGRAMS:,} {error}-grams; prune the model"
                 ) from None
-        if (repeats := repeats.joined(assembly.repeats)).number and not self._merges_unks:
+        if (repeats := repeats.joined(builder.repeats)).number and not self._merges_unks:
             others = f", as do {repeats.number - 1:,} more" if repeats.number > 1 else ""
             self._note(
                 "repeat", repeats.first_line, f"this entry duplicates an earlier one{others}; the first wins"
             )
         kept = _KEPT_WORD_BYTES * len(trie.vocabulary) + len(trie.vocabulary.words.text)
-        if isinstance(assembly, TrieBuilder):
-            self.fillers, kept = assembly.fillers, kept + _KEPT_NGRAM_BYTES * sum(trie.sizes[1:])
+        fillers = {1: np.array(self._missing_markers, int)}
+        if isinstance(builder, TrieBuilder):
+            fillers |= builder.fillers
+            kept += _KEPT_NGRAM_BYTES * sum(trie.sizes[1:])
         need(f"model {id(trie)}", kept, self._source.name)
-        return trie
+        for warning in self._warnings.values():
+            _warn(warning)
+        return ArpaContents(trie, self._unk.decode() if self._unk else None, metadata, fillers)
 
     def _note(self, kind: str, line: int, problem: str) -> None:
-        self.warnings.setdefault(kind, self._source.at(line, problem))
+        self._warnings.setdefault(kind, self._source.at(line, problem))
 
     def _ends_early(self, where: str) -> FormatError:
         return self._source.fault(self._source.last_line, f"the file ends early, {where}; {COPY_AGAIN}")
-
-    def read_preamble(self) -> bytes:
-        """Returns its line of `Metadata`, if it has one."""
-        is_blank, has_nul, comment = True, False, b""
-        while self._heading != b"\\data\\":
-            for run in self._source.runs():
-                text = run.text.tobytes()
-                is_blank, has_nul = is_blank and text.isspace(), has_nul or b"\0" in text
-                comment = next((found[0] + b"\n" for found in _COMMENT.finditer(text)), comment)
-            self._heading = self._source.heading()
-            if self._heading is None:
-                if is_blank:
-                    raise FormatError(f"{self._source.name} is empty, where a model is needed; {COPY_AGAIN}")
-                remedy = (
-                    f"if it is UTF-16 text, {NAME_THE_ENCODING}" if has_nul else "`train` makes one from text"
-                )
-                raise FormatError(
-                    f"{self._source.name} is not a model: it is no statnlp binary, and it lacks the "
-                    f"\\data\\ line of an ARPA file; {remedy}"
-                )
-            is_blank = False
-        return comment
 
     def _read_counts(self) -> None:
         source = self._source
@@ -190,7 +162,7 @@ class ArpaReader:
             text = _CAPITAL_UNK.sub(b"<unk>", run.text) if self._merges_unks else run.text
             try:
                 words, logprob, backoff, lines, above_zero, with_backoff = parse_entries(
-                    text, order, index, self._loading.clips_logprobs
+                    text, order, index, self._dialect.clips_logprobs
                 )
             except BadEntry as error:
                 line = run.first_line + error.args[1]
@@ -212,7 +184,7 @@ class ArpaReader:
         self._heading = source.heading()
         if found < declared and self._heading is None:
             raise self._ends_early(f"after {found:,} of its {declared:,} {order}-grams")
-        if found < declared and self._as_srilm:
+        if found < declared and self._dialect.allows_short_sections:
             problem = f"the header declares {declared:,} {order}-grams, but only {found:,} are found"
             self._note(f"short {order}", source.last_line, problem)
             self._is_short = True
@@ -238,7 +210,7 @@ class ArpaReader:
 
     def _checked_unigrams(self, ngrams: Ngrams, lines: np.ndarray, first_line: int) -> tuple[Any, ...]:
         text = bytes(ngrams.rows)
-        if (not self._loading.any_bytes or b"\0" in text) and (unsound := unsound_text(text)):
+        if (not self._dialect.any_bytes or b"\0" in text) and (unsound := unsound_text(text)):
             line = first_line + int(lines[text.count(b"\n", 0, unsound[0])])
             raise (
                 self._ends_early("within a 1-gram")
@@ -262,7 +234,7 @@ class ArpaReader:
             vocabulary, logprob, backoff, index, repeats = self._unigrams(blocks, unk)
         held.enter_context(workspace.borrowing(_INDEXED_WORD_BYTES * count + 2 * text_size, what))
         size = assembly_bytes(self._counts, at_worst=workspace.is_strict)
-        fits = self._loading.workspace is None or workspace.is_roomy(size)
+        fits = not self._may_spill or workspace.is_roomy(size)
         if not fits:
             workspace.expect(2 * size)
         kind = TrieBuilder if fits else ExternalTrieBuilder
@@ -279,14 +251,13 @@ class ArpaReader:
         text = b"\n" + b"".join(block[0] for block in blocks)
         logprob, backoff, lines = (np.concatenate([block[at] for block in blocks]) for at in (1, 2, 3))
         blocks.clear()
-        as_kenlm = self._loading.as_kenlm
-        if as_kenlm and b"\n<unk>\n" in text and b"\n<UNK>\n" in text:
+        if self._dialect.merges_unks and b"\n<unk>\n" in text and b"\n<UNK>\n" in text:
             self._merges_unks, text = True, _CAPITAL_UNK.sub(b"<unk>", text)
-        unks = [] if self._as_srilm else [b"<UNK>"] if as_kenlm else [unk.encode(), *OTHER_UNKS]
-        self.unk, *ends = _marker_spellings(text, unks)
-        if self._missing_unigram and (self.unk or not all(b"\n%b\n" % word in text for word in ends)):
+        unks = self._dialect.other_unks
+        self._unk, *ends = _marker_spellings(text, (unk.encode(), *OTHER_UNKS) if unks is None else unks)
+        if self._missing_unigram and (self._unk or not all(b"\n%b\n" % word in text for word in ends)):
             raise self._missing_unigram
-        markers = [self.unk or b"<unk>", *ends]
+        markers = [self._unk or b"<unk>", *ends]
         distinct = WordSet(len(lines))
         distinct.add(Words(b"\n".join(markers) + b"\n"))
         ids = distinct.add(Words(memoryview(text)[1:]))
@@ -299,33 +270,36 @@ class ArpaReader:
         if self._merges_unks:  # In KenLM, the later entry wins.
             entries[UNK] = np.flatnonzero(ids == UNK)[-1]
         logprob, backoff = (np.append(column, np.float32(0))[entries] for column in (logprob, backoff))
-        for marker, (value, effect) in ABSENT_MARKERS.items():
-            if entries[marker] == len(ids):
-                logprob[marker], kind = value, effect
-                if as_kenlm and marker != UNK:
-                    logprob[marker], backoff[marker], effect = (
-                        logprob[UNK],
-                        backoff[UNK],
-                        "it scores as <unk>",
-                    )
-                self.warnings[kind] = f"{self._source.name} has no {vocabulary.word(marker)}, so {effect}"
-                if self._missing_unigram:
-                    self.warnings[kind] += "; its header counts one more 1-gram, as after `grep -v unk`"
-                if marker != UNK:
-                    markers[marker] += b" "  # No word matches this, so a longer n-gram with it is refused.
+        self._missing_markers = [marker for marker in (UNK, BOS, EOS) if entries[marker] == len(ids)]
+        for marker in self._missing_markers:
+            self._supply(marker, logprob, backoff)
+            if marker != UNK:
+                markers[marker] += b" "  # No word matches this, so a longer n-gram with it is refused.
         first_words = b"\n".join(markers) + b"\n"
         index = index_favouring(_respelled(vocabulary.words, first_words), _by_use(logprob))
         repeats = Repeats.on(np.delete(lines, entries[entries < len(ids)]))
         return vocabulary, logprob, backoff, index, repeats
 
-    def _read_level(self, order: int, assembly: Any, index: WordIndex) -> None:
+    def _supply(self, marker: int, logprob: np.ndarray, backoff: np.ndarray) -> None:
+        """Give values to a marker that the file lacks."""
+        if marker == UNK and self._dialect.missing_unk is not None:
+            logprob[UNK] = self._dialect.missing_unk
+            return
+        logprob[marker], effect = _MISSING_MARKERS[marker]
+        if marker != UNK and self._dialect.missing_markers_are_unk:
+            logprob[marker], backoff[marker], effect = logprob[UNK], backoff[UNK], "it scores as <unk>"
+        word = MARKERS.word(marker).decode()
+        cause = "; its header counts one more 1-gram, as after `grep -v unk`" if self._missing_unigram else ""
+        self._warnings[word] = f"{self._source.name} has no {word}, so {effect}{cause}"
+
+    def _read_level(self, order: int, builder: Any, index: WordIndex) -> None:
         declared = self._counts[order - 1]
-        level, room = assembly.next_level(declared), declared
+        level, room = builder.next_level(declared), declared
         for block in self._section(order, index, level.partition):
             room -= block.size
             if room >= 0:  # If not, the section is only being counted, for the error.
                 level.add(block)
-        assembly.append(level, lambda share: self._advance(share * declared * _SORTING_SHARE))
+        builder.append(level, lambda share: self._advance(share * declared * _SORTING_SHARE))
 
     def _read_end(self) -> None:
         source = self._source
@@ -344,7 +318,7 @@ class ArpaReader:
                 self._note("after", end_line, "the text after \\end\\ is ignored")
 
 
-def _marker_spellings(words: bytes, unks: list[bytes]) -> tuple[Any, bytes, bytes]:
+def _marker_spellings(words: bytes, unks: tuple[bytes, ...]) -> tuple[Any, bytes, bytes]:
     """The unknown word or None, and the two sentence markers. Each of `words` is between line feeds.
 
     `unks` are the spellings to try after <unk>. Without any, no marker is respelled.

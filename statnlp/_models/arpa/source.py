@@ -3,11 +3,15 @@
 import codecs
 import re
 from collections.abc import Callable, Generator, Iterator
-from typing import BinaryIO, NamedTuple
+from contextlib import closing, suppress
+from functools import reduce
+from io import BufferedReader
+from typing import NamedTuple
 
 from statnlp._core.arpa import find_heading
 from statnlp._core.words import count_line_ends
-from statnlp._runtime.input import need, random_access
+from statnlp._models.metadata import line_in
+from statnlp._runtime.input import need, open_input, random_access
 from statnlp._runtime.threads import tuning
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.blocks import ENCODING_REMEDY, MAX_WORD_BYTES
@@ -15,12 +19,23 @@ from statnlp._text.files import ReadAhead, cut_point, is_utf8, utf8_reads
 from statnlp._trie.trie import MAX_ORDER
 from statnlp.errors import FormatError, InputError, MemoryLimitError, StatNLPError
 
-NAME_THE_ENCODING = "name the file's encoding with --model-encoding (encoding=)"
+NAME_THE_ENCODING = "save it as UTF-8, or name its encoding with `load(encoding=...)`"
 COPY_AGAIN = "copy or write it again"
 _MAX_LINE_BYTES = (MAX_ORDER + 2) * MAX_WORD_BYTES
 _LINE_COPIES = 8
 _BOM = codecs.BOM_UTF8
 _LINE = re.compile(rb"([^\r\n]*)(\r\n?|\n)?")
+
+LONG_WORD = "a word is longer than the limit of 1 MiB; remove or split it"
+_NUMBER = re.compile(rb"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+_OTHER_FILES = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the model itself; fetch it with `git lfs pull`",
+    rb"\s*[iq]ARPA\s": "one of IRSTLM's own formats; turn it into ARPA with `compile-lm --text=yes`",
+    rb"Trie Language Model|(\x11\0\0\0|\0\0\0\x11)Darpa Trigram LM": (
+        "a CMU Sphinx binary; turn it into ARPA with `sphinx_lm_convert -i FILE -o model.arpa -ofmt arpa`"
+    ),
+    rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff": f"UTF-16 or UTF-32 text; {NAME_THE_ENCODING}",
+}
 
 
 class Run(NamedTuple):
@@ -48,8 +63,10 @@ class ArpaSource:
     """With a `workspace`, its threads read an uncompressed file ahead."""
 
     def __init__(
-        self, stream: BinaryIO, name: str, encoding: str, workspace: Workspace | None = None
+        self, stream: BufferedReader, name: str, encoding: str, workspace: Workspace | None = None
     ) -> None:
+        if (kind := _other_file(stream.peek(64)[:64])) and ("UTF-16" not in kind or is_utf8(encoding)):
+            raise FormatError(f"{name} is {kind}")
         self.name = name
         self.line = 1  # the number of the next line
         self.ends_within_line = False  # whether what was last read stops short of a line end
@@ -60,6 +77,31 @@ class ArpaSource:
             self._blocks = self._whole_lines(utf8_reads(stream, name, size, encoding, "strict"), _BOM)
         self._rest = _NO_LINES
         self._failure: StatNLPError | None = None
+
+    def preamble(self) -> Iterator[bytes]:
+        """The text above the \\data\\ line, which is read too. A file without that line is refused."""
+        is_blank, has_nul = True, False
+        while True:
+            for run in self.runs():
+                yield (text := run.text.tobytes())
+                is_blank, has_nul = is_blank and text.isspace(), has_nul or b"\0" in text
+            if (heading := self.heading()) == b"\\data\\":
+                return
+            if heading is None:
+                break
+            yield heading + b"\n"
+            is_blank = False
+        if is_blank:
+            raise FormatError(f"{self.name} is empty, where a model is needed; {COPY_AGAIN}")
+        remedy = f"if it is UTF-16 text, {NAME_THE_ENCODING}" if has_nul else "train one from text"
+        raise FormatError(
+            f"{self.name} is not a model: it is no statnlp binary, and it lacks the \\data\\ line of an "
+            f"ARPA file; {remedy}"
+        )
+
+    def metadata_line(self) -> bytes:
+        """Read the preamble, and return its last line of `Metadata`, if it has one."""
+        return reduce(lambda line, text: line_in(text) or line, self.preamble(), b"")
 
     def runs(self) -> Iterator[Run]:
         """The text up to the next heading, or to the end."""
@@ -144,19 +186,20 @@ class ArpaSource:
         need("ARPA line", _LINE_COPIES * size, f"line {self.line} of {self.name}")
 
 
-LONG_WORD = "a word is longer than the limit of 1 MiB; remove or split it"
-_NUMBER = re.compile(rb"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
-_OTHER_FILES = {
-    rb"version https://git-lfs": "a Git LFS pointer, not the model itself; fetch it with `git lfs pull`",
-    rb"\s*[iq]ARPA\s": "one of IRSTLM's own formats; turn it into ARPA with `compile-lm --text=yes`",
-    rb"Trie Language Model|(\x11\0\0\0|\0\0\0\x11)Darpa Trigram LM": (
-        "a CMU Sphinx binary; turn it into ARPA with `sphinx_lm_convert -i FILE -o model.arpa -ofmt arpa`"
-    ),
-    rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff": f"UTF-16 or UTF-32 text; {NAME_THE_ENCODING}",
-}
+def comments_in(path: str) -> bytes:
+    """What an ARPA file has above its \\data\\ line, such as a licence, apart from its `Metadata`."""
+    text = b""
+    with (
+        suppress(FormatError),
+        open_input(path) as stream,
+        closing(ArpaSource(stream, path, "utf-8")) as source,
+    ):
+        text = b"".join(source.preamble())
+    kept = b"\n".join(line for line in text.splitlines() if not line_in(line)).strip()
+    return kept and kept + b"\n"
 
 
-def other_file(start: bytes) -> str | None:
+def _other_file(start: bytes) -> str | None:
     """What a file is, if its first bytes show that it is not ARPA."""
     return next((kind for pattern, kind in _OTHER_FILES.items() if re.match(pattern, start)), None)
 

@@ -1,8 +1,7 @@
 """The compact layout: blocks of bit-packed n-grams, scored in place, and its sections in the container."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from statnlp._core.trie import LevelView
 from statnlp._models.base import BackoffScorer, Contents, ModelData, Sampler, Stored
 from statnlp._models.trie import TrieScorer, check_vocabulary, ngram_counts
 from statnlp._runtime.columns import Column, index_dtype
-from statnlp._runtime.container import StructuredBytes
+from statnlp._runtime.container import Container, StructuredBytes
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import WordTable
@@ -22,6 +21,10 @@ from statnlp._trie.trie import TIER_STEP, ModelLevel, Trie, search_tiers, tier_s
 from statnlp.errors import FormatError
 
 _NONE = np.empty(0, np.uint32)
+
+COMPACT = "compact n-gram model"
+BITS = range(2, 17)
+_POSITIONS = (np.uint32, np.uint64)
 
 
 class CompactWords(NamedTuple):
@@ -48,22 +51,14 @@ class CompactModel:
     bits: int | None = None  # to which the logarithms were quantised
 
 
-class Origin(NamedTuple):
-    """The file that a model is mapped from."""
-
-    verify: Callable[[], None]
-    check_vocabulary: Callable[[WordTable], None]
-    damaged: Callable[[str], FormatError]
-
-
 def most_blocks(word_count: int) -> int:
     """That the children of one history can lie in."""
     return word_count // BLOCK_NGRAMS + 2
 
 
 class CompactScorer(BackoffScorer):
-    def __init__(self, model: CompactModel, origin: Origin | None = None) -> None:
-        self.model, self._origin = model, origin
+    def __init__(self, model: CompactModel, container: Container | None = None) -> None:
+        self.model, self._container = model, container
 
     @property
     def ngram_counts(self) -> tuple[int, ...]:
@@ -78,8 +73,8 @@ class CompactScorer(BackoffScorer):
         """Scoring needs only `index`, and so never spells the words out."""
         ids = np.arange(self.ngram_counts[0], dtype=np.uint32)
         vocabulary = WordTable(self.index.spell(ids))
-        if self._origin is not None:
-            self._origin.check_vocabulary(vocabulary)
+        if self._container is not None:
+            check_vocabulary(self._container, vocabulary)
             if not np.array_equal(self.index.find_all(vocabulary.words), ids):
                 raise self._damaged("its vocabulary is malformed")
         return vocabulary
@@ -104,20 +99,17 @@ class CompactScorer(BackoffScorer):
             return "parts of each probability"
         return "exact float32" if self.model.bits is None else f"quantised to {self.model.bits} bits"
 
-    def check(self) -> None:
-        if self._origin is not None:
-            self._origin.verify()
-
-    def outliving(self, workspace: Workspace) -> "CompactScorer":
+    def detached(self, workspace: Workspace) -> "CompactScorer":
         kept = workspace.outliving
         orders = [
             order._replace(positions=kept(order.positions), tiers=list(map(kept, order.tiers)))
             for order in self.model.orders
         ]
-        return CompactScorer(replace(self.model, blocks=kept(self.model.blocks), orders=orders), self._origin)
+        return CompactScorer(
+            replace(self.model, blocks=kept(self.model.blocks), orders=orders), self._container
+        )
 
     def to_trie(self, workspace: Workspace) -> Trie[ModelLevel]:
-        self.check()
         word_count = len(self.vocabulary)
         offsets, words = unigram_shape(word_count)
         lower = (offsets, _NONE, np.asarray(words), self.view.unigram_values())
@@ -162,13 +154,8 @@ class CompactScorer(BackoffScorer):
         return ModelLevel(offsets, words, logprob, np.empty(0, np.float32))
 
     def _damaged(self, problem: str) -> FormatError:
-        assert self._origin is not None, "only a file can be damaged"
-        return self._origin.damaged(problem)
-
-
-COMPACT = "compact n-gram model"
-BITS = range(2, 17)
-_POSITIONS = (np.uint32, np.uint64)
+        assert self._container is not None, "only a file can be damaged"
+        return self._container.damaged(problem)
 
 
 def compact_contents(scorer: CompactScorer, model: ModelData) -> Contents:
@@ -194,7 +181,7 @@ def compact_contents(scorer: CompactScorer, model: ModelData) -> Contents:
     return settings, arrays | model.tokenizer.sections
 
 
-def read_compact(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
+def read_compact(stored: Stored, components: Sequence[ModelData]) -> ModelData:
     sizes, form, bits = ngram_counts(stored), stored.settings.get("values"), stored.settings.get("bits")
     words = CompactWords(
         stored.array("vocabulary.text", np.uint8),
@@ -213,9 +200,7 @@ def read_compact(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
     if words.common.max(initial=0) >= sizes[0]:
         raise stored.container.damaged("its vocabulary is malformed")
     orders = [_read_order(stored, sizes, order, form == "parts") for order in range(1, len(sizes) + 1)]
-    container = stored.container
-    origin = Origin(container.verify, partial(check_vocabulary, container), container.damaged)
-    scorer = CompactScorer(CompactModel(words, blocks, orders, form == "parts", bits), origin)
+    scorer = CompactScorer(CompactModel(words, blocks, orders, form == "parts", bits), stored.container)
     return ModelData(scorer, stored.tokenizer(), stored.training())
 
 

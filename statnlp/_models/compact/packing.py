@@ -24,76 +24,9 @@ from statnlp._text.vocabulary import WordTable
 from statnlp._trie.join import find_nodes, gather
 from statnlp._trie.trie import Level, ModelLevel, PartsLevel, Trie, local_offsets, search_tiers, spans
 
-# How a compact model stores one column of values: through a table of those that recur, and maybe quantised.
-# Both are chosen from a sample that depends on the column alone, so memory is bounded and the bytes never
-# vary.
-
 _SAMPLE_RUNS, _RUN_VALUES = 1024, 256
 _LEAST_COVER = 0.75  # Below this share of the values, a table takes more space than it saves.
 _LLOYD_STEPS = 50
-
-
-class Quantiser(NamedTuple):
-    """Values beyond `low` and `high` stay exact, as do zero back-offs and zero probabilities."""
-
-    centres: np.ndarray
-    low: float
-    high: float
-
-
-class Coding(NamedTuple):
-    coder: ValueCoder
-    quantiser: Quantiser | None = None
-
-    def stored(self, column: Column) -> np.ndarray:
-        """The bits of the values that are to be stored."""
-        values = np.asarray(column)
-        return _bits(values if self.quantiser is None else quantise(values, *self.quantiser))
-
-
-def coding_for(column: Column, bits: int | None) -> Coding:
-    sample = _sample(column)
-    quantiser = None if bits is None else _quantiser(sample, bits)
-    if quantiser is not None:
-        sample = quantise(sample, *quantiser)
-    values, counts = np.unique(_bits(sample), return_counts=True)
-    recurring = np.flatnonzero(counts > (quantiser is None))
-    commonest = recurring[np.argsort(-counts[recurring], kind="stable")[:MOST_TABLE_ENTRIES]]
-    if values.itemsize == 4 and counts[commonest].sum() < _LEAST_COVER * len(sample):
-        commonest = commonest[:0]
-    return Coding(ValueCoder(values[commonest]), quantiser)
-
-
-def _bits(values: np.ndarray) -> np.ndarray:
-    return values.view(f"u{values.itemsize}")
-
-
-def _sample(column: Column) -> np.ndarray:
-    if len(column) <= _SAMPLE_RUNS * _RUN_VALUES:
-        return np.asarray(column)
-    starts = (len(column) * run // _SAMPLE_RUNS for run in range(_SAMPLE_RUNS))
-    return np.concatenate([np.asarray(column[start : start + _RUN_VALUES]) for start in starts])
-
-
-def _quantiser(sample: np.ndarray, bits: int) -> Quantiser | None:
-    """Lloyd's algorithm: each centre moves to the mean of the values that are nearest to it."""
-    values, counts = np.unique(sample[(sample > ZERO) & (sample != 0)], return_counts=True)
-    if not len(values):
-        return None
-    size = 2**bits - bool((sample == 0).any())
-    centres = values.astype(float)
-    if len(values) > size:
-        below, sums = (np.cumsum(np.append(0, terms)) for terms in (counts, counts * centres))
-        # The best density of centres is the cube root of the values'. The square root is near, and rounds
-        # alike on every machine.
-        spread = np.cumsum(np.sqrt(counts * np.diff(centres, prepend=centres[0])))
-        cuts = spread.searchsorted(spread[-1] * np.arange(1, size) / size)
-        for _ in range(_LLOYD_STEPS):
-            bounds = np.unique(np.concatenate([[0], cuts, [len(values)]]))
-            centres = np.diff(sums[bounds]) / np.diff(below[bounds])
-            cuts = values.searchsorted(((centres[1:] + centres[:-1]) / 2).astype(np.float32))
-    return Quantiser(centres.astype(np.float32), float(values[0]), float(values[-1]))
-
 
 _COMMON_WORDS = 1 << 14  # few enough to index at once, and to stay in cache
 _NONE = np.empty(0, np.uint32)
@@ -124,7 +57,7 @@ def _pack(
             size, (values, histories, _) = trie.sizes[depth], columns[depth]
             offsets = trie.levels[depth + 1].offsets if depth + 1 < trie.order else _NONE
             # Unigrams are few, and every back-off ends in one: they stay exact.
-            codings = [coding_for(column, bits if depth else None) for column in (values, histories)]
+            codings = [_coding_for(column, bits if depth else None) for column in (values, histories)]
             count = -(-size // BLOCK_NGRAMS)
             positions, firsts = workspace.builder(np.uint64, count), workspace.builder(np.uint32, count)
             jobs = (
@@ -170,7 +103,7 @@ def _sibling_ranks(offsets: Column) -> np.ndarray:
     return sibling_ranks(local_offsets(offsets))
 
 
-class _Packed(NamedTuple):
+class _PackedRun(NamedTuple):
     blocks: Column
     positions: Column
     first_ranks: Column
@@ -178,8 +111,13 @@ class _Packed(NamedTuple):
 
 
 def _pack_run(
-    ranks: Any, values: Column, offsets: Column, histories: Column, of_values: Coding, of_histories: Coding
-) -> _Packed:
+    ranks: Any,
+    values: Column,
+    offsets: Column,
+    histories: Column,
+    of_values: "_Coding",
+    of_histories: "_Coding",
+) -> _PackedRun:
     ranks = np.asarray(ranks)
     blocks, positions = pack_blocks(
         ranks,
@@ -189,7 +127,7 @@ def _pack_run(
         of_values.coder,
         of_histories.coder,
     )
-    return _Packed(blocks, positions, ranks[::BLOCK_NGRAMS].copy(), len(values))
+    return _PackedRun(blocks, positions, ranks[::BLOCK_NGRAMS].copy(), len(values))
 
 
 def _pack_words(vocabulary: WordTable, likelihoods: np.ndarray) -> CompactWords:
@@ -198,3 +136,68 @@ def _pack_words(vocabulary: WordTable, likelihoods: np.ndarray) -> CompactWords:
     common = np.flatnonzero(likelihoods >= least)
     common = common[np.argsort(-likelihoods[common], kind="stable")[:_COMMON_WORDS]]
     return CompactWords(text, groups.astype(index_dtype(len(text))), slots, common.astype(np.uint32))
+
+
+class _Quantiser(NamedTuple):
+    """Values beyond `low` and `high` stay exact, as do zero back-offs and zero probabilities."""
+
+    centres: np.ndarray
+    low: float
+    high: float
+
+
+class _Coding(NamedTuple):
+    """How one column is stored: through a table of the values that recur, and perhaps quantised."""
+
+    coder: ValueCoder
+    quantiser: _Quantiser | None = None
+
+    def stored(self, column: Column) -> np.ndarray:
+        """The bits of the values that are to be stored."""
+        values = np.asarray(column)
+        return _bits(values if self.quantiser is None else quantise(values, *self.quantiser))
+
+
+def _coding_for(column: Column, bits: int | None) -> _Coding:
+    """Chosen from a sample that depends on the column alone, so memory is bounded and bytes never vary."""
+    sample = _sample(column)
+    quantiser = None if bits is None else _quantiser(sample, bits)
+    if quantiser is not None:
+        sample = quantise(sample, *quantiser)
+    values, counts = np.unique(_bits(sample), return_counts=True)
+    recurring = np.flatnonzero(counts > (quantiser is None))
+    commonest = recurring[np.argsort(-counts[recurring], kind="stable")[:MOST_TABLE_ENTRIES]]
+    if values.itemsize == 4 and counts[commonest].sum() < _LEAST_COVER * len(sample):
+        commonest = commonest[:0]
+    return _Coding(ValueCoder(values[commonest]), quantiser)
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return values.view(f"u{values.itemsize}")
+
+
+def _sample(column: Column) -> np.ndarray:
+    if len(column) <= _SAMPLE_RUNS * _RUN_VALUES:
+        return np.asarray(column)
+    starts = (len(column) * run // _SAMPLE_RUNS for run in range(_SAMPLE_RUNS))
+    return np.concatenate([np.asarray(column[start : start + _RUN_VALUES]) for start in starts])
+
+
+def _quantiser(sample: np.ndarray, bits: int) -> _Quantiser | None:
+    """Lloyd's algorithm: each centre moves to the mean of the values that are nearest to it."""
+    values, counts = np.unique(sample[(sample > ZERO) & (sample != 0)], return_counts=True)
+    if not len(values):
+        return None
+    size = 2**bits - bool((sample == 0).any())
+    centres = values.astype(float)
+    if len(values) > size:
+        below, sums = (np.cumsum(np.append(0, terms)) for terms in (counts, counts * centres))
+        # The best density of centres is the cube root of the values'. The square root is near, and rounds
+        # alike on every machine.
+        spread = np.cumsum(np.sqrt(counts * np.diff(centres, prepend=centres[0])))
+        cuts = spread.searchsorted(spread[-1] * np.arange(1, size) / size)
+        for _ in range(_LLOYD_STEPS):
+            bounds = np.unique(np.concatenate([[0], cuts, [len(values)]]))
+            centres = np.diff(sums[bounds]) / np.diff(below[bounds])
+            cuts = values.searchsorted(((centres[1:] + centres[:-1]) / 2).astype(np.float32))
+    return _Quantiser(centres.astype(np.float32), float(values[0]), float(values[-1]))

@@ -2,7 +2,6 @@
 
 import os
 from io import BufferedReader
-from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +15,7 @@ from statnlp._models.metadata import Metadata, metadata_beside
 from statnlp._runtime.input import PathLike, display_name, map_file, starts_with
 from statnlp._runtime.output import Output
 from statnlp._runtime.workspace import Workspace
-from statnlp.errors import OptionError
+from statnlp.errors import whole_number
 
 
 class Kenlm(Format):
@@ -67,9 +66,5 @@ class KenlmTrie(Kenlm):
     options = ("bits",)
 
     def check(self, saving: SaveOptions) -> None:
-        if saving.bits is not None and not (
-            isinstance(saving.bits, Integral) and 2 <= saving.bits <= MOST_BITS
-        ):
-            raise OptionError(
-                f"--bits (bits=) must be from 2 to {MOST_BITS} for {self.title}, not {saving.bits!r}"
-            )
+        if saving.bits is not None:
+            whole_number("bits", saving.bits, 2, MOST_BITS)

@@ -26,24 +26,72 @@ _LACKING_LOGPROBS = {BOS: -99, EOS: -100}  # as for an ARPA file
 _PAIRS_PER_JOB = 1 << 26
 _SIGN = np.uint32(1 << 31)
 
-
-class _Kept(NamedTuple):
-    """The words of the result."""
-
-    vocabulary: WordTable
-    ids: np.ndarray  # of those that are in the file
-    file_ids: np.ndarray  # of the same
-    is_all: bool
-
-    def unigrams(self, logprob: np.ndarray, backoff: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From the values of each id of the file."""
-        values = np.zeros((2, len(self.vocabulary)), np.float32)
-        values[0, list(_LACKING_LOGPROBS)] = list(_LACKING_LOGPROBS.values())
-        values[:, self.ids] = logprob[self.file_ids], backoff[self.file_ids]
-        return values[0], values[1]
+KENLM = "KenLM file"
 
 
-def unpacked(file: KenlmFile, listed: Words | None, workspace: Workspace) -> Trie[ModelLevel]:
+class KenlmScorer(BackoffScorer):
+    """It scores in place. Its words are in the file's order, and are read only if they are asked for."""
+
+    def __init__(self, file: KenlmFile) -> None:
+        self.file = file
+
+    @property
+    def vocabulary(self) -> WordTable:
+        return self.file.vocabulary
+
+    @property
+    def has_words(self) -> bool:
+        return self.file.plan.variant.has_words
+
+    @property
+    def lists_ngrams(self) -> bool:
+        return self.has_words and _is_within_limits(self.file, self.file.word_count)
+
+    @property
+    def index(self) -> WordIndex:
+        return self.file.index
+
+    @property
+    def view(self) -> KenlmView:
+        return self.file.view
+
+    @property
+    def ngram_counts(self) -> tuple[int, ...]:
+        return self.file.word_count, *self.file.plan.counts[1:]
+
+    def facts(self) -> dict[str, Any]:
+        variant = self.file.plan.variant
+        facts: dict[str, Any] = {"layout": TYPE_NAMES[variant.type], "word_list": variant.has_words}
+        return facts | dict(zip(("probability_bits", "backoff_bits"), variant.bits or (), strict=False))
+
+    def check(self) -> None:
+        """The format has no checksum, so only the words can be checked short of unpacking the n-grams."""
+        if self.has_words:
+            _ = self.vocabulary
+
+    def to_trie(self, workspace: Workspace) -> Trie[ModelLevel]:
+        return _unpacked(self.file, None, workspace)
+
+    def trie_of_words(self, listed: Words, workspace: Workspace) -> Trie[ModelLevel]:
+        return _unpacked(self.file, listed, workspace)
+
+    def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
+        logprobs = self.view.next_logprobs(context[-self.order :])
+        logprobs[BOS] = ZERO
+        out[:] = exp10(np.where(logprobs > ZERO, np.minimum(logprobs, 38), np.float32(-np.inf)))
+
+
+def kenlm_contents(scorer: KenlmScorer, model: ModelData) -> Contents:
+    settings = {"text": model.tokenizer.settings, "training": model.training}
+    return settings, {"file": scorer.file.data, **model.tokenizer.sections}
+
+
+def read_kenlm(stored: Stored, components: Sequence[ModelData]) -> ModelData:
+    file = KenlmFile(stored.array("file", np.uint8), stored.container.name)
+    return ModelData(KenlmScorer(file), stored.tokenizer(), stored.training())
+
+
+def _unpacked(file: KenlmFile, listed: Words | None, workspace: Workspace) -> Trie[ModelLevel]:
     """The file's n-grams: all of them, or those made of `listed` words."""
     if listed is None:
         _check_limits(file, file.word_count)
@@ -62,7 +110,23 @@ def unpacked(file: KenlmFile, listed: Words | None, workspace: Workspace) -> Tri
     return trie
 
 
-def is_within_limits(file: KenlmFile, words: int) -> bool:
+class _Kept(NamedTuple):
+    """The words of the result."""
+
+    vocabulary: WordTable
+    ids: np.ndarray  # of those that are in the file
+    file_ids: np.ndarray  # of the same
+    is_all: bool
+
+    def unigrams(self, logprob: np.ndarray, backoff: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From the values of each id of the file."""
+        values = np.zeros((2, len(self.vocabulary)), np.float32)
+        values[0, list(_LACKING_LOGPROBS)] = list(_LACKING_LOGPROBS.values())
+        values[:, self.ids] = logprob[self.file_ids], backoff[self.file_ids]
+        return values[0], values[1]
+
+
+def _is_within_limits(file: KenlmFile, words: int) -> bool:
     """Whether the n-grams of this many of the file's words can be unpacked."""
     if file.plan.variant.is_trie:
         return max(file.plan.counts) <= MAX_NGRAMS
@@ -70,7 +134,7 @@ def is_within_limits(file: KenlmFile, words: int) -> bool:
 
 
 def _check_limits(file: KenlmFile, words: int) -> None:
-    if is_within_limits(file, words):
+    if _is_within_limits(file, words):
         return
     if file.plan.variant.is_trie:
         raise OptionError(
@@ -79,7 +143,7 @@ def _check_limits(file: KenlmFile, words: int) -> None:
     raise OptionError(
         f"{file.name} is a probing file, whose n-grams must be searched for, and {words:,} words with "
         f"{sum(file.plan.counts):,} n-grams are past the limit of {MOST_SEARCHED_WORDS:,} and "
-        f"{MOST_SEARCHED_NGRAMS:,}; `mix --exact` (exact=True) takes it as it is"
+        f"{MOST_SEARCHED_NGRAMS:,}; a mixture with `exact=True` takes it as it is"
     )
 
 
@@ -106,7 +170,7 @@ def _walked(file: KenlmFile, view: ReversedTrieView, kept: _Kept, workspace: Wor
     new_ids = np.full(counts[0], NO_WORD, np.uint32)
     new_ids[kept.file_ids] = kept.ids
     _, logprob, backoff, bounds = view.columns(1)
-    assembly = TrieBuilder(kept.vocabulary, *kept.unigrams(logprob, backoff), len(counts), workspace)
+    builder = TrieBuilder(kept.vocabulary, *kept.unigrams(logprob, backoff), len(counts), workspace)
     levels = [Level(*unigram_shape(counts[0]))]  # of the reversed n-grams
 
     def partition(level: UnsortedLevel, branch: Branch, *values: np.ndarray) -> PartitionedBlock:
@@ -123,12 +187,12 @@ def _walked(file: KenlmFile, view: ReversedTrieView, kept: _Kept, workspace: Wor
             if bounds[0] or not is_well_formed(bounds, words, counts[0]):
                 raise damaged(file.name, f"its {order}-grams are malformed")
             levels.append(Level(bounds, words))
-            level, bounds = assembly.next_level(size), next_bounds
+            level, bounds = builder.next_level(size), next_bounds
             jobs = ((level, branch, logprob, backoff) for branch in branches(levels, workspace.rows()))
             for block in map_in_order(partition, jobs, workspace.threads):
                 level.add(block)
-            assembly.append(level, lambda share: advance(share * size))  # noqa: B023
-    return assembly.finish()
+            builder.append(level, lambda share: advance(share * size))  # noqa: B023
+    return builder.finish()
 
 
 class _Found(NamedTuple):
@@ -222,71 +286,3 @@ def _sorted(chosen: np.ndarray, middles: np.ndarray, terms: np.ndarray) -> np.nd
 
 def _column(file: KenlmFile, table: HashTable, offset: int, dtype: type) -> np.ndarray:
     return np.ndarray(table.slots, dtype, file.data, table.position + offset, (table.stride,))
-
-
-class KenlmScorer(BackoffScorer):
-    """It scores in place. Its words are in the file's order, and are read only if they are asked for."""
-
-    def __init__(self, file: KenlmFile, checker: Callable[[], None] = lambda: None) -> None:
-        self.file, self._checker = file, checker
-
-    @property
-    def vocabulary(self) -> WordTable:
-        return self.file.vocabulary
-
-    @property
-    def has_words(self) -> bool:
-        return self.file.plan.variant.has_words
-
-    @property
-    def lists_ngrams(self) -> bool:
-        return self.has_words and is_within_limits(self.file, self.file.word_count)
-
-    @property
-    def index(self) -> WordIndex:
-        return self.file.index
-
-    @property
-    def view(self) -> KenlmView:
-        return self.file.view
-
-    @property
-    def ngram_counts(self) -> tuple[int, ...]:
-        return self.file.word_count, *self.file.plan.counts[1:]
-
-    def facts(self) -> dict[str, Any]:
-        variant = self.file.plan.variant
-        facts: dict[str, Any] = {"layout": TYPE_NAMES[variant.type], "word_list": variant.has_words}
-        return facts | dict(zip(("probability_bits", "backoff_bits"), variant.bits or (), strict=False))
-
-    def check(self) -> None:
-        """The format has no checksum, so only the words can be checked short of unpacking the n-grams."""
-        self._checker()
-        if self.has_words:
-            _ = self.vocabulary
-
-    def to_trie(self, workspace: Workspace) -> Trie[ModelLevel]:
-        self._checker()
-        return unpacked(self.file, None, workspace)
-
-    def trie_of_words(self, listed: Words, workspace: Workspace) -> Trie[ModelLevel]:
-        self._checker()
-        return unpacked(self.file, listed, workspace)
-
-    def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
-        logprobs = self.view.next_logprobs(context[-self.order :])
-        logprobs[BOS] = ZERO
-        out[:] = exp10(np.where(logprobs > ZERO, np.minimum(logprobs, 38), np.float32(-np.inf)))
-
-
-KENLM = "KenLM file"
-
-
-def kenlm_contents(scorer: KenlmScorer, model: ModelData) -> Contents:
-    settings = {"text": model.tokenizer.settings, "training": model.training}
-    return settings, {"file": scorer.file.data, **model.tokenizer.sections}
-
-
-def read_kenlm(stored: Stored, parts: Sequence[ModelData]) -> ModelData:
-    file = KenlmFile(stored.array("file", np.uint8), stored.container.name)
-    return ModelData(KenlmScorer(file, stored.container.verify), stored.tokenizer(), stored.training())

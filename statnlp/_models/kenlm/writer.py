@@ -27,6 +27,12 @@ USUAL_MAX_ORDER = 6
 _BYTES_PER_WORD = 96  # of arrays as long as the vocabulary
 _BYTES_PER_NGRAM = 20  # of the trie and its suffix links
 
+_SIGN = np.uint32(1 << 31)
+_LEAST_CLEARED_BYTES = 1 << 22  # to be worth a thread
+
+_UNIGRAM = np.dtype([("logprob", "f4"), ("backoff", "f4"), ("pointer", "u8")])
+_NO_CENTRES = np.empty(0, np.float32)
+
 
 def check_order(order: int) -> None:
     if order < 2:
@@ -113,13 +119,18 @@ class Writer(ABC):
         return memory[:size]  # The rest stands for the smaller arrays, and is never touched.
 
 
-_SIGN = np.uint32(1 << 31)
-_LEAST_CLEARED_BYTES = 1 << 22  # to be worth a thread
-
-
 class ProbingWriter(Writer):
-    # For a file with rest costs, what gives them to the rows of word ids of each order below the top.
-    rest_costs: Sequence[Callable[[np.ndarray], np.ndarray]] = ()
+    """`rest_costs` gives them to the rows of word ids of each order below the top, if the file has any."""
+
+    def __init__(
+        self,
+        trie: Trie[ModelLevel],
+        variant: Variant,
+        workspace: Workspace,
+        rest_costs: Sequence[Callable[[np.ndarray], np.ndarray]] = (),
+    ) -> None:
+        super().__init__(trie, variant, workspace)
+        self.rest_costs = rest_costs
 
     @staticmethod
     def working_bytes(plan: Plan) -> int:
@@ -185,10 +196,6 @@ class ProbingWriter(Writer):
         marks[:], links = 0, self.links[depth + 1]
         list(self.in_pieces(lambda start, stop: mark(marks, np.asarray(links[start:stop])), len(links)))
         return marks
-
-
-_UNIGRAM = np.dtype([("logprob", "f4"), ("backoff", "f4"), ("pointer", "u8")])
-_NO_CENTRES = np.empty(0, np.float32)
 
 
 class TrieWriter(Writer):

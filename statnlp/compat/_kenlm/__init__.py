@@ -1,1 +1,7 @@
 """Stand-ins for KenLM's programs."""
+
+from statnlp._models.base import ArpaDialect
+
+KENLM_DIALECT = ArpaDialect(
+    other_unks=(b"<UNK>",), merges_unks=True, missing_markers_are_unk=True, any_bytes=True
+)

@@ -8,29 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import click
-
 from statnlp._runtime.input import open_input
 from statnlp._runtime.machine import parse_budget
-from statnlp.compat._stand_in import Parser, StandIn
+from statnlp.compat._stand_in import Parser
 from statnlp.errors import StatNLPError
-
-_ADVICE = re.compile(r"(?<![\w-])--[a-z][\w-]*")
-
-
-class KenlmTool(StandIn):
-    """Shared code may advise a flag of statnlp's own commands. That advice is left out."""
-
-    def invoke(self, ctx: click.Context) -> None:
-        try:
-            super().invoke(ctx)
-        except StatNLPError as error:
-            cause, *remedies = str(error).split("; ")
-            flags = set(_ADVICE.findall(self.parser().format_help()))
-            true = [each for each in remedies if flags.issuperset(_ADVICE.findall(each))]
-            if true == remedies:
-                raise
-            raise type(error)("; ".join([cause, *true])) from None
 
 
 class _Parser(Parser):

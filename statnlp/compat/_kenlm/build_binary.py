@@ -3,7 +3,6 @@
 import argparse
 import re
 import sys
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ from typing import Any
 import click
 import numpy as np
 
-from statnlp._models.base import BackoffScorer, LoadOptions, ModelData
+from statnlp._models.base import ArpaDialect, BackoffScorer, LoadOptions, ModelData
 from statnlp._models.files import read_model_file
 from statnlp._models.kenlm.layout import MOST_BITS, Plan, Variant
 from statnlp._models.kenlm.writer import ProbingWriter, TrieWriter, check_order
@@ -23,8 +22,9 @@ from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import NO_WORD, UNK
 from statnlp._trie.trie import ModelLevel, Trie
-from statnlp.compat._kenlm.arguments import GetoptParser, KenlmTool, is_arpa_file, size
-from statnlp.compat._stand_in import Parser
+from statnlp.compat._kenlm import KENLM_DIALECT
+from statnlp.compat._kenlm.arguments import GetoptParser, is_arpa_file, size
+from statnlp.compat._stand_in import Parser, StandIn
 from statnlp.errors import FormatError, OptionError, StatNLPError
 
 _DESCRIPTION = """\
@@ -33,17 +33,16 @@ Stand in for KenLM's build_binary. Without OUT, print the size of each type of f
 Example:
   statnlp build_binary -a 22 -q 8 trie model.arpa model.klm"""
 _MOST_MULTIPLIER = 1000
-_LACKING_UNK = -100
 
 
-class _BuildBinary(KenlmTool):
+class _BuildBinary(StandIn):
     """Scripts look for the last line of standard error, and for the status 1."""
 
     def invoke(self, ctx: click.Context) -> None:
         try:
             super().invoke(ctx)
         except (StatNLPError, click.UsageError) as error:
-            click.echo(f"statnlp: error: {error}\nERROR", err=True)
+            click.echo(f"statnlp: error: {self.with_flags(str(error))}\nERROR", err=True)
             ctx.exit(1)
 
 
@@ -75,13 +74,7 @@ def _parser() -> Parser:
     add(
         "-a", type=_bits, metavar="BITS", help="Move up to this many bits of a trie's pointers into an array."
     )
-    add(
-        "-u",
-        type=_strtod,
-        default=_LACKING_UNK,
-        metavar="LOG",
-        help="The log probability of a missing <unk>.",
-    )
+    add("-u", type=_strtod, metavar="LOG", help="The log probability of a missing <unk>.")
     add("-i", action="store_true", help="Read log probabilities above 0 as 0.")
     add("-v", action="store_true", help="Leave the words out.")
     ignored = parser.add_argument_group("accepted and ignored")
@@ -101,7 +94,12 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
         parser.error("-b needs -q")
     bits = None if flags.q is None else (flags.q, flags.q if flags.b is None else flags.b)
     variant = Variant(
-        len(words) == 3 and words[0] == "trie", not flags.v, flags.p, bool(flags.r), bits, flags.a
+        is_trie=len(words) == 3 and words[0] == "trie",
+        has_words=not flags.v,
+        multiplier=flags.p,
+        has_rest=bool(flags.r),
+        bits=bits,
+        array_bits=flags.a,
     )
     if len(words) == 1:
         _print_sizes(_counts(words[0]), variant)
@@ -114,23 +112,19 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
     refuse_overwriting(target, [source, *lower], "OUT")
     if is_arpa_file(target) or _is_statnlp_file(target):
         parser.error(f"{target} holds a model of another format; the output comes last, so swap or remove it")
-    if flags.u != _LACKING_UNK:  # The reader would name the default.
-        warnings.filterwarnings("ignore", ".* has no <unk>")
+    dialect = KENLM_DIALECT._replace(clips_logprobs=flags.i, missing_unk=flags.u)
     output = OutputWithSideFile(target, compress=False)
     with output, Workspace(None, sys.stderr.isatty()) as workspace:
-        model, scorer = _read(source, flags.i)
-        output.metadata = Metadata.of(model)
+        model, scorer = _read(source, dialect)
         trie = scorer.to_trie(workspace)
-        if scorer.lacks_unk:
-            if not flags.u <= 0:
-                parser.error("-u takes a log probability, which is at most 0")
-            np.asarray(trie.levels[0].logprob)[UNK] = flags.u
+        if scorer.lacks_unk and not (flags.u or 0) <= 0:
+            parser.error("-u takes a log probability, which is at most 0")
+        output.metadata = Metadata.of(model)
         if variant.is_trie:
             TrieWriter(trie, variant, workspace).write(output)
         else:
-            writer = ProbingWriter(trie, variant, workspace)
-            writer.rest_costs = _rest_costs(lower, trie, flags.i) if flags.r else []
-            writer.write(output)
+            rest_costs = _rest_costs(lower, trie, dialect) if flags.r else []
+            ProbingWriter(trie, variant, workspace, rest_costs).write(output)
     click.echo("SUCCESS", err=True)
 
 
@@ -151,13 +145,13 @@ def _is_statnlp_file(path: str) -> bool:
     return False
 
 
-def _read(path: str, clips: bool) -> tuple[ModelData, BackoffScorer]:
-    loading = LoadOptions(progress=sys.stderr.isatty(), as_kenlm=True, any_bytes=True, clips_logprobs=clips)
+def _read(path: str, dialect: ArpaDialect) -> tuple[ModelData, BackoffScorer]:
+    loading = LoadOptions(progress=sys.stderr.isatty(), dialect=dialect)
     model = read_model_file(path, loading)
     return model, model.scorer.as_backoff("saved as a KenLM file")
 
 
-def _rest_costs(paths: list[str], trie: Trie[ModelLevel], clips: bool) -> list[Any]:
+def _rest_costs(paths: list[str], trie: Trie[ModelLevel], dialect: ArpaDialect) -> list[Any]:
     if len(paths) != trie.order - 1:
         raise OptionError(f"-r needs a model for each order below {trie.order}, and was given {len(paths)}")
 
@@ -167,7 +161,7 @@ def _rest_costs(paths: list[str], trie: Trie[ModelLevel], clips: bool) -> list[A
 
     functions = []
     for order, path in enumerate(paths, 1):
-        scorer = _read(path, clips)[1]
+        scorer = _read(path, dialect)[1]
         if scorer.order != order:
             raise OptionError(f"-r needs a model of order {order} where {path} has order {scorer.order}")
         ids = scorer.index.find_all(trie.vocabulary.words)

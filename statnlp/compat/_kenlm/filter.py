@@ -12,14 +12,15 @@ from typing import IO, Any
 import numpy as np
 
 from statnlp._core.words import WordIndex, Words, WordSet, WordTooLong
-from statnlp._models.arpa.source import COPY_AGAIN, LONG_WORD, ArpaSource, Run, other_file, quoted
-from statnlp._models.metadata import PREFIX, metadata_in
+from statnlp._models.arpa.source import COPY_AGAIN, LONG_WORD, ArpaSource, Run, quoted
+from statnlp._models.files import format_of
+from statnlp._models.metadata import metadata_in
 from statnlp._runtime.input import display_name, open_input
 from statnlp._runtime.output import Output, refuse_overwriting
 from statnlp._runtime.spilling import default_temp_dir
 from statnlp._trie.trie import MAX_ORDER
-from statnlp.compat._kenlm.arguments import KenlmTool, unsigned
-from statnlp.compat._stand_in import Parser
+from statnlp.compat._kenlm.arguments import unsigned
+from statnlp.compat._stand_in import Parser, StandIn
 from statnlp.errors import FormatError, InputError
 
 _USAGE = "MODE [context] [arpa|raw] [threads:N] [batch_size:N] ([model:]ARPA | vocab:WORDS) OUT"
@@ -38,7 +39,6 @@ Example:
   statnlp filter single model:model.arpa small.arpa < words.txt"""
 _MODES = ("single", "union", "multiple", "copy")
 _TAG = re.compile(rb"<(?<!\S<)\S*>(?!\S)")
-_OUR_COMMENT = re.compile(re.escape(PREFIX) + rb"[^\r\n]*")
 _ANY = 1  # the id of a word that every list allows. 0 is that of a word that none has.
 _STEP = 1 << 20  # bytes to read, or pairs of an n-gram and a list to try, at once
 
@@ -169,16 +169,10 @@ class _Filter:
             self._keep(text, np.arange(len(ends)), ngrams, 0)
 
     def read_arpa(self, stream: BufferedReader) -> None:
-        if kind := other_file(stream.peek(64)[:64]):
-            raise FormatError(f"{self._name} is {kind}")
+        if format_of(stream).name != "arpa":
+            raise FormatError(f"{self._name} is not an ARPA file; 'statnlp convert' makes one of a model")
         source = ArpaSource(stream, self._name, "utf-8")
-        heading: bytes | None = b""
-        while heading != b"\\data\\":
-            for run in source.runs():
-                if found := _OUR_COMMENT.search(run.text):
-                    self._comment = bytes(found[0]) + b"\n"
-            if (heading := source.heading()) is None:
-                raise FormatError(f"{self._name} is not an ARPA file; 'statnlp convert' makes one of a model")
+        self._comment = source.metadata_line()
         header = b"".join(run.text for run in source.runs())
         self._promised = list(map(int, re.findall(rb"=\s*(\d{1,30})", header)))
         for order, expected in enumerate(self._promised, 1):
@@ -272,4 +266,4 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
                 kept.write(number, output)
 
 
-command = KenlmTool("filter", lambda: _Parser("filter", _USAGE, _DESCRIPTION), _run)
+command = StandIn("filter", lambda: _Parser("filter", _USAGE, _DESCRIPTION), _run)

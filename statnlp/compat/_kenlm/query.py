@@ -15,8 +15,9 @@ from statnlp._models.kenlm.model import KenlmScorer
 from statnlp._runtime.input import open_input
 from statnlp._text.blocks import MAX_WORD_BYTES
 from statnlp._text.tokenizer import Tokenizer
-from statnlp.compat._kenlm.arguments import GetoptParser, KenlmTool
-from statnlp.compat._stand_in import Parser
+from statnlp.compat._kenlm import KENLM_DIALECT
+from statnlp.compat._kenlm.arguments import GetoptParser
+from statnlp.compat._stand_in import Parser, StandIn
 from statnlp.errors import InputError
 
 _DESCRIPTION = """\
@@ -50,7 +51,7 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
     shown: tuple[str, ...] = ()
     for level in flags.v or ["2"]:
         shown = _PARTS[: int(level) + 1] if level.isdigit() else (*shown, level)
-    loading = LoadOptions(progress=sys.stderr.isatty(), tokens_as_given=True, as_kenlm=True, any_bytes=True)
+    loading = LoadOptions(progress=sys.stderr.isatty(), tokens_as_given=True, dialect=KENLM_DIALECT)
     model = read_model_file(flags.words[0], loading)
     scorer = model.scorer.as_backoff("scored from KenLM's states")
     ids = np.arange(scorer.view.word_count, dtype=np.uint32)
@@ -115,4 +116,4 @@ def _perplexity(logprob: float, tokens: int) -> str:
     return repr(float(value)).replace("e+", "e")
 
 
-command = KenlmTool("query", _parser, _run)
+command = StandIn("query", _parser, _run)

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from io import BufferedReader
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ import numpy as np
 from statnlp._core.arpa import entry_text, word_cells
 from statnlp._core.words import Words
 from statnlp._models.arpa.format import SPELLING
-from statnlp._models.arpa.reader import ABSENT_MARKERS, OTHER_UNKS, ArpaReader, refuse_other_files
+from statnlp._models.arpa.reader import OTHER_UNKS, ArpaReader
 from statnlp._models.arpa.source import ArpaSource
-from statnlp._models.base import ZERO, LoadOptions, ModelData
+from statnlp._models.base import ZERO, ArpaDialect, LoadOptions, ModelData
 from statnlp._models.binary import read_model
 from statnlp._models.files import format_of
 from statnlp._models.metadata import PREFIX, Metadata, metadata_in
@@ -41,9 +41,168 @@ from statnlp.compat._srilm.listed import (
     with_swapped,
     with_words,
 )
-from statnlp.errors import OptionError, _warn
+from statnlp.errors import FormatError, OptionError
 
 NEAR_ZERO = -90  # A log probability below this is -99, or that with back-off weights added.
+
+# Words are any bytes, and none stands for a marker. Kaldi's scripts shorten sections with `grep -v`.
+_DIALECT = ArpaDialect(other_unks=(), missing_unk=-100, any_bytes=True, allows_short_sections=True)
+_LISTED = "{}.listed"  # a binary file's section with a byte for each n-gram of an order
+
+
+class Loaded(NamedTuple):
+    trie: ListedTrie
+    metadata: Metadata
+    file_order: int
+    writer: str | None  # the flag of ngram that writes such a file
+
+
+class ModelLoader(NamedTuple):
+    spelling: Spelling
+    vocabulary: Words | None
+    limits_words: bool  # whether the words outside `vocabulary` are dropped
+    is_verbose: bool
+    scores_text: bool
+    rewrites: bool  # Otherwise no tokenizer is needed, and a damaged comment or a side file is passed over.
+    uses_lower_orders: bool  # as estimates in their own right
+
+    def load(self, path: str, order: int, workspace: Workspace) -> Loaded:
+        loaded = self._read(path, order, workspace)
+        trie = loaded.trie
+        if order < trie.order:
+            levels = [*trie.levels[: order - 1], replace(trie.levels[order - 1], backoff=NO_BACKOFF)]
+            trie = Trie(trie.vocabulary, levels)
+        if self.is_verbose:
+            for n, level in enumerate(trie.levels, 1):
+                print(f"reading {np.count_nonzero(level.listed)} {n}-grams", file=sys.stderr, flush=True)
+        trie.levels[0].logprob = logprob = np.where(trie.levels[0].listed, trie.levels[0].logprob, -np.inf)
+        logprob[BOS] = -np.inf  # KenLM writes 0.
+        if self.vocabulary and self.limits_words:
+            trie = self._limited(trie, self.vocabulary, workspace)
+        return loaded._replace(trie=trie)
+
+    def with_vocabulary(self, trie: ListedTrie, listed: bool, workspace: Workspace) -> ListedTrie:
+        """The model with the vocabulary's other words too, at probability zero."""
+        if not self.vocabulary:
+            return trie
+        ids = np.arange(len(self.vocabulary), dtype=np.uint32)
+        if not self.spelling.is_open:
+            ids = ids[ids != WordTable(self.vocabulary).index.find(self.spelling.unknown)]
+        words = self.vocabulary.take(ids)
+        trie = with_words(workspace, trie, words)
+        if listed:
+            trie.levels[0].listed = flags = np.array(trie.levels[0].listed)
+            flags[trie.vocabulary.index.find_all(words)] = True
+        return trie
+
+    def _read(self, path: str, order: int, workspace: Workspace) -> Loaded:
+        name, container = display_name(path), None
+        with open_input(path) as stream:
+            if (format := format_of(stream)).name == "arpa":
+                return self._read_arpa(stream, path, order, workspace)
+            if format.family == "binary":
+                container = Container.from_stream(stream, path, verify=True, threads=workspace.threads)
+                model = read_model(container)
+            else:
+                loading = LoadOptions(threads=workspace.threads, tokens_as_given=not self.rewrites)
+                model = format.read(stream, path, loading)
+        sections = container.sections if container else {}
+        is_own = _LISTED.format(1) in sections
+        has_tokenizer = container and not is_own and model.tokenizer.changes_text
+        if self.spelling.lowercase or (has_tokenizer and self.scores_text):
+            cause = "-tolower" if self.spelling.lowercase else "a model with a tokenizer"
+            raise OptionError(f"{cause} needs an ARPA file here; 'statnlp convert' makes one from {name}")
+        scorer = model.scorer.as_backoff("read by SRILM's commands")
+        self._refuse_filler(model, order)
+        plain = scorer.to_trie(workspace)
+        listed = [
+            container.array(section, np.uint8, length=size) > 0
+            if container and (section := _LISTED.format(n)) in sections
+            else all_but(size)
+            for n, size in enumerate(plain.sizes, 1)
+        ]
+        trie = listing(plain, listed)
+        if is_own and (unknown := str(model.training.get(SPELLING)).encode()) in OTHER_UNKS:
+            trie = with_words(workspace, trie, Words(unknown + b"\n"))
+            trie = with_swapped(workspace, trie, UNK, trie.vocabulary.index.find(unknown))
+        return Loaded(trie, Metadata.of(model), trie.order, "-write-bin-lm" if is_own else None)
+
+    def _read_arpa(self, stream: BufferedReader, path: str, order: int, workspace: Workspace) -> Loaded:
+        """The file's own entries are the listed ones."""
+        stream = io.BufferedReader(_LowerCase(stream)) if self.spelling.lowercase else stream
+        with closing(ArpaSource(stream, display_name(path), "utf-8", workspace)) as source:
+            line, metadata = source.metadata_line(), Metadata()
+            with nullcontext() if self.rewrites else suppress(FormatError):
+                metadata = metadata_in(line, path)
+            trie, *_, fillers = ArpaReader(source, workspace, LoadOptions(dialect=_DIALECT)).read(metadata)
+        self._refuse_filler(ModelData(TrieScorer(trie), metadata.tokenizer, metadata.training), order)
+        listed = [all_but(size, fillers.get(n)) for n, size in enumerate(trie.sizes, 1)]
+        return Loaded(listing(trie, listed), metadata, trie.order, "-write-lm")
+
+    def _refuse_filler(self, model: ModelData, order: int) -> None:
+        if self.uses_lower_orders or order < model.scorer.order:
+            remedy = f"score whole sentences with it as it is, at -order {model.scorer.order}"
+            refuse_filler(model, "changed, or asked about a shorter context", remedy)
+
+    def _limited(self, trie: ListedTrie, words: Words, workspace: Workspace) -> ListedTrie:
+        allowed, index = np.zeros(len(trie.vocabulary), bool), trie.vocabulary.index
+        ids = index.find_all(words)
+        allowed[ids[ids != NO_WORD]] = allowed[[BOS, EOS]] = True
+        if self.spelling.is_open and (unknown := index.find(self.spelling.unknown)) >= 0:
+            allowed[unknown] = True
+        unigrams = trie.levels[0]
+        if not allowed[UNK]:
+            unigrams.listed, unigrams.backoff = unigrams.listed & allowed, np.array(unigrams.backoff)
+            np.asarray(unigrams.logprob)[UNK], unigrams.backoff[: UNK + 1] = -np.inf, 0
+        return with_only(workspace, trie, allowed)
+
+
+class _LowerCase(io.RawIOBase):
+    def __init__(self, stream: io.BufferedReader) -> None:
+        self._stream, self._in_preamble = stream, True
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._in_preamble:  # Its comment may name a file.
+            data = self._stream.readline(len(buffer))
+            self._in_preamble = b"\\data\\" not in data.lower()
+        else:
+            data = self._stream.read(len(buffer))
+        data = data if self._in_preamble and data.startswith(PREFIX) else data.lower()
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def write_binary(output: Output, trie: ListedTrie, metadata: Metadata, workspace: Workspace) -> list[int]:
+    """A model file like any of statnlp's, which also says which n-grams are listed. Returns their numbers."""
+    training, find, is_listed = metadata.training, trie.vocabulary.index.find, trie.levels[0].listed
+    unknown = next((word for word in OTHER_UNKS if find(word) >= 0 and is_listed[find(word)]), None)
+    if unknown and not is_listed[UNK]:  # So statnlp's own commands read it as they do ARPA.
+        trie = with_swapped(workspace, trie, UNK, find(unknown))
+        training = training | {SPELLING: unknown.decode()}
+    trie = with_only(workspace, trie, np.asarray(trie.levels[0].listed) | (np.arange(trie.sizes[0]) <= EOS))
+    listed = with_prefixes(workspace, trie.levels, [level.listed for level in trie.levels])[0]
+    sizes = [sum(map(np.count_nonzero, chunks(flags))) for flags in listed]
+
+    def mapped(column: Column, task: Any, dtype: Any) -> Column:
+        return workspace.collect(task, ((chunk,) for chunk in chunks(column)), dtype, len(column))
+
+    def finite(logs: Column) -> Column:
+        has_zeros = any(chunk.min(initial=0) < ZERO for chunk in chunks(logs))
+        return mapped(logs, lambda chunk: np.maximum(chunk, ZERO), np.float32) if has_zeros else logs
+
+    levels = [
+        replace(each, logprob=finite(each.logprob), backoff=finite(each.backoff)) for each in trie.levels
+    ]
+    scorer = TrieScorer(Trie(trie.vocabulary, list(levels)))
+    settings, arrays = trie_contents(scorer, ModelData(scorer, metadata.tokenizer, training))
+    for order, (flags, size) in enumerate(zip(listed, sizes, strict=True), 1):
+        if order == 1 or size < len(flags):
+            arrays[_LISTED.format(order)] = mapped(flags, lambda chunk: chunk.astype(np.uint8), np.uint8)
+    write_container(output, MODEL, settings, arrays, workspace.threads)
+    return sizes
 
 
 def write_listed_arpa(output: Any, trie: ListedTrie, workspace: Workspace, sort: bool = False) -> list[int]:
@@ -136,168 +295,3 @@ class _Sorter:
         else:
             yield from self._in_order(depth, first, (first + last) // 2)
             yield from self._in_order(depth, (first + last) // 2, last)
-
-
-_LISTED = "{}.listed"  # a binary file's section with a byte for each n-gram of an order
-
-
-class Loaded(NamedTuple):
-    trie: ListedTrie
-    metadata: Metadata
-    file_order: int
-    writer: str | None  # the flag of ngram that writes such a file
-
-
-class ReadOptions(NamedTuple):
-    spelling: Spelling
-    vocabulary: Words | None
-    limits_words: bool  # whether the words outside `vocabulary` are dropped
-    is_verbose: bool
-    scores_text: bool
-    rewrites: bool  # Otherwise comments and side files are passed over.
-    uses_lower_orders: bool  # as estimates in their own right
-
-    def load(self, path: str, order: int, workspace: Workspace) -> Loaded:
-        loaded = self._read(path, order, workspace)
-        trie = loaded.trie
-        if order < trie.order:
-            levels = [*trie.levels[: order - 1], replace(trie.levels[order - 1], backoff=NO_BACKOFF)]
-            trie = Trie(trie.vocabulary, levels)
-        if self.is_verbose:
-            for n, level in enumerate(trie.levels, 1):
-                print(f"reading {np.count_nonzero(level.listed)} {n}-grams", file=sys.stderr, flush=True)
-        trie.levels[0].logprob = logprob = np.where(trie.levels[0].listed, trie.levels[0].logprob, -np.inf)
-        logprob[BOS] = -np.inf  # KenLM writes 0.
-        if self.vocabulary and self.limits_words:
-            trie = self._limited(trie, self.vocabulary, workspace)
-        return loaded._replace(trie=trie)
-
-    def with_vocabulary(self, trie: ListedTrie, listed: bool, workspace: Workspace) -> ListedTrie:
-        """The model with the vocabulary's other words too, at probability zero."""
-        if not self.vocabulary:
-            return trie
-        ids = np.arange(len(self.vocabulary), dtype=np.uint32)
-        if not self.spelling.is_open:
-            ids = ids[ids != WordTable(self.vocabulary).index.find(self.spelling.unknown)]
-        words = self.vocabulary.take(ids)
-        trie = with_words(workspace, trie, words)
-        if listed:
-            trie.levels[0].listed = flags = np.array(trie.levels[0].listed)
-            flags[trie.vocabulary.index.find_all(words)] = True
-        return trie
-
-    def _read(self, path: str, order: int, workspace: Workspace) -> Loaded:
-        name, container = display_name(path), None
-        with open_input(path) as stream:
-            if (format := format_of(stream)).name == "arpa":
-                text: Any = io.BufferedReader(_LowerCase(stream)) if self.spelling.lowercase else stream
-                trie, comment = read_listed_arpa(text, name, workspace)
-                return Loaded(trie, metadata_in(comment * self.rewrites, path), trie.order, "-write-lm")
-            if format.family == "binary":
-                (container := Container.from_stream(stream, path)).verify(threads=workspace.threads)
-                model = read_model(container)
-            else:
-                loading = LoadOptions(threads=workspace.threads, tokens_as_given=not self.rewrites)
-                model = format.read(stream, path, loading)
-        sections = container.sections if container else {}
-        is_own = _LISTED.format(1) in sections
-        has_tokenizer = container and not is_own and model.tokenizer.changes_text
-        if self.spelling.lowercase or (has_tokenizer and self.scores_text):
-            cause = "-tolower" if self.spelling.lowercase else "a model with a tokenizer"
-            raise OptionError(f"{cause} needs an ARPA file here; 'statnlp convert' makes one from {name}")
-        scorer = model.scorer.as_backoff("read by SRILM's commands")
-        if self.uses_lower_orders or order < scorer.order:
-            remedy = f"score whole sentences with it as it is, at -order {scorer.order}"
-            refuse_filler(model, "changed, or asked about a shorter context", remedy)
-        plain = scorer.to_trie(workspace)
-        listed = [
-            container.array(section, np.uint8, length=size) > 0
-            if container and (section := _LISTED.format(n)) in sections
-            else all_but(size)
-            for n, size in enumerate(plain.sizes, 1)
-        ]
-        trie = listing(plain, listed)
-        if is_own and (unknown := str(model.training.get(SPELLING)).encode()) in OTHER_UNKS:
-            trie = with_words(workspace, trie, Words(unknown + b"\n"))
-            trie = with_swapped(workspace, trie, UNK, trie.vocabulary.index.find(unknown))
-        return Loaded(trie, Metadata.of(model), trie.order, "-write-bin-lm" if is_own else None)
-
-    def _limited(self, trie: ListedTrie, words: Words, workspace: Workspace) -> ListedTrie:
-        allowed, index = np.zeros(len(trie.vocabulary), bool), trie.vocabulary.index
-        ids = index.find_all(words)
-        allowed[ids[ids != NO_WORD]] = allowed[[BOS, EOS]] = True
-        if self.spelling.is_open and (unknown := index.find(self.spelling.unknown)) >= 0:
-            allowed[unknown] = True
-        unigrams = trie.levels[0]
-        if not allowed[UNK]:
-            unigrams.listed, unigrams.backoff = unigrams.listed & allowed, np.array(unigrams.backoff)
-            np.asarray(unigrams.logprob)[UNK], unigrams.backoff[: UNK + 1] = -np.inf, 0
-        return with_only(workspace, trie, allowed)
-
-
-def write_binary(output: Output, trie: ListedTrie, metadata: Metadata, workspace: Workspace) -> list[int]:
-    """A model file like any of statnlp's, which also says which n-grams are listed. Returns their numbers."""
-    training, find, is_listed = metadata.training, trie.vocabulary.index.find, trie.levels[0].listed
-    unknown = next((word for word in OTHER_UNKS if find(word) >= 0 and is_listed[find(word)]), None)
-    if unknown and not is_listed[UNK]:  # So statnlp's own commands read it as they do ARPA.
-        trie = with_swapped(workspace, trie, UNK, find(unknown))
-        training = training | {SPELLING: unknown.decode()}
-    trie = with_only(workspace, trie, np.asarray(trie.levels[0].listed) | (np.arange(trie.sizes[0]) <= EOS))
-    listed = with_prefixes(workspace, trie.levels, [level.listed for level in trie.levels])[0]
-    sizes = [sum(map(np.count_nonzero, chunks(flags))) for flags in listed]
-
-    def mapped(column: Column, task: Any, dtype: Any) -> Column:
-        return workspace.collect(task, ((chunk,) for chunk in chunks(column)), dtype, len(column))
-
-    def finite(logs: Column) -> Column:
-        has_zeros = any(chunk.min(initial=0) < ZERO for chunk in chunks(logs))
-        return mapped(logs, lambda chunk: np.maximum(chunk, ZERO), np.float32) if has_zeros else logs
-
-    levels = [
-        replace(each, logprob=finite(each.logprob), backoff=finite(each.backoff)) for each in trie.levels
-    ]
-    scorer = TrieScorer(Trie(trie.vocabulary, list(levels)))
-    settings, arrays = trie_contents(scorer, ModelData(scorer, metadata.tokenizer, training))
-    for order, (flags, size) in enumerate(zip(listed, sizes, strict=True), 1):
-        if order == 1 or size < len(flags):
-            arrays[_LISTED.format(order)] = mapped(flags, lambda chunk: chunk.astype(np.uint8), np.uint8)
-    write_container(output, MODEL, settings, arrays, workspace.threads)
-    return sizes
-
-
-class _LowerCase(io.RawIOBase):
-    def __init__(self, stream: io.BufferedReader) -> None:
-        self._stream, self._in_preamble = stream, True
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self._in_preamble:  # Its comment may name a file.
-            data = self._stream.readline(len(buffer))
-            self._in_preamble = b"\\data\\" not in data.lower()
-        else:
-            data = self._stream.read(len(buffer))
-        data = data if self._in_preamble and data.startswith(PREFIX) else data.lower()
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def read_listed_arpa(stream: BufferedReader, name: str, workspace: Workspace) -> tuple[ListedTrie, bytes]:
-    """The model with the file's own entries listed, and its line of `Metadata`, if any.
-
-    Words are any bytes, and none stands for a marker. If the file ends properly, a section may be shorter
-    than its header says, as Kaldi's scripts pass models through `grep -v`.
-    """
-    refuse_other_files(stream, name, "utf-8")
-    with closing(ArpaSource(stream, name, "utf-8", workspace)) as source:
-        reader = ArpaReader(source, workspace, LoadOptions(any_bytes=True), as_srilm=True)
-        comment = reader.read_preamble()
-        trie = reader.read("<unk>")
-    absent = [marker for marker, (_, effect) in ABSENT_MARKERS.items() if effect in reader.warnings]
-    reader.warnings.pop(ABSENT_MARKERS[UNK][1], None)
-    for warning in reader.warnings.values():
-        _warn(warning)
-    unlisted = reader.fillers | {1: np.array(absent, int)}
-    listed = [all_but(size, unlisted.get(order)) for order, size in enumerate(trie.sizes, 1)]
-    return listing(trie, listed), comment

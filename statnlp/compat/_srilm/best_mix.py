@@ -9,8 +9,8 @@ import numpy as np
 
 from statnlp._core.mixing import expected_counts
 from statnlp._text.files import Splitting
-from statnlp.compat._srilm.inputs import ByteText, SrilmParser, amount, stand_in
-from statnlp.compat._stand_in import Parser
+from statnlp.compat._srilm.inputs import ByteText, SrilmParser, amount
+from statnlp.compat._stand_in import Parser, StandIn
 from statnlp.errors import InputError
 
 _DESCRIPTION = """\
@@ -100,4 +100,4 @@ def _shown(weights: np.ndarray) -> str:
     return f"({' '.join(f'{weight:g}' for weight in weights)})"
 
 
-command = stand_in("compute-best-mix", _parser, _run)
+command = StandIn("compute-best-mix", _parser, _run)

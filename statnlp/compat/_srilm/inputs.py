@@ -3,7 +3,6 @@
 import argparse
 import math
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,23 +14,170 @@ import numpy as np
 
 from statnlp import __version__
 from statnlp._core.words import Words, WordSet, frame_sentences
-from statnlp._models.arpa.source import NAME_THE_ENCODING
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.machine import format_size, resident_bytes
 from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.resources import Resources
-from statnlp._text.blocks import ENCODING_REMEDY, Block, Encoded
+from statnlp._text.blocks import Block, Encoded
 from statnlp._text.corpus import TextSource
 from statnlp._text.files import ReadOptions, Splitting, file_blocks
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, MARKERS
-from statnlp._training.text_counts import CUT_OFF_REMEDY
-from statnlp.compat._stand_in import Parser, StandIn, whole_number
-from statnlp.errors import InputError, OptionError, StatNLPError, _warn
+from statnlp.compat._stand_in import Parser, natural
+from statnlp.errors import InputError, OptionError, _warn
 
 # Counting needs both markers around a sentence. These words, which no text can hold, part a sentence from a
 # marker that it should not have, and their n-grams are dropped afterwards.
 EDGES = Words(b"\0start\n\0end\n")
+
+DIGITS = range(1, 10)
+DEFAULT_ORDER = 3
+
+
+class SrilmParser(Parser):
+    """It refuses by name a flag that it lacks, and passes over a word that belongs to no flag."""
+
+    takes_operands = False
+
+    def __init__(self, name: str, usage: str, description: str) -> None:
+        super().__init__(name, usage, description, add_help=False)
+        self.add_argument("-help", "-h", "--help", action="help", help="Show this message and exit.")
+        version = f"{name} of statnlp {__version__}"
+        self.add_argument("-version", action="version", version=version, help="Show the version and exit.")
+        self._takes_value = dict.fromkeys(("-help", "-h", "--help", "-version"), False)
+        self._is_joined: dict[str, bool] = {}  # for each flag that names input
+
+    def flag(
+        self, names: str, help: str, metavar: str = "", kind: Callable[[str], Any] = str, **more: Any
+    ) -> None:
+        """A switch, or with a `metavar` a flag that takes a value."""
+        self._takes_value |= dict.fromkeys(names.split(), bool(metavar))
+        form: dict[str, Any] = {"metavar": metavar, "type": kind} if metavar else {"action": "store_true"}
+        self.add_argument(*names.split(), help=help, **form, **more)
+
+    def input(self, name: str, help: str = argparse.SUPPRESS, is_joined: bool = False, **more: Any) -> None:
+        """A file to read. If the flag is repeated, its files are joined into a list, or refused."""
+        self._is_joined[name] = is_joined
+        self.flag(name, help, "FILE", action="append" if is_joined else "store", **more)
+
+    def numbered(
+        self,
+        pattern: str,
+        metavar: str = "",
+        kind: Callable[[str], Any] = str,
+        digits: Iterable[int] = DIGITS,
+    ) -> None:
+        """A flag for each digit, which the help of a related one explains."""
+        for digit in digits:
+            self.flag(pattern.format(digit), argparse.SUPPRESS, metavar, kind)
+
+    def ignored(self, switches: str, with_values: str) -> None:
+        """Flags that cannot change any result that the stand-in gives."""
+        self.flag(switches, argparse.SUPPRESS, dest="ignored")
+        self.flag(with_values, argparse.SUPPRESS, "VALUE", dest="ignored")
+
+    def word_flags(self) -> None:
+        self.flag("-unk", "Keep the unknown word as a word of the model.")
+        self.flag("-map-unk", "The unknown word's spelling. Default: <unk>.", "WORD", _word, default=b"<unk>")
+        self.flag("-tolower", "Turn the letters A to Z into lower case.")
+        self.flag("-no-sos", "Add no <s> to the lines of the text.")
+        self.flag("-no-eos", "Add no </s> to the lines of the text.")
+
+    def pruning_flags(self) -> None:
+        self.flag("-prune", "Drop n-grams that change perplexity by less than this.", "SHARE", amount)
+        self.flag("-minprune", "Prune no shorter n-grams. Default: 2.", "N", natural, default=2)
+
+    def resource_flags(self, has_budget: bool = False) -> None:
+        self.flag("-memuse", "Say how much memory is in use.")
+        self.flag("--threads", "statnlp's own: the number of threads. Default: all.", "N", natural)
+        if has_budget:
+            self.flag("-S --memory", "statnlp's own: the most memory to use, such as 4G.", "SIZE")
+            self.flag("-T --temp-dir", "statnlp's own: where the rest spills.", "FOLDER")
+
+    def parse_args(self, args: Sequence[str] = ()) -> argparse.Namespace:  # type: ignore[override]
+        joined, rest, last = [], iter(args), ""
+        files: dict[str, list[str]] = {}
+        for argument in rest:
+            if argument == "-" or not argument.startswith("-"):
+                if self.takes_operands:
+                    joined.append(argument)
+                else:
+                    self._pass_over(argument, last, files.get(last, []))
+                continue
+            last, equals, given = argument.partition("=") if argument[1] == "-" else (argument, "", "")
+            if last not in self._takes_value:
+                self.error(f"the flag {last} is not supported")
+            # A value may start with a dash, as -pau- does.
+            value = given if equals else next(rest, None) if self._takes_value[last] else None
+            if value is not None and last in self._is_joined:
+                if value in (earlier := files.setdefault(last, [])):
+                    continue
+                if earlier and not self._is_joined[last]:
+                    self.error(f"{last} takes one file, and is given both {earlier[0]} and {value}")
+                earlier.append(value)
+            joined.append(last if value is None else f"{last}={value}")
+        return super().parse_args(joined)
+
+    def _pass_over(self, word: str, flag: str, files: list[str]) -> None:
+        """`flag` is the last one before the word, and reads `files`."""
+        if files and word not in files and isfile(word):  # as after `-text *.txt`
+            remedy = f"put {flag} before each" if self._is_joined[flag] else "give one"
+            self.error(f"{flag} takes one file, so {word} would not be read; {remedy}")
+        _warn(f"the word {word!r} belongs to no flag, and is ignored")
+
+
+def amount(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least 0")
+
+
+def _word(text: str) -> bytes:
+    word = os.fsencode(text)
+    if word.split() != [word] or word.lower() in (b"<s>", b"</s>"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not one word other than <s> and </s>")
+    return word
+
+
+def resources(flags: argparse.Namespace) -> Resources:
+    given = vars(flags)
+    return Resources(flags.threads, sys.stderr.isatty(), given.get("memory"), given.get("temp_dir"))
+
+
+def report_memory(flags: argparse.Namespace) -> None:
+    if flags.memuse:
+        print(f"total memory {format_size(resident_bytes())}", file=sys.stderr, flush=True)
+
+
+def refuse_sharing(parser: Parser, inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+    """A second reader of standard input would find it empty, and a second output would replace the first."""
+    if sum(path in ("-", "/dev/stdin") for path in inputs) > 1:
+        parser.error("standard input can be read only once; give the other input as a file")
+    files = [path for path in outputs if path and path != "-" and (isfile(path) or not exists(path))]
+    targets = [realpath(path) for path in files]
+    for path, target in zip(files, targets, strict=True):
+        if targets.count(target) > 1:
+            parser.error(f"{path} is named for two outputs; give each its own file")
+
+
+def is_input(output: str | None, inputs: Iterable[str]) -> bool:
+    try:
+        refuse_overwriting(output, inputs)
+    except OptionError:
+        return True
+    return False
+
+
+def refuse_dropping_orders(path: str, held: int) -> None:
+    """For a file that is rewritten in place, where no flag named an order."""
+    if held > DEFAULT_ORDER:
+        raise OptionError(
+            f"{path} holds {held}-grams, which rewriting it at the default order would destroy; "
+            f"give -order {held} to keep them, or -order {DEFAULT_ORDER} to drop them"
+        )
 
 
 class Spelling(NamedTuple):
@@ -146,182 +292,3 @@ def vocabulary_text(words: Words, listed: np.ndarray, unknown: bytes) -> bytes:
     ids, united = np.arange(len(distinct), dtype=np.uint32), distinct.release()
     united.sort(ids)
     return united.take(ids).text.tobytes()
-
-
-DIGITS = range(1, 10)
-DEFAULT_ORDER = 3
-_OWN_REMEDIES = {
-    ENCODING_REMEDY: "save it as UTF-8",
-    NAME_THE_ENCODING: "save it as UTF-8",
-    CUT_OFF_REMEDY: "estimate a model with -lm, and write no counts",
-}
-
-
-class SrilmParser(Parser):
-    """It refuses by name a flag that it lacks, and passes over a word that belongs to no flag."""
-
-    takes_operands = False
-
-    def __init__(self, name: str, usage: str, description: str) -> None:
-        super().__init__(name, usage, description, add_help=False)
-        self.add_argument("-help", "-h", "--help", action="help", help="Show this message and exit.")
-        version = f"{name} of statnlp {__version__}"
-        self.add_argument("-version", action="version", version=version, help="Show the version and exit.")
-        self._takes_value = dict.fromkeys(("-help", "-h", "--help", "-version"), False)
-        self._is_joined: dict[str, bool] = {}  # for each flag that names input
-
-    def flag(
-        self, names: str, help: str, metavar: str = "", kind: Callable[[str], Any] = str, **more: Any
-    ) -> None:
-        """A switch, or with a `metavar` a flag that takes a value."""
-        self._takes_value |= dict.fromkeys(names.split(), bool(metavar))
-        form: dict[str, Any] = {"metavar": metavar, "type": kind} if metavar else {"action": "store_true"}
-        self.add_argument(*names.split(), help=help, **form, **more)
-
-    def input(self, name: str, help: str = argparse.SUPPRESS, is_joined: bool = False, **more: Any) -> None:
-        """A file to read. If the flag is repeated, its files are joined into a list, or refused."""
-        self._is_joined[name] = is_joined
-        self.flag(name, help, "FILE", action="append" if is_joined else "store", **more)
-
-    def numbered(
-        self,
-        pattern: str,
-        metavar: str = "",
-        kind: Callable[[str], Any] = str,
-        digits: Iterable[int] = DIGITS,
-    ) -> None:
-        """A flag for each digit, which the help of a related one explains."""
-        for digit in digits:
-            self.flag(pattern.format(digit), argparse.SUPPRESS, metavar, kind)
-
-    def ignored(self, switches: str, with_values: str) -> None:
-        """Flags that cannot change any result that the stand-in gives."""
-        self.flag(switches, argparse.SUPPRESS, dest="ignored")
-        self.flag(with_values, argparse.SUPPRESS, "VALUE", dest="ignored")
-
-    def word_flags(self) -> None:
-        self.flag("-unk", "Keep the unknown word as a word of the model.")
-        self.flag("-map-unk", "The unknown word's spelling. Default: <unk>.", "WORD", _word, default=b"<unk>")
-        self.flag("-tolower", "Turn the letters A to Z into lower case.")
-        self.flag("-no-sos", "Add no <s> to the lines of the text.")
-        self.flag("-no-eos", "Add no </s> to the lines of the text.")
-
-    def pruning_flags(self) -> None:
-        self.flag("-prune", "Drop n-grams that change perplexity by less than this.", "SHARE", amount)
-        self.flag("-minprune", "Prune no shorter n-grams. Default: 2.", "N", whole_number, default=2)
-
-    def resource_flags(self, has_budget: bool = False) -> None:
-        self.flag("-memuse", "Say how much memory is in use.")
-        self.flag("--threads", "statnlp's own: the number of threads. Default: all.", "N", whole_number)
-        if has_budget:
-            self.flag("-S --memory", "statnlp's own: the most memory to use, such as 4G.", "SIZE")
-            self.flag("-T --temp-dir", "statnlp's own: where the rest spills.", "FOLDER")
-
-    def parse_args(self, args: Sequence[str] = ()) -> argparse.Namespace:  # type: ignore[override]
-        joined, rest, last = [], iter(args), ""
-        files: dict[str, list[str]] = {}
-        for argument in rest:
-            if argument == "-" or not argument.startswith("-"):
-                if self.takes_operands:
-                    joined.append(argument)
-                else:
-                    self._pass_over(argument, last, files.get(last, []))
-                continue
-            last, equals, given = argument.partition("=") if argument[1] == "-" else (argument, "", "")
-            if last not in self._takes_value:
-                self.error(f"the flag {last} is not supported")
-            # A value may start with a dash, as -pau- does.
-            value = given if equals else next(rest, None) if self._takes_value[last] else None
-            if value is not None and last in self._is_joined:
-                if value in (earlier := files.setdefault(last, [])):
-                    continue
-                if earlier and not self._is_joined[last]:
-                    self.error(f"{last} takes one file, and is given both {earlier[0]} and {value}")
-                earlier.append(value)
-            joined.append(last if value is None else f"{last}={value}")
-        return super().parse_args(joined)
-
-    def _pass_over(self, word: str, flag: str, files: list[str]) -> None:
-        """`flag` is the last one before the word, and reads `files`."""
-        if files and word not in files and isfile(word):  # as after `-text *.txt`
-            remedy = f"put {flag} before each" if self._is_joined[flag] else "give one"
-            self.error(f"{flag} takes one file, so {word} would not be read; {remedy}")
-        _warn(f"the word {word!r} belongs to no flag, and is ignored")
-
-    def with_own_advice(self, message: str) -> str:
-        """A reader's message, without the clauses that advise flags of statnlp's own commands."""
-        for remedy, own in _OWN_REMEDIES.items():
-            message = message.replace(remedy, own)
-        cause, *clauses = re.split(r"(?=; |, or )", message)
-        named = (set(re.findall(r"(?<=[ /(])(?:--[a-z][a-z-]+|-[ST]\b)", clause)) for clause in clauses)
-        return cause + "".join(
-            c for c, flags in zip(clauses, named, strict=True) if flags <= self._takes_value.keys()
-        )
-
-
-def stand_in(
-    name: str, parser: Callable[[], SrilmParser], run: Callable[[Parser, argparse.Namespace], None]
-) -> StandIn:
-    def advising(parser: Any, flags: argparse.Namespace) -> None:
-        try:
-            run(parser, flags)
-        except StatNLPError as error:
-            if (message := parser.with_own_advice(str(error))) == str(error):
-                raise
-            raise (OptionError if isinstance(error, OptionError) else InputError)(message) from None
-
-    return StandIn(name, parser, advising)
-
-
-def report_memory(flags: argparse.Namespace) -> None:
-    if flags.memuse:
-        print(f"total memory {format_size(resident_bytes())}", file=sys.stderr, flush=True)
-
-
-def refuse_sharing(parser: Parser, inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
-    """A second reader of standard input would find it empty, and a second output would replace the first."""
-    if sum(path in ("-", "/dev/stdin") for path in inputs) > 1:
-        parser.error("standard input can be read only once; give the other input as a file")
-    files = [path for path in outputs if path and path != "-" and (isfile(path) or not exists(path))]
-    targets = [realpath(path) for path in files]
-    for path, target in zip(files, targets, strict=True):
-        if targets.count(target) > 1:
-            parser.error(f"{path} is named for two outputs; give each its own file")
-
-
-def is_input(output: str | None, inputs: Iterable[str]) -> bool:
-    try:
-        refuse_overwriting(output, inputs)
-    except OptionError:
-        return True
-    return False
-
-
-def refuse_dropping_orders(path: str, held: int) -> None:
-    """For a file that is rewritten in place, where no flag named an order."""
-    if held > DEFAULT_ORDER:
-        raise OptionError(
-            f"{path} holds {held}-grams, which rewriting it at the default order would destroy; "
-            f"give -order {held} to keep them, or -order {DEFAULT_ORDER} to drop them"
-        )
-
-
-def resources(flags: argparse.Namespace) -> Resources:
-    given = vars(flags)
-    return Resources(flags.threads, sys.stderr.isatty(), given.get("memory"), given.get("temp_dir"))
-
-
-def amount(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least 0")
-
-
-def _word(text: str) -> bytes:
-    word = os.fsencode(text)
-    if word.split() != [word] or word.lower() in (b"<s>", b"</s>"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not one word other than <s> and </s>")
-    return word

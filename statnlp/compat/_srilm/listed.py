@@ -1,4 +1,9 @@
-"""Models that list only some n-grams of their trie, and SRILM's rules for mixing and pruning them."""
+"""Models that list only some n-grams of their trie, and SRILM's rules for mixing and pruning them.
+
+A trie needs every suffix, and an ARPA file does not. An unlisted n-gram holds its backed-off probability and
+no back-off weight, so it changes no score. SRILM's rules count only the listed n-grams: a suffix may be
+pruned while its n-gram stays, and back-off weights take each lower order to sum to 1.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -33,13 +38,12 @@ from statnlp._trie.trie import (
 )
 from statnlp._trie.walk import batch_rows
 
-# Models that list only some n-grams of their trie, as SRILM's files do. A trie needs every suffix, and an
-# ARPA file does not. An unlisted n-gram holds its backed-off probability and no back-off weight, so it
-# changes no score.
-
 L = TypeVar("L", bound=Level)
 
 NO_CONTEXT = b"\0none"  # No text or file can hold this word, so the word after it has an empty context.
+
+_ROUNDING = 3e-6  # Seven-digit logarithms can make a sum miss 1 by this much.
+_NOTHING = 1e-90
 
 
 @dataclass(kw_only=True)
@@ -195,14 +199,6 @@ def _searchable(workspace: Workspace, trie: Trie[L]) -> Trie[L]:
         if isinstance(level, ModelLevel):
             level.tiers = search_tiers(level.words, len(trie.vocabulary), workspace)
     return trie
-
-
-# Mixing, pruning and renormalising by SRILM's rules, which count only the listed n-grams.
-#
-# So a suffix may be pruned while its n-gram stays, and back-off weights take each lower order to sum to 1.
-
-_ROUNDING = 3e-6  # Seven-digit logarithms can make a sum miss 1 by this much.
-_NOTHING = 1e-90
 
 
 class _Terms(NamedTuple):

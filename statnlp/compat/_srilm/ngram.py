@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statnlp._models.arpa.source import comments_in
 from statnlp._models.metadata import Metadata
 from statnlp._runtime.output import Output, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
-from statnlp.compat._srilm.arpa import Loaded, ReadOptions, write_binary, write_listed_arpa
+from statnlp.compat._srilm.arpa import Loaded, ModelLoader, write_binary, write_listed_arpa
 from statnlp.compat._srilm.inputs import (
     DEFAULT_ORDER,
     ByteText,
@@ -23,12 +24,11 @@ from statnlp.compat._srilm.inputs import (
     refuse_sharing,
     report_memory,
     resources,
-    stand_in,
     vocabulary_text,
 )
 from statnlp.compat._srilm.listed import Editor, ListedTrie, mixed, with_shared_words
 from statnlp.compat._srilm.perplexity import Mixture, write_perplexity, write_sentences
-from statnlp.compat._stand_in import Parser, whole_number
+from statnlp.compat._stand_in import Parser, StandIn, natural
 from statnlp.errors import InputError, OptionError, _warn
 
 _NGRAM = """\
@@ -46,7 +46,7 @@ _MORE_MODELS = range(2, 10)
 _ROUNDING = 1e-5  # Weights are copied from compute-best-mix, which prints six digits.
 
 
-class _Part(NamedTuple):
+class _Component(NamedTuple):
     path: str
     weight: float
     order: int | None  # if one was given
@@ -70,7 +70,7 @@ def _change_lm_vocab_parser() -> SrilmParser:
 def _add_flags(parser: SrilmParser, vocabulary_help: str) -> None:
     flag = parser.flag
     parser.input("-lm", "The model.", required=True)
-    flag("-order", "Discard longer n-grams. Default: 3.", "N", whole_number)
+    flag("-order", "Discard longer n-grams. Default: 3.", "N", natural)
     parser.input("-vocab", vocabulary_help)
     flag("-limit-vocab", "Drop the n-grams that have a word outside -vocab.")
     parser.word_flags()
@@ -80,7 +80,7 @@ def _add_flags(parser: SrilmParser, vocabulary_help: str) -> None:
         parser.input(f"-mix-lm{digit}")
     parser.numbered("-mix-lambda{}", "WEIGHT", amount, _MORE_MODELS)
     flag("-read-mix-lms", "-lm lists models, as lines of FILE -weight W -order N.")
-    flag("-bayes", "With 0, mix at each token, and not into one model.", "0", whole_number)
+    flag("-bayes", "With 0, mix at each token, and not into one model.", "0", natural)
     flag("-renorm", "Compute the back-off weights again.")
     parser.pruning_flags()
     parser.input("-prune-history-lm", "For -prune, take the probabilities of histories from this model.")
@@ -88,11 +88,12 @@ def _add_flags(parser: SrilmParser, vocabulary_help: str) -> None:
     flag("-write-lm", "Write the model here.", "FILE")
     flag("-write-bin-lm", "Write it here as a binary file of statnlp.", "FILE")
     flag("-write-vocab", "Write its words here.", "FILE")
-    flag("-gen", "Print this many random sentences.", "N", whole_number)
+    flag("-gen", "Print this many random sentences.", "N", natural)
     flag("-seed", "Make -gen repeatable.", "N", int)
     parser.input("-ppl", "Print the perplexity of this text.")
     levels = "With 1, -ppl shows each sentence; with 2, each word; with 3, the sum over all words."
-    flag("-debug", levels, "LEVEL", whole_number, default=0)
+    flag("-debug", levels, "LEVEL", natural, default=0)
+    flag("-cache", argparse.SUPPRESS, "0", natural)
     parser.ignored(
         "-float-counts -cache-served-ngrams -simple-classes -no-reorder -decipher-nobackoff",
         "-bayes-scale -cache-lambda -dynamic-lambda -adapt-marginals-beta -expand-exact -multi-char "
@@ -102,39 +103,42 @@ def _add_flags(parser: SrilmParser, vocabulary_help: str) -> None:
 
 
 def _run(parser: Parser, flags: argparse.Namespace) -> None:
-    parts = _listed_parts(parser, flags) if flags.read_mix_lms else _parts(parser, flags)
+    components = _listed_components(parser, flags) if flags.read_mix_lms else _components(parser, flags)
     edits = bool(flags.renorm or flags.prune or flags.prune_lowprobs)
     writes = flags.write_lm is not None or flags.write_bin_lm is not None
-    is_dynamic = flags.bayes is not None and len(parts) > 1
+    is_dynamic = flags.bayes is not None and len(components) > 1
     _check(parser, flags, is_dynamic, needs_one_model=edits or writes)
-    paths = _output_paths(parser, flags, [part.path for part in parts])
-    spelling, weights = Spelling.of(flags), np.array([part.weight for part in parts])
-    loading = ReadOptions(
-        spelling,
-        None if flags.vocab is None else read_vocabulary(flags.vocab, flags.tolower, not flags.limit_vocab),
-        flags.limit_vocab,
+    paths = _output_paths(parser, flags, [component.path for component in components])
+    spelling, weights = Spelling.of(flags), np.array([component.weight for component in components])
+    loader = ModelLoader(
+        spelling=spelling,
+        vocabulary=None
+        if flags.vocab is None
+        else read_vocabulary(flags.vocab, flags.tolower, not flags.limit_vocab),
+        limits_words=flags.limit_vocab,
         is_verbose=flags.debug > 0,
         scores_text=flags.ppl is not None,
         rewrites=writes,
-        uses_lower_orders=edits or flags.no_sos or (len(parts) > 1 and not is_dynamic),
+        uses_lower_orders=edits or flags.no_sos or (len(components) > 1 and not is_dynamic),
     )
     with ExitStack() as stack:
         outputs = {name: stack.enter_context(Output(path)) for name, path in paths.items()}
         allowed = resources(flags)
         workspace = stack.enter_context(Workspace(allowed.threads, allowed.progress))  # It has no budget.
-        loaded = [_load(part, loading, paths, workspace) for part in parts]
+        loaded = [_load(component, loader, paths, workspace) for component in components]
         metadata = _metadata(loaded, flags.tolower) if writes else Metadata()
         models = with_shared_words([each.trie for each in loaded], workspace)
         del loaded
         if len(models) > 1 and not is_dynamic:
             models = [mixed(models, weights, workspace)]
         if not flags.subset:
-            models = [loading.with_vocabulary(model, flags.renorm, workspace) for model in models]
+            models = [loader.with_vocabulary(model, flags.renorm, workspace) for model in models]
         if edits:
-            models = [_edited(models.pop(), flags, loading, workspace)]
+            models = [_edited(models.pop(), flags, loader, workspace)]
         report_memory(flags)
         if output := outputs.get("-write-lm"):
-            output.write(metadata.line(output.path))
+            is_rewritten = is_input(output.path, [component.path for component in components])
+            output.write((comments_in(output.path) if is_rewritten else b"") + metadata.line(output.path))
             write_listed_arpa(output, models[0], workspace)
         if output := outputs.get("-write-bin-lm"):
             write_binary(output, models[0], metadata, workspace)
@@ -155,13 +159,15 @@ def _check(parser: Parser, flags: argparse.Namespace, is_dynamic: bool, needs_on
         parser.error("give -vocab, the words to keep")
     if flags.order == 0:
         parser.error("-order must be at least 1")
+    if flags.cache:
+        parser.error("-cache above 0 is not supported")
     if is_dynamic and flags.bayes:
         parser.error("-bayes above 0 is not supported")
     if is_dynamic and needs_one_model:
         parser.error("-bayes 0 makes no single model to change or write; leave it out")
     if flags.ppl is not None:
         if flags.debug > 3:
-            parser.error("with -ppl, -debug above 3 is not supported")
+            _warn("with -ppl, -debug above 3 shows what 3 does")
         ByteText([flags.ppl]).size()  # Refuses a missing text before any model is read.
 
 
@@ -178,16 +184,18 @@ def _output_paths(parser: Parser, flags: argparse.Namespace, models: list[str]) 
     return {name: path for name, path in paths.items() if path is not None}
 
 
-def _load(part: _Part, loading: ReadOptions, outputs: dict[str, str], workspace: Workspace) -> Loaded:
+def _load(
+    component: _Component, loader: ModelLoader, outputs: dict[str, str], workspace: Workspace
+) -> Loaded:
     """Refuses an output that would replace the model with less than it holds, unless a flag asks for that."""
-    loaded = loading.load(part.path, part.order or DEFAULT_ORDER, workspace)
+    loaded = loader.load(component.path, component.order or DEFAULT_ORDER, workspace)
     for name, path in outputs.items():
-        if is_input(path, [part.path]):
+        if is_input(path, [component.path]):
             if name != loaded.writer:
                 raise OptionError(
                     f"{path} is also an input, and {name} writes another format; choose another file"
                 )
-            if part.order is None:
+            if component.order is None:
                 refuse_dropping_orders(path, loaded.file_order)
     return loaded
 
@@ -205,7 +213,7 @@ def _metadata(loaded: list[Loaded], lowercase: bool) -> Metadata:
 
 
 def _edited(
-    model: ListedTrie, flags: argparse.Namespace, loading: ReadOptions, workspace: Workspace
+    model: ListedTrie, flags: argparse.Namespace, loader: ModelLoader, workspace: Workspace
 ) -> ListedTrie:
     editor = Editor(model, workspace)
     if flags.renorm:
@@ -213,20 +221,20 @@ def _edited(
     if flags.prune:
         histories = None
         if flags.prune_history_lm is not None:
-            loading = loading._replace(scores_text=False, rewrites=False)
-            histories = loading.load(flags.prune_history_lm, max(1, model.order - 1), workspace).trie
+            loader = loader._replace(scores_text=False, rewrites=False)
+            histories = loader.load(flags.prune_history_lm, max(1, model.order - 1), workspace).trie
         editor.prune(flags.prune, flags.minprune, histories)
     if flags.prune_lowprobs:
         editor.prune_low_probabilities(flags.minprune)
     return editor.trie
 
 
-def _parts(parser: Parser, flags: argparse.Namespace) -> list[_Part]:
+def _components(parser: Parser, flags: argparse.Namespace) -> list[_Component]:
     given, more = vars(flags), []
     for digit in _MORE_MODELS:
         path, weight = given[f"mix_lm{digit}"], given[f"mix_lambda{digit}"]
         if path is not None:
-            more.append(_Part(path, weight or 0, flags.order))
+            more.append(_Component(path, weight or 0, flags.order))
         elif weight and flags.mix_lm is not None:
             parser.error(f"-mix-lambda{digit} needs -mix-lm{digit}")
     if flags.mix_lm is None:
@@ -234,24 +242,28 @@ def _parts(parser: Parser, flags: argparse.Namespace) -> list[_Part]:
             parser.error("-mix-lm2 and later need -mix-lm")
         if given["lambda"] not in (None, 1):
             _warn("without -mix-lm, -lambda has no effect")
-        return [_Part(flags.lm, 1, flags.order)]
+        return [_Component(flags.lm, 1, flags.order)]
     first = 0.5 if given["lambda"] is None else given["lambda"]
-    rest = 1 - first - sum(part.weight for part in more)
+    rest = 1 - first - sum(component.weight for component in more)
     if rest < -_ROUNDING:
         parser.error(f"-lambda and -mix-lambdaN add up to {1 - rest:g}; they may be at most 1")
-    return [_Part(flags.lm, first, flags.order), _Part(flags.mix_lm, max(rest, 0), flags.order), *more]
+    return [
+        _Component(flags.lm, first, flags.order),
+        _Component(flags.mix_lm, max(rest, 0), flags.order),
+        *more,
+    ]
 
 
-def _listed_parts(parser: Parser, flags: argparse.Namespace) -> list[_Part]:
+def _listed_components(parser: Parser, flags: argparse.Namespace) -> list[_Component]:
     if any(value is not None for name, value in vars(flags).items() if name.startswith("mix_lm")):
         parser.error("-read-mix-lms takes all models from the list in -lm")
     if vars(flags)["lambda"] is not None:
         _warn("with -read-mix-lms, -lambda has no effect")
-    text, parts = ByteText([flags.lm]), []
+    text, components = ByteText([flags.lm]), []
     for number, fields in text.fields():
         try:
             options = dict(zip(fields[1::2], fields[2::2], strict=True))
-            weight, order = amount(options.pop("-weight", "1")), whole_number(options.pop("-order", "0"))
+            weight, order = amount(options.pop("-weight", "1")), natural(options.pop("-order", "0"))
             if options.pop("-type", "ARPA").upper() != "ARPA" or options:
                 raise ValueError
         except (ValueError, argparse.ArgumentTypeError):
@@ -259,11 +271,11 @@ def _listed_parts(parser: Parser, flags: argparse.Namespace) -> list[_Part]:
             raise InputError(
                 f"{text.name}, line {number}: {shown!r} is not FILE -weight W -order N -type ARPA"
             ) from None
-        parts.append(_Part(fields[0], weight, order or flags.order))
-    if not (total := sum(part.weight for part in parts)):
+        components.append(_Component(fields[0], weight, order or flags.order))
+    if not (total := sum(component.weight for component in components)):
         raise InputError(f"{text.name} lists no model with a weight above 0")
-    return [part._replace(weight=part.weight / total) for part in parts]
+    return [component._replace(weight=component.weight / total) for component in components]
 
 
-ngram = stand_in("ngram", _ngram_parser, _run)
-change_lm_vocab = stand_in("change-lm-vocab", _change_lm_vocab_parser, _run)
+ngram = StandIn("ngram", _ngram_parser, _run, {"threads": "--threads"})
+change_lm_vocab = StandIn("change-lm-vocab", _change_lm_vocab_parser, _run, {"threads": "--threads"})

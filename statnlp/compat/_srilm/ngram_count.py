@@ -39,7 +39,6 @@ from statnlp.compat._srilm.inputs import (
     refuse_sharing,
     report_memory,
     resources,
-    stand_in,
     vocabulary_text,
 )
 from statnlp.compat._srilm.listed import Editor, with_only
@@ -50,127 +49,12 @@ from statnlp.compat._srilm.smoothing import (
     smooth_per_order,
     smoothed_counts,
 )
-from statnlp.compat._stand_in import Parser, whole_number
+from statnlp.compat._stand_in import Parser, StandIn, natural
 from statnlp.errors import InputError, _warn
-
-# The files of -gtN and -knN: an order's cut-off and discounting constants, as lines of a name and a value.
-#
-# A file that serves several orders has a line `order N` above those of each. Without such lines, the same
-# values serve every order.
 
 _KNESER_NEY = {"kneser-ney": ["discount1"], "modified-kneser-ney": ["discount1", "discount2", "discount3+"]}
 
-
-def constants_text(methods: Mapping[int, Method]) -> bytes:
-    """`methods` are by order, and have their `constants`."""
-    lines = []
-    for order, method in methods.items():
-        constants = method.constants or ()
-        lines += [f"order {order}"] * (len(methods) > 1) + [f"mincount {method.least_count}"]
-        lines += [f"maxcount {len(constants)}"] * (method.kind == "katz")
-        names = _KNESER_NEY.get(method.kind) or [f"discount {r + 1}" for r in range(len(constants))]
-        lines += [f"{name} {value}" for name, value in zip(names, constants, strict=True)]
-    return "".join(f"{line}\n" for line in lines).encode()
-
-
-def with_constants(method: Method, path: str, order: int) -> Method:
-    """The method with the file's cut-off and constants."""
-    text, values, applies = ByteText([path]), {}, True
-    for number, (*name, value) in text.fields():
-        if name == ["order"]:
-            applies = value == str(order)
-        elif applies:
-            try:
-                values[" ".join(name)] = float(value)
-            except ValueError:
-                raise InputError(f"{text.name}, line {number}: {value[:40]!r} is not a number") from None
-
-    def take(name: str, most: float) -> float:
-        if name not in values or not 0 <= values[name] <= most:
-            raise InputError(
-                f"{text.name} has no {name} from 0 to {most:g} for order {order}; "
-                "to write such a file, run the same command without -lm"
-            )
-        return values[name]
-
-    if method.kind == "katz":
-        constants = [take(f"discount {r + 1}", 1) for r in range(int(take("maxcount", 1e6)))]
-    else:
-        constants = [take(name, count) for count, name in enumerate(_KNESER_NEY[method.kind], 1)]
-    least = int(take("mincount", 1e18)) if "mincount" in values else method.least_count
-    return method._replace(least_count=least, constants=constants)
-
-
 _DROPPED = b"\0dropped"  # what -limit-vocab makes of an unlisted word, until its n-grams are dropped
-
-
-@dataclass(frozen=True)
-class _Replacing(WordLimits):
-    """Unlisted words become `replacement`. If that is not <unk>, then <unk> is a word like any other."""
-
-    replacement: bytes = b"<unk>"
-    unknown: bytes = b"<unk>"
-
-    def apply(
-        self, words: WordSet, occurrences: np.ndarray, workspace: Workspace | None = None
-    ) -> tuple[WordTable, np.ndarray]:
-        special = words.add(Words(b"%b\n%b\n<s>\n</s>\n" % (self.replacement, self.unknown)))
-        if self.listed is None:
-            return sorted_vocabulary(words.release())
-        listed, collected = collect_words(workspace or Workspace(), words, self.listed, []), words.release()
-        kept = collected.text[collected.offsets[:-1]] == 0  # EDGES and _DROPPED
-        kept[listed] = kept[special] = True
-        vocabulary, new_ids = sorted_vocabulary(collected, kept)
-        new_ids[~kept] = new_ids[special[0]]
-        return vocabulary, new_ids
-
-
-class Counting(NamedTuple):
-    text: ByteText | None
-    counts: ByteText | None
-    vocabulary: Words | None
-    limits_counts: bool  # whether the n-grams of `counts` that have an unlisted word are dropped
-    spelling: Spelling
-    order: int
-    needs_every_order: bool  # Otherwise `counts` may stop short of `order`.
-    takes_cut_offs: bool  # Reading such counts fills their gaps, so they are not fit to be written.
-
-    def trie(self, workspace: Workspace) -> Trie[CountLevel]:
-        unknown, tries = self.spelling.unknown, []
-        if self.counts is not None:
-            orders = Orders(self.order, self.needs_every_order, "-order", self.takes_cut_offs)
-            trie = read_text_counts(workspace, self.counts, Tokenizer(), orders, self.counts.blocks)
-            if self.vocabulary is not None or unknown != MARKERS.word(UNK):
-                limits = self._limits(_DROPPED if self.limits_counts else unknown)
-                trie = merge_counts(workspace, [trie], trie.order, limits)
-            tries.append(trie)
-        if self.text is not None:
-            tokens = read_tokens(workspace, self.text, Tokenizer(), self._limits(unknown))
-            tries.append(count_tokens(workspace, tokens, self.order, consume=True))
-        trie = merge_counts(workspace, tries, self.order, WordLimits()) if tries[1:] else tries[0]
-        return _without_placeholders(workspace, trie)
-
-    def words(self, trie: Trie[CountLevel]) -> np.ndarray:
-        """Which of the trie's tokens are words of the model."""
-        is_word = np.ones(len(trie.vocabulary), bool)
-        is_listed = self.vocabulary is not None and WordTable(self.vocabulary).index.find(b"<unk>") >= 0
-        is_word[UNK] = is_listed or trie.levels[0].counts[UNK] > 0
-        is_word[trie.vocabulary.index.find(self.spelling.unknown)] = self.spelling.is_open
-        return is_word
-
-    def _limits(self, replacement: bytes) -> WordLimits:
-        return _Replacing(self.vocabulary, replacement=replacement, unknown=self.spelling.unknown)
-
-
-def _without_placeholders(workspace: Workspace, trie: Trie[CountLevel]) -> Trie[CountLevel]:
-    words = trie.vocabulary.words
-    allowed = words.text[words.offsets[:-1]] != 0
-    if allowed.all():
-        return trie
-    trie.levels[0].counts = counts = np.array(trie.levels[0].counts)
-    counts[[BOS, EOS]] -= take(counts, trie.vocabulary.index.find_all(EDGES))
-    return with_only(workspace, trie, allowed)
-
 
 _DESCRIPTION = """\
 Stand in for SRILM's ngram-count: count n-grams, and estimate an ARPA model.
@@ -180,6 +64,7 @@ A flag marked [N] also takes a digit, as in -kndiscount3, for one order alone.
 
 Example:
   statnlp ngram-count -text corpus.txt -order 3 -kndiscount -interpolate -lm model.arpa.gz"""
+_FLAGS = {"order": "-order", "threads": "--threads", "memory": "-S", "temp_dir": "-T"}
 _METHODS: dict[str, tuple[Kind, str, str]] = {
     "kndiscount": ("modified-kneser-ney", "", "Modified Kneser-Ney."),
     "ukndiscount": ("kneser-ney", "", "Kneser-Ney with one discount."),
@@ -194,7 +79,7 @@ def _parser() -> SrilmParser:
     flag, numbered = parser.flag, parser.numbered
     parser.input("-text", "Count this text, with one sentence a line. It may be repeated.", True, default=[])
     parser.input("-read", "Add these text counts. It may be repeated.", True, default=[])
-    flag("-order", "The longest n-grams. Default: 3.", "N", whole_number)
+    flag("-order", "The longest n-grams. Default: 3.", "N", natural)
     parser.input("-vocab", "The words, one a line. Others become the unknown word.")
     flag("-limit-vocab", "Drop the n-grams of -read that have a word outside -vocab.")
     parser.word_flags()
@@ -218,38 +103,15 @@ def _parser() -> SrilmParser:
     parser.pruning_flags()
     flag("-write", "Write the counts here. [N]", "FILE")
     numbered("-write{}", "FILE")
-    flag("-write-order", "Make -write give one order alone.", "N", whole_number, default=0)
+    flag("-write-order", "Make -write give one order alone.", "N", natural, default=0)
     flag("-write-vocab", "Write the words here.", "FILE")
     flag("-sort", "Sort the model's n-grams by their bytes. Counts always are.")
-    flag("-debug", "From 1, say how many n-grams are written.", "LEVEL", whole_number)
+    flag("-debug", "From 1, say how many n-grams are written.", "LEVEL", natural)
     parser.ignored(
         "-float-counts -maxent-convert-to-arpa", "-em-iters -em-delta -skip-init -maxent-alpha -maxent-sigma2"
     )
     parser.resource_flags(has_budget=True)
     return parser
-
-
-def _method(parser: Parser, flags: argparse.Namespace, order: int) -> tuple[Method, str | None]:
-    """An order's method, and the file of its constants."""
-    given, digit = vars(flags), str(order) if order in DIGITS else ""
-    least, threshold = given[f"gt{digit}min"], given[f"gt{digit}max"]
-    least = (1 if order < 3 else 2) if least is None else math.ceil(least)
-    for suffix in (digit, ""):
-        values = {name: given[name + suffix] for name in (*_METHODS, "kn", "gt")}
-        named = [name for name, value in values.items() if value is not None and value is not False]
-        if "kn" in named and named[0].endswith("kndiscount"):
-            named.remove("kn")
-        if named[1:]:
-            parser.error(f"-{named[0]}{suffix} and -{named[1]}{suffix} are two methods; give one")
-        if named:
-            break
-    if named in ([], ["gt"]):
-        threshold = (1 if order == 1 else 7) if threshold is None else threshold
-        return Method("katz", threshold, least), given[f"gt{digit}"] or flags.gt
-    name = named[0] if named != ["kn"] else "ukndiscount" if flags.ukndiscount else "kndiscount"
-    kind, interpolate = _METHODS[name][0], flags.interpolate or given[f"interpolate{digit}"]
-    method = Method(kind, float(values[name]), least, interpolate, flags.kn_modify_counts_at_end)
-    return method, (given[f"kn{digit}"] or flags.kn) if method.uses_adjusted else None
 
 
 def _run(parser: Parser, flags: argparse.Namespace) -> None:
@@ -263,7 +125,7 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
     methods, files = [], defaultdict(list)  # for each file of constants, its orders
     for n in range(1, order + 1):
         method, file = _method(parser, flags, n)
-        methods.append(with_constants(method, file, n) if file and flags.lm is not None else method)
+        methods.append(_with_constants(method, file, n) if file and flags.lm is not None else method)
         if file:
             files[file].append(n)
     paths = _output_paths(parser, flags, methods, list(files))
@@ -287,7 +149,7 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
         del trie
         for file, output in to_save.items():
             found = {n: estimated_constants(statistics, methods, is_word, n) for n in files[file]}
-            output.write(constants_text({n: methods[n - 1]._replace(constants=c) for n, c in found.items()}))
+            output.write(_constants_text({n: methods[n - 1]._replace(constants=c) for n, c in found.items()}))
         if words := outputs.pop("write_vocab", None):
             words.write(vocabulary_text(statistics.vocabulary.words, is_word, counting.spelling.unknown))
         model_output = outputs.pop("lm", None)
@@ -307,6 +169,29 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
                 sizes = write_listed_arpa(model_output, model, workspace, flags.sort)
             for n, size in enumerate(sizes if flags.debug else [], 1):
                 print(f"writing {size} {n}-grams", file=sys.stderr)
+
+
+def _method(parser: Parser, flags: argparse.Namespace, order: int) -> tuple[Method, str | None]:
+    """An order's method, and the file of its constants."""
+    given, digit = vars(flags), str(order) if order in DIGITS else ""
+    least, threshold = given[f"gt{digit}min"], given[f"gt{digit}max"]
+    least = (1 if order < 3 else 2) if least is None else math.ceil(least)
+    for suffix in (digit, ""):
+        values = {name: given[name + suffix] for name in (*_METHODS, "kn", "gt")}
+        named = [name for name, value in values.items() if value is not None and value is not False]
+        if "kn" in named and named[0].endswith("kndiscount"):
+            named.remove("kn")
+        if named[1:]:
+            parser.error(f"-{named[0]}{suffix} and -{named[1]}{suffix} are two methods; give one")
+        if named:
+            break
+    if named in ([], ["gt"]):
+        threshold = (1 if order == 1 else 7) if threshold is None else threshold
+        return Method("katz", threshold, least), given[f"gt{digit}"] or flags.gt
+    name = named[0] if named != ["kn"] else "ukndiscount" if flags.ukndiscount else "kndiscount"
+    kind, interpolate = _METHODS[name][0], flags.interpolate or given[f"interpolate{digit}"]
+    method = Method(kind, float(values[name]), least, interpolate, flags.kn_modify_counts_at_end)
+    return method, (given[f"kn{digit}"] or flags.kn) if method.uses_adjusted else None
 
 
 def _output_paths(
@@ -343,20 +228,88 @@ def _output(name: str, path: str, counts: list[str]) -> Output:
 
 def _counting(
     flags: argparse.Namespace, methods: list[Method], saves_constants: bool, writes_counts: bool
-) -> Counting:
+) -> "_CountOptions":
     markers = (not flags.no_sos, not flags.no_eos)
     # Kneser-Ney takes an order's counts from the one above.
     adjusts = flags.lm is not None and any(method.uses_adjusted for method in methods)
-    return Counting(
-        ByteText(flags.text, flags.tolower, markers) if flags.text else None,
-        ByteText(flags.read, flags.tolower) if flags.read else None,
-        None if flags.vocab is None else read_vocabulary(flags.vocab, flags.tolower),
-        flags.limit_vocab,
-        Spelling.of(flags),
-        len(methods),
+    return _CountOptions(
+        text=ByteText(flags.text, flags.tolower, markers) if flags.text else None,
+        counts=ByteText(flags.read, flags.tolower) if flags.read else None,
+        vocabulary=None if flags.vocab is None else read_vocabulary(flags.vocab, flags.tolower),
+        limits_counts=flags.limit_vocab,
+        spelling=Spelling.of(flags),
+        order=len(methods),
         takes_cut_offs=not writes_counts,
         needs_every_order=bool(adjusts or flags.text or saves_constants),
     )
+
+
+class _CountOptions(NamedTuple):
+    text: ByteText | None
+    counts: ByteText | None
+    vocabulary: Words | None
+    limits_counts: bool  # whether the n-grams of `counts` that have an unlisted word are dropped
+    spelling: Spelling
+    order: int
+    needs_every_order: bool  # Otherwise `counts` may stop short of `order`.
+    takes_cut_offs: bool  # Reading such counts fills their gaps, so they are not fit to be written.
+
+    def trie(self, workspace: Workspace) -> Trie[CountLevel]:
+        unknown, tries = self.spelling.unknown, []
+        if self.counts is not None:
+            orders = Orders(self.order, self.needs_every_order, "-order", self.takes_cut_offs)
+            trie = read_text_counts(workspace, self.counts, Tokenizer(), orders, self.counts.blocks)
+            if self.vocabulary is not None or unknown != MARKERS.word(UNK):
+                limits = self._limits(_DROPPED if self.limits_counts else unknown)
+                trie = merge_counts(workspace, [trie], trie.order, limits)
+            tries.append(trie)
+        if self.text is not None:
+            tokens = read_tokens(workspace, self.text, Tokenizer(), self._limits(unknown))
+            tries.append(count_tokens(workspace, tokens, self.order, consume=True))
+        trie = merge_counts(workspace, tries, self.order, WordLimits()) if tries[1:] else tries[0]
+        return _without_placeholders(workspace, trie)
+
+    def words(self, trie: Trie[CountLevel]) -> np.ndarray:
+        """Which of the trie's tokens are words of the model."""
+        is_word = np.ones(len(trie.vocabulary), bool)
+        is_listed = self.vocabulary is not None and WordTable(self.vocabulary).index.find(b"<unk>") >= 0
+        is_word[UNK] = is_listed or trie.levels[0].counts[UNK] > 0
+        is_word[trie.vocabulary.index.find(self.spelling.unknown)] = self.spelling.is_open
+        return is_word
+
+    def _limits(self, replacement: bytes) -> WordLimits:
+        return _Replacing(self.vocabulary, replacement=replacement, unknown=self.spelling.unknown)
+
+
+@dataclass(frozen=True)
+class _Replacing(WordLimits):
+    """Unlisted words become `replacement`. If that is not <unk>, then <unk> is a word like any other."""
+
+    replacement: bytes = b"<unk>"
+    unknown: bytes = b"<unk>"
+
+    def apply(
+        self, words: WordSet, occurrences: np.ndarray, workspace: Workspace | None = None
+    ) -> tuple[WordTable, np.ndarray]:
+        special = words.add(Words(b"%b\n%b\n<s>\n</s>\n" % (self.replacement, self.unknown)))
+        if self.listed is None:
+            return sorted_vocabulary(words.release())
+        listed, collected = collect_words(workspace or Workspace(), words, self.listed, []), words.release()
+        kept = collected.text[collected.offsets[:-1]] == 0  # EDGES and _DROPPED
+        kept[listed] = kept[special] = True
+        vocabulary, new_ids = sorted_vocabulary(collected, kept)
+        new_ids[~kept] = new_ids[special[0]]
+        return vocabulary, new_ids
+
+
+def _without_placeholders(workspace: Workspace, trie: Trie[CountLevel]) -> Trie[CountLevel]:
+    words = trie.vocabulary.words
+    allowed = words.text[words.offsets[:-1]] != 0
+    if allowed.all():
+        return trie
+    trie.levels[0].counts = counts = np.array(trie.levels[0].counts)
+    counts[[BOS, EOS]] -= take(counts, trie.vocabulary.index.find_all(EDGES))
+    return with_only(workspace, trie, allowed)
 
 
 def _counts(statistics: Statistics, methods: list[Method], sentences: int) -> Trie[CountLevel]:
@@ -370,4 +323,48 @@ def _counts(statistics: Statistics, methods: list[Method], sentences: int) -> Tr
     return Trie(statistics.vocabulary, levels)
 
 
-command = stand_in("ngram-count", _parser, _run)
+def _constants_text(methods: Mapping[int, Method]) -> bytes:
+    """A file for -gtN or -knN: each order's cut-off and discounting constants, as lines of a name and a value.
+
+    A file that serves several orders has a line `order N` above those of each. Without such lines, the same
+    values serve every order.
+    """
+    lines = []
+    for order, method in methods.items():
+        constants = method.constants or ()
+        lines += [f"order {order}"] * (len(methods) > 1) + [f"mincount {method.least_count}"]
+        lines += [f"maxcount {len(constants)}"] * (method.kind == "katz")
+        names = _KNESER_NEY.get(method.kind) or [f"discount {r + 1}" for r in range(len(constants))]
+        lines += [f"{name} {value}" for name, value in zip(names, constants, strict=True)]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _with_constants(method: Method, path: str, order: int) -> Method:
+    """The method with the file's cut-off and constants."""
+    text, values, applies = ByteText([path]), {}, True
+    for number, (*name, value) in text.fields():
+        if name == ["order"]:
+            applies = value == str(order)
+        elif applies:
+            try:
+                values[" ".join(name)] = float(value)
+            except ValueError:
+                raise InputError(f"{text.name}, line {number}: {value[:40]!r} is not a number") from None
+
+    def take(name: str, most: float) -> float:
+        if name not in values or not 0 <= values[name] <= most:
+            raise InputError(
+                f"{text.name} has no {name} from 0 to {most:g} for order {order}; "
+                "to write such a file, run the same command without -lm"
+            )
+        return values[name]
+
+    if method.kind == "katz":
+        constants = [take(f"discount {r + 1}", 1) for r in range(int(take("maxcount", 1e6)))]
+    else:
+        constants = [take(name, count) for count, name in enumerate(_KNESER_NEY[method.kind], 1)]
+    least = int(take("mincount", 1e18)) if "mincount" in values else method.least_count
+    return method._replace(least_count=least, constants=constants)
+
+
+command = StandIn("ngram-count", _parser, _run, _FLAGS)
