@@ -10,15 +10,16 @@ import numpy as np
 from statnlp._cli import flags
 from statnlp._cli.printing import print_fields, print_json, shows_progress
 from statnlp._counts import Counts
-from statnlp._model import Model, load
-from statnlp._models.base import BackoffScorer, Scorer, Stored
+from statnlp._model import Model
+from statnlp._models.base import BackoffScorer, LoadOptions, Scorer
 from statnlp._models.binary import ENCODINGS, read_model
 from statnlp._models.compact.model import CompactScorer
-from statnlp._models.trie import COUNTS, ngram_counts, read_counts
-from statnlp._runtime.container import Container, is_container
-from statnlp._runtime.input import peekable
+from statnlp._models.files import format_of
+from statnlp._models.trie import COUNTS, describe_counts, read_counts
+from statnlp._runtime.container import Container
+from statnlp._runtime.input import open_input
 from statnlp._runtime.workspace import Workspace
-from statnlp._text.vocabulary import BOS
+from statnlp._text.corpus import check_encoding
 from statnlp._training.convert import sum_errors
 from statnlp.errors import FormatError, _warn
 
@@ -43,20 +44,20 @@ def info_command(model_path: str, check: bool, quiet: bool, as_json: bool, **opt
     Example:
       statnlp info model.slm --check
     """
-    path = peekable(model_path)
-    container = Container.open(path, verify=check, threads=options["threads"]) if is_container(path) else None
+    threads, progress, container = options["threads"], shows_progress(quiet), None
+    check_encoding(options["encoding"])
+    with open_input(model_path) as stream:
+        if (format := format_of(stream)).family == "binary":  # which may hold other things than a model
+            container = Container.from_stream(stream, model_path, verify=check, threads=threads)
+        else:
+            data = format.read(stream, model_path, LoadOptions(progress=progress, verify=check, **options))
     if container is None or container.kind in ENCODINGS:
-        progress = shows_progress(quiet)
-        model = (
-            load(path, verify=check, progress=progress, **options)
-            if container is None
-            else Model._of(read_model(container))
-        )
+        model = Model._of(data if container is None else read_model(container))
         facts = _model_facts(model, container)
         if check:
-            facts |= _checked_facts(model._data.scorer, options["threads"], progress)
+            facts |= _checked_facts(model._data.scorer, threads, progress)
     elif container.kind == COUNTS:
-        facts = _stored_counts_facts(container)
+        facts = describe_counts(container)
         if check:
             read_counts(container)
     elif container.kind == "document model":
@@ -115,17 +116,6 @@ def _document_model_facts(container: Container, check: bool) -> dict[str, Any]:
         raise FormatError(
             f"{container.name} has settings that this statnlp does not know; upgrade statnlp"
         ) from None
-
-
-def _stored_counts_facts(container: Container) -> dict[str, Any]:
-    """As `counts_facts`, from the header and the unigrams alone."""
-    stored = Stored(container, container.settings)
-    sizes = ngram_counts(stored)
-    counts = stored.array("1.counts", np.uint32, np.uint64, length=sizes[0])
-    sentences = int(counts[BOS])
-    totals = {"sentences": sentences, "tokens": int(counts.sum(dtype=np.uint64)) - sentences}
-    described = {"ngram_counts": sizes, "settings": stored.tokenizer().settings}
-    return {"kind": COUNTS, "order": len(sizes)} | totals | described
 
 
 def counts_facts(counts: Counts) -> dict[str, Any]:

@@ -54,12 +54,12 @@ class Scorer(ABC):
 
     @abstractmethod
     def score(
-        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, earlier: np.ndarray | None = None
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, overlap: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each token's log10 probability after those before it, and the order that matched.
 
         <s> starts a sentence, and what it gets means nothing. `document_starts` has the position of each
-        document's first token; without it the tokens are one document. With `earlier`, they are lines of a
+        document's first token; without it the tokens are one document. With `overlap`, they are lines of a
         plain file instead, and that has the tokens before them, back to the `context_length`.
         """
 
@@ -178,7 +178,7 @@ class BackoffScorer(Scorer):
         return self.to_trie(workspace)
 
     def score(
-        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, earlier: np.ndarray | None = None
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, overlap: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         return self.view.score(tokens)
 
@@ -191,14 +191,14 @@ class DocumentTokens(NamedTuple):
 
     tokens: np.ndarray
     starts: np.ndarray | None = None
-    earlier: np.ndarray | None = None
+    overlap: np.ndarray | None = None
 
     def scores(self, scorer: Scorer) -> tuple[np.ndarray, np.ndarray]:
         return scorer.score(*self)  # TEMPORARY
 
     def translated(self, new_ids: np.ndarray) -> "DocumentTokens":
-        earlier = None if self.earlier is None else new_ids.take(self.earlier)
-        return DocumentTokens(new_ids.take(self.tokens), self.starts, earlier)
+        overlap = None if self.overlap is None else new_ids.take(self.overlap)
+        return DocumentTokens(new_ids.take(self.tokens), self.starts, overlap)
 
 
 class ModelFile(NamedTuple):
@@ -287,6 +287,7 @@ class ArpaDialect(NamedTuple):
     # The spellings of the unknown word to try after <unk>. With none, no other marker is respelled either.
     other_unks: tuple[bytes, ...] | None = None  # None stands for the tokenizer's and the usual ones.
     merges_unks: bool = False  # <unk> and <UNK> are one word, and the later entry wins.
+    takes_copied_eos: bool = False  # The first </s> wins, even if it is a mere copy of <s>.
     missing_unk: float | None = None  # its log probability. None stands for -100, with a warning.
     missing_markers_are_unk: bool = False
     any_bytes: bool = False  # Words need not be UTF-8.
@@ -324,7 +325,6 @@ class Format(ABC):
     is_mapped: ClassVar[bool] = True  # so that opening takes no time, and workers can share the file
     holds_any_model: ClassVar[bool] = False  # and not only back-off models
     has_side_file: ClassVar[bool] = False  # for its `Metadata`, which the file itself cannot hold
-    writes_in_pieces: ClassVar[bool] = True  # TEMPORARY
     options: ClassVar[tuple[str, ...]] = ()  # the fields of `SaveOptions` that apply
 
     def check(self, saving: SaveOptions) -> None:  # noqa: B027

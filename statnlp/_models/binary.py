@@ -130,7 +130,7 @@ class Binary(Format):
         container = Container.from_stream(stream, path, verify=loading.verify, threads=threads)
         model = read_model(container)
         model = replace(model, tokenizer=loading.tokenizer.confirm(model.tokenizer, container.name))
-        if loading.workspace is not None and loading.workspace.is_strict:
+        if loading.workspace is not None and loading.workspace.has_chosen_budget:
             container.release_pages()
         return model
 

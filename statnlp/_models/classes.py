@@ -34,12 +34,12 @@ class Decay:
 
     def run(self, kernel: Callable[..., np.ndarray], documents: DocumentTokens, *tables: Any) -> np.ndarray:
         """A cache kernel's columns for the tokens."""
-        tokens, starts, earlier = documents
-        if earlier is None:
+        tokens, starts, overlap = documents
+        if overlap is None:
             return kernel(tokens, _ONE_DOCUMENT if starts is None else starts, self._powers, 0, *tables)
-        earlier = earlier[-self.context_length :]
-        columns = kernel(np.concatenate((earlier, tokens)), _ONE_DOCUMENT, self._powers, 0, *tables)
-        return columns[..., len(earlier) :]
+        overlap = overlap[-self.context_length :]
+        columns = kernel(np.concatenate((overlap, tokens)), _ONE_DOCUMENT, self._powers, 0, *tables)
+        return columns[..., len(overlap) :]
 
     def after(
         self, kernel: Callable[..., np.ndarray], context: np.ndarray, words: int, *tables: Any
@@ -104,11 +104,11 @@ class ClassScorer(Scorer):
         return ModelData(self, self._ngrams.tokenizer, self._ngrams.training)
 
     def score(
-        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, earlier: np.ndarray | None = None
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, overlap: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         logprobs, orders = self._ngrams.scorer.score(self.classes.take(tokens))
         if self.decay:
-            documents = DocumentTokens(tokens, document_starts, earlier)
+            documents = DocumentTokens(tokens, document_starts, overlap)
             logprobs += log10(self.decay.run(recent_emissions, documents, *self._tables))
         else:
             logprobs += self._log_emissions.take(tokens)
@@ -192,10 +192,10 @@ class CacheScorer(Scorer):
         )
 
     def score(
-        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, earlier: np.ndarray | None = None
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, overlap: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The order that matched is the word model's."""
-        documents = DocumentTokens(tokens, document_starts, earlier)
+        documents = DocumentTokens(tokens, document_starts, overlap)
         logprobs, orders = self._component_scores(documents)
         mixed = [np.empty(0, np.float32)]
         for probabilities, features in _evidence(documents, self.decay, logprobs, orders):

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from io import BufferedReader
 
-from statnlp._models.arpa.format import CLOSED, Arpa
+from statnlp._models.arpa.format import Arpa
 from statnlp._models.arpa.source import comments_in
 from statnlp._models.base import (
     START_BYTES,
@@ -54,7 +54,12 @@ def read_model_file(path: PathLike, loading: LoadOptions) -> ModelData:
     check_encoding(loading.encoding)
     with open_input(path) as stream:
         format = format_of(stream)
-        if format.is_mapped and loading.workspace and loading.workspace.is_strict and not _can_map(path):
+        if (
+            format.is_mapped
+            and loading.workspace
+            and loading.workspace.has_chosen_budget
+            and not _can_map(path)
+        ):
             raise MemoryLimitError(
                 f"{display_name(path)} is {format.title} that is compressed or piped, so it would be read "
                 "into memory whole; unpack it into a file first, or leave out `memory`"
@@ -140,12 +145,7 @@ class Destination(ExitStack):
         if self._output is not None:
             self.enter_context(self._output)
 
-    @property
-    def later_stage(self) -> str:
-        """The part of writing, if any, whose need for memory depends on the model."""
-        if self.saving.write_unk == CLOSED:
-            return f'`write_unk="{CLOSED}"`'
-        return "" if self.format.writes_in_pieces else f"writing {self.format.title}"
+    later_stage = ""  # TEMPORARY
 
     def spare(self, inputs: Sequence[ModelData], replaceable: Sequence[ModelData]) -> None:
         """Refuse to write over an input, unless it is `replaceable` and loses nothing unasked."""
@@ -155,20 +155,7 @@ class Destination(ExitStack):
         for model in replaceable:
             own = model.file.sources[0] if model.file and model.file.sources else ""
             if model.file and os.path.exists(own) and os.path.samefile(own, path):
-                old = FORMATS[model.file.format]
-                if self.saving.format is None and old.family != self.format.family:
-                    raise OptionError(
-                        f"{path} is {old.title}, and would be overwritten by {self.format.title}; "
-                        "choose another `out`, or say which you want with `format`"
-                    )
-                if isinstance(model.scorer, KenlmScorer) and model.scorer.file.has_extras:
-                    raise OptionError(
-                        f"{path} has rest costs or other data beside its model, which would be overwritten; "
-                        "choose another `out`"
-                    )
-                if isinstance(old, Arpa) and isinstance(self.format, Arpa):
-                    self._comments = comments_in(path)
-                return
+                return self._replace(model, FORMATS[model.file.format], path)
         refuse_overwriting(
             path, [each for model in inputs if model.file for each in model.file.sources], "out"
         )
@@ -199,9 +186,26 @@ class Destination(ExitStack):
             # The file is whole, though its mount may not map it, or show it only later.
             with suppress(StatNLPError, OSError, MemoryError):
                 saved = read_model_file(output.path, KNOWN_FILE)
-                return replace(saved, tokenizer=model.tokenizer, training=saved.training or model.training)
+                return replace(saved, tokenizer=model.tokenizer, training=model.training | saved.training)
         file = ModelFile(self.format.name, sources=sources_of(output.path)) if output else None
         return ModelData(model.scorer.detached(workspace), model.tokenizer, model.training, file)
+
+    def _replace(self, model: ModelData, old: Format, path: str) -> None:
+        """Prepare to write over the model's own file, which keeps its format and its comments."""
+        if self.saving.format is None and old.family != self.format.family:
+            raise OptionError(
+                f"{path} is {old.title}, and would be overwritten by {self.format.title}; "
+                "choose another `out`, or say which you want with `format`"
+            )
+        if isinstance(model.scorer, KenlmScorer) and model.scorer.file.has_extras:
+            raise OptionError(
+                f"{path} has rest costs or other data beside its model, which would be overwritten; "
+                "choose another `out`"
+            )
+        if self.saving == SaveOptions():
+            self.format = old
+        if isinstance(old, Arpa) and isinstance(self.format, Arpa):
+            self._comments = comments_in(path)
 
     def _check(self, kind: type[Scorer]) -> None:
         if not (self.format.holds_any_model or issubclass(kind, BackoffScorer)):

@@ -79,9 +79,9 @@ class MixtureScorer(Scorer):
         return type(self)(components, self.weights)
 
     def score(
-        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, earlier: np.ndarray | None = None
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, overlap: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        documents, size = DocumentTokens(tokens, document_starts, earlier), len(tokens)
+        documents, size = DocumentTokens(tokens, document_starts, overlap), len(tokens)
         total, longest, is_zero = np.zeros(size), np.ones(size, np.uint8), np.ones(size, bool)
         for weight, aligned in zip(self.weights, self._aligned, strict=True):
             logprobs, orders = aligned.score(documents)
@@ -148,7 +148,7 @@ class TopicScorer(Scorer):
         return ModelData(self, self.components[0].tokenizer, self.components[0].training)
 
     def score(
-        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, earlier: np.ndarray | None = None
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, overlap: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         probabilities, orders, _ = self._follow(tokens, document_starts)
         with np.errstate(divide="ignore"):

@@ -16,7 +16,7 @@ from statnlp._runtime.container import Container, write_container
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.tokenizer import Tokenizer
-from statnlp._text.vocabulary import EOS, MARKERS, WordTable
+from statnlp._text.vocabulary import BOS, EOS, MARKERS, WordTable
 from statnlp._trie.trie import (
     MAX_ORDER,
     TIER_STEP,
@@ -30,6 +30,9 @@ from statnlp._trie.trie import (
     unigram_shape,
 )
 from statnlp.errors import FormatError
+
+MODEL, COUNTS = TrieScorer.kind, "n-gram counts"
+_INDEXES = (np.uint32, np.uint64)
 
 
 class _MappedFile(NamedTuple):
@@ -97,10 +100,6 @@ class TrieScorer(BackoffScorer):
     @lazy
     def _predictor(self) -> kernels.Predictor:
         return kernels.Predictor(self.view, self.index)
-
-
-MODEL, COUNTS = TrieScorer.kind, "n-gram counts"
-_INDEXES = (np.uint32, np.uint64)
 
 
 def trie_contents(scorer: TrieScorer, model: ModelData) -> Contents:
@@ -177,6 +176,17 @@ def read_counts(container: Container) -> tuple[Trie[CountLevel], Tokenizer]:
     ):
         raise container.damaged("its counts are malformed")
     return trie, stored.tokenizer()
+
+
+def describe_counts(container: Container) -> dict[str, Any]:
+    """What `info` shows, from the header and the unigrams alone."""
+    stored = Stored(container, container.settings)
+    sizes = ngram_counts(stored)
+    counts = stored.array("1.counts", np.uint32, np.uint64, length=sizes[0])
+    sentences = int(counts[BOS])
+    totals = {"sentences": sentences, "tokens": int(counts.sum(dtype=np.uint64)) - sentences}
+    described = {"ngram_counts": sizes, "settings": stored.tokenizer().settings}
+    return {"kind": COUNTS, "order": len(sizes)} | totals | described
 
 
 def ngram_counts(stored: Stored) -> list[int]:

@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 
 import statnlp
+from statnlp._models.base import LoadOptions
 from statnlp._models.files import read_model_file
 from statnlp._runtime.threads import tuned
 from statnlp._runtime.workspace import Workspace
+from statnlp._text.tokenizer import TokenizerOptions
 
 
 @pytest.fixture
@@ -43,13 +45,14 @@ def base(cases):
 def blocks(request, tune, monkeypatch):
     """Runs a test with the real sizes, with tiny blocks and buckets, and as if no model fitted in memory."""
 
-    def read_spilling(path, reading):
-        with tuned(task_rows=97, column_bytes=0, table_bytes=0), Workspace(reading.threads) as workspace:
-            model = read_model_file(path, reading._replace(workspace=workspace))
-            return replace(model, scorer=model.scorer.outliving(workspace))
+    def load_spilling(path, threads=None, encoding="utf-8", **tokenizing):
+        with tuned(task_rows=97, column_bytes=0, table_bytes=0), Workspace(threads) as workspace:
+            loading = LoadOptions(TokenizerOptions(**tokenizing), encoding, workspace=workspace)
+            model = read_model_file(path, loading)
+            return statnlp.Model._of(replace(model, scorer=model.scorer.detached(workspace)))
 
     if request.param != "one block":
         tune(arpa_block_bytes=211, bucket_ngrams=16, anchor_ngrams=20)
     if request.param == "spilled":
-        monkeypatch.setattr("statnlp._model.read_model_file", read_spilling)
+        monkeypatch.setattr(statnlp, "load", load_spilling)
     return request.param

@@ -15,13 +15,13 @@ from statnlp._models.base import ZERO, Format, LoadOptions, ModelData, ModelFile
 from statnlp._models.metadata import Metadata
 from statnlp._models.trie import TrieScorer
 from statnlp._runtime.columns import Column, chunks
-from statnlp._runtime.input import PathLike, display_name
+from statnlp._runtime.input import PathLike
 from statnlp._runtime.output import Output
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import EOS, UNK, WordTable, find_word
 from statnlp._trie.trie import Branch, ModelLevel, Trie, branches, has_unknown_ngrams, widest_history
 from statnlp._trie.walk import row_bytes, subset, without_words
-from statnlp.errors import InputError, MemoryLimitError, OptionError, _warn
+from statnlp.errors import InputError, OptionError, _warn
 
 CLOSED = "none"
 SPELLING = "unk_spelling"  # Where `ModelData.training` keeps an ARPA file's spelling other than <unk>.
@@ -44,17 +44,7 @@ class Arpa(Format):
         loading.tokenizer.chosen()  # Refuses bad options before any wait on a pipe.
         given = loading.workspace
         with nullcontext(given) if given else Workspace(loading.threads, loading.progress) as workspace:
-            try:
-                trie, unk, metadata, _ = read_arpa(stream, path, loading, workspace)
-            except MemoryLimitError:
-                raise
-            except MemoryError:
-                if given:  # It says what would help.
-                    raise
-                raise MemoryLimitError(
-                    f"{display_name(path)} does not fit in memory; 'statnlp convert' makes a binary model of "
-                    "it within any budget, and that is mapped and needs little"
-                ) from None
+            trie, unk, metadata, _ = read_arpa(stream, path, loading, workspace)
         scorer = TrieScorer(trie)
         scorer.lacks_unk = unk is None
         training = {} if unk in (None, "<unk>") else {SPELLING: unk}
@@ -136,7 +126,9 @@ def _closed(trie: Trie[ModelLevel], workspace: Workspace) -> Trie[ModelLevel]:
     trie = Trie(trie.vocabulary, [replace(trie.levels[0], logprob=logprob), *trie.levels[1:]])
     kept = without_words(trie, np.arange(len(logprob)) != UNK, trie.order, workspace)
     kept[0] = np.ones(len(logprob), bool)  # Every vocabulary starts with the markers.
-    with workspace.borrowing(row_bytes(0) * widest_history(trie), '`write_unk="none"` with this model'):
+    with workspace.claim(
+        "walking", row_bytes(0) * widest_history(trie), '`write_unk="none"` with this model'
+    ):
         result = subset(trie, kept, workspace)
     np.asarray(result.levels[0].logprob)[UNK] = ZERO
     return result

@@ -20,13 +20,14 @@ from statnlp._models.arpa.source import (
 )
 from statnlp._models.base import LoadOptions
 from statnlp._models.metadata import Metadata, metadata_in
-from statnlp._runtime.input import PathLike, display_name, need
+from statnlp._runtime.input import PathLike, display_name
 from statnlp._runtime.workspace import Workspace
+from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, sorted_vocabulary
 from statnlp._trie.build import MAX_NGRAMS, Ngrams, Repeats, TrieBuilder, assembly_bytes
 from statnlp._trie.build_external import ExternalTrieBuilder
 from statnlp._trie.trie import MAX_ORDER, ModelLevel, Trie
-from statnlp.errors import FormatError, _warn
+from statnlp.errors import FormatError, MemoryLimitError
 
 T = TypeVar("T")
 
@@ -69,7 +70,7 @@ class ArpaReader:
     def __init__(self, source: ArpaSource, workspace: Workspace, loading: LoadOptions) -> None:
         self._source, self._workspace, self._dialect = source, workspace, loading.dialect
         self._may_spill = loading.workspace is not None
-        self._warnings: dict[str, str] = {}  # the first of each kind
+        self._diagnostics = Diagnostics(deferred=True)
         self._unk: bytes | None = None
         self._merges_unks = False  # whether the file has both <unk> and <UNK>, and they are one word
         self._missing_markers: list[int] = []
@@ -79,6 +80,17 @@ class ArpaReader:
         self._heading: bytes | None = None  # the last one read
 
     def read(self, metadata: Metadata) -> ArpaContents:
+        try:
+            return self._read(metadata)
+        except MemoryError as error:
+            if self._may_spill or isinstance(error, MemoryLimitError):  # The workspace says what would help.
+                raise
+            raise MemoryLimitError(
+                f"{self._source.name} does not fit in memory; 'statnlp convert -S SIZE' makes a binary model "
+                "of it within any budget, and that is mapped and needs little"
+            ) from None
+
+    def _read(self, metadata: Metadata) -> ArpaContents:
         with ExitStack() as held:
             self._read_counts()
             with self._workspace.progress.stage("Reading", sum(self._counts)) as self._advance:
@@ -104,13 +116,12 @@ class ArpaReader:
         if isinstance(builder, TrieBuilder):
             fillers |= builder.fillers
             kept += _KEPT_NGRAM_BYTES * sum(trie.sizes[1:])
-        need(f"model {id(trie)}", kept, self._source.name)
-        for warning in self._warnings.values():
-            _warn(warning)
+        self._workspace.claim(self._source.name, kept)
+        self._diagnostics.finish()
         return ArpaContents(trie, self._unk.decode() if self._unk else None, metadata, fillers)
 
     def _note(self, kind: str, line: int, problem: str) -> None:
-        self._warnings.setdefault(kind, self._source.at(line, problem))
+        self._diagnostics.warn(kind, self._source.at(line, problem))
 
     def _ends_early(self, where: str) -> FormatError:
         return self._source.fault(self._source.last_line, f"the file ends early, {where}; {COPY_AGAIN}")
@@ -223,17 +234,18 @@ class ArpaReader:
         self, unk: str, held: ExitStack
     ) -> tuple[TrieBuilder | ExternalTrieBuilder, WordIndex, Repeats]:
         """Also returns the table for the words of the higher orders, whose memory is `held`."""
-        workspace, blocks, count, text_size, size = self._workspace, [], 0, 0, 0
-        for block in self._section(1, None, self._checked_unigrams):
-            count, text_size = count + len(block[1]), text_size + len(block[0])
-            size = _READING_WORD_BYTES * count + _READING_TEXT_COPIES * text_size
-            if workspace.could_hold(size):  # The rest is read only to name the budget that they need.
+        workspace, blocks, count, text_size = self._workspace, [], 0, 0
+        what = f"the {self._counts[0]:,} words of {self._source.name}"
+        with workspace.claim("1-grams", 0, what):
+            for block in self._section(1, None, self._checked_unigrams):
+                count, text_size = count + len(block[1]), text_size + len(block[0])
+                workspace.claim(
+                    "1-grams", _READING_WORD_BYTES * count + _READING_TEXT_COPIES * text_size, what
+                )
                 blocks.append(block)
-        what = f"the {count:,} words of {self._source.name}"
-        with workspace.borrowing(size + 1, what):
             vocabulary, logprob, backoff, index, repeats = self._unigrams(blocks, unk)
-        held.enter_context(workspace.borrowing(_INDEXED_WORD_BYTES * count + 2 * text_size, what))
-        size = assembly_bytes(self._counts, at_worst=workspace.is_strict)
+        held.enter_context(workspace.claim("word index", _INDEXED_WORD_BYTES * count + 2 * text_size, what))
+        size = assembly_bytes(self._counts, at_worst=workspace.has_chosen_budget)
         fits = not self._may_spill or workspace.is_roomy(size)
         if not fits:
             workspace.expect(2 * size)
@@ -267,8 +279,14 @@ class ArpaReader:
 
         entries = np.full(len(vocabulary), len(ids))  # each word's first entry
         np.minimum.at(entries, new_ids[ids], np.arange(len(ids)))
+        unused = []
         if self._merges_unks:  # In KenLM, the later entry wins.
             entries[UNK] = np.flatnonzero(ids == UNK)[-1]
+        is_copy = entries[EOS] == entries[BOS] + 1 < len(ids) and len(set(logprob[entries[[BOS, EOS]]])) == 1
+        if is_copy and not self._dialect.takes_copied_eos and len(later := np.flatnonzero(ids == EOS)[1:]):
+            # Hugging Face's wav2vec2 recipe adds such a copy, which would make the end of a sentence free.
+            self._note("copy", lines[entries[EOS]], "this copy of <s> duplicates </s>; the real entry wins")
+            unused, entries[EOS] = [entries[EOS]], later[0]
         logprob, backoff = (np.append(column, np.float32(0))[entries] for column in (logprob, backoff))
         self._missing_markers = [marker for marker in (UNK, BOS, EOS) if entries[marker] == len(ids)]
         for marker in self._missing_markers:
@@ -277,7 +295,7 @@ class ArpaReader:
                 markers[marker] += b" "  # No word matches this, so a longer n-gram with it is refused.
         first_words = b"\n".join(markers) + b"\n"
         index = index_favouring(_respelled(vocabulary.words, first_words), _by_use(logprob))
-        repeats = Repeats.on(np.delete(lines, entries[entries < len(ids)]))
+        repeats = Repeats.on(np.delete(lines, np.append(entries[entries < len(ids)], np.array(unused, int))))
         return vocabulary, logprob, backoff, index, repeats
 
     def _supply(self, marker: int, logprob: np.ndarray, backoff: np.ndarray) -> None:
@@ -290,7 +308,7 @@ class ArpaReader:
             logprob[marker], backoff[marker], effect = logprob[UNK], backoff[UNK], "it scores as <unk>"
         word = MARKERS.word(marker).decode()
         cause = "; its header counts one more 1-gram, as after `grep -v unk`" if self._missing_unigram else ""
-        self._warnings[word] = f"{self._source.name} has no {word}, so {effect}{cause}"
+        self._diagnostics.warn(word, f"{self._source.name} has no {word}, so {effect}{cause}")
 
     def _read_level(self, order: int, builder: Any, index: WordIndex) -> None:
         declared = self._counts[order - 1]

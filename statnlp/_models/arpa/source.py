@@ -11,13 +11,14 @@ from typing import NamedTuple
 from statnlp._core.arpa import find_heading
 from statnlp._core.words import count_line_ends
 from statnlp._models.metadata import line_in
-from statnlp._runtime.input import need, open_input, random_access
+from statnlp._runtime.input import open_input, random_access
+from statnlp._runtime.machine import claim
 from statnlp._runtime.threads import tuning
 from statnlp._runtime.workspace import Workspace
-from statnlp._text.blocks import ENCODING_REMEDY, MAX_WORD_BYTES
-from statnlp._text.files import ReadAhead, cut_point, is_utf8, utf8_reads
+from statnlp._text.blocks import MAX_WORD_BYTES
+from statnlp._text.files import InputSplits, is_utf8, utf8_reads, whole_lines
 from statnlp._trie.trie import MAX_ORDER
-from statnlp.errors import FormatError, InputError, MemoryLimitError, StatNLPError
+from statnlp.errors import FormatError, InputError, StatNLPError
 
 NAME_THE_ENCODING = "save it as UTF-8, or name its encoding with `load(encoding=...)`"
 COPY_AGAIN = "copy or write it again"
@@ -74,7 +75,9 @@ class ArpaSource:
         if workspace and is_utf8(encoding) and (read := random_access(stream, name)):
             self._blocks = self._read_ahead(read, size, workspace)
         else:
-            self._blocks = self._whole_lines(utf8_reads(stream, name, size, encoding, "strict"), _BOM)
+            self._blocks = self._whole_lines(
+                utf8_reads(stream, name, size, encoding, "strict", NAME_THE_ENCODING), _BOM
+            )
         self._rest = _NO_LINES
         self._failure: StatNLPError | None = None
 
@@ -144,46 +147,31 @@ class ArpaSource:
     def _refill(self) -> bool:
         try:
             self._rest = next(self._blocks, _NO_LINES)
-        except (
-            InputError
-        ) as error:  # It waits, so that a fault in the lines read so far is the one to be told.
-            self._failure = FormatError(str(error).replace(ENCODING_REMEDY, NAME_THE_ENCODING))
+        except InputError as error:
+            self._failure = FormatError(
+                *error.args
+            )  # It waits, so that a fault in the earlier lines is told first.
         return bool(self._rest.text)
 
     def _read_ahead(
         self, read: Callable[[int, int], bytes], size: int, workspace: Workspace
     ) -> Generator[_Lines, None, None]:
-        file = ReadAhead(read, size, len(_BOM) * (read(0, len(_BOM)) == _BOM))
+        file = InputSplits(read, size, len(_BOM) * (read(0, len(_BOM)) == _BOM))
         yield from workspace.map(lambda *place: _Lines.of(read(*place)), file.places())
         yield from self._whole_lines(file.rest(), b"")
 
     def _whole_lines(self, reads: Iterator[bytes], bom: bytes) -> Generator[_Lines, None, None]:
-        held: list[bytes | memoryview] = []
-        held_size = 0
-        for data in reads:
-            cut, _ = cut_point(data, False)
-            if cut:
-                yield _Lines.of(b"".join((*held, memoryview(data)[:cut])).removeprefix(bom))
-                held, held_size, bom = [], 0, b""
-            held.append(data[cut:])
-            held_size += len(data) - cut
-            if held_size > MAX_WORD_BYTES:
-                try:
-                    self._allow_for_line(held_size)
-                except MemoryLimitError:
-                    for more in reads:  # To name a budget for all of it, or to find that none would do.
-                        held_size += len(more)
-                        if cut_point(more, False)[0] or held_size > _MAX_LINE_BYTES:
-                            break
-                    self._allow_for_line(held_size)
-                    raise
-        yield _Lines.of(b"".join(held).removeprefix(bom))
+        for text, _ in whole_lines(reads, self._check_long_line):
+            yield _Lines.of(text.removeprefix(bom))
+            bom = b""
 
-    def _allow_for_line(self, size: int) -> None:
-        if size > _MAX_LINE_BYTES:
-            problem = "this line is too long for an ARPA file, where a word has at most 1 MiB"
-            raise self.fault(self.line, problem)
-        need("ARPA line", _LINE_COPIES * size, f"line {self.line} of {self.name}")
+    def _check_long_line(self, held: list[bytes]) -> None:
+        if (size := sum(map(len, held))) > _MAX_LINE_BYTES:
+            raise self.fault(
+                self.line, "this line is too long for an ARPA file, where a word has at most 1 MiB"
+            )
+        if size > MAX_WORD_BYTES:
+            claim("ARPA line", _LINE_COPIES * size, f"line {self.line} of {self.name}")
 
 
 def comments_in(path: str) -> bytes:

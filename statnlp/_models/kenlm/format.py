@@ -21,7 +21,6 @@ from statnlp.errors import whole_number
 class Kenlm(Format):
     name = family = "kenlm"
     title = "a KenLM file"
-    writes_in_pieces = False
     has_side_file = True
     is_trie: ClassVar[bool] = False
     writer: ClassVar[type[Writer]] = ProbingWriter

@@ -108,7 +108,7 @@ class Writer(ABC):
         # Columns may take three quarters of a budget, but no more than they have to hold.
         held = min(_BYTES_PER_NGRAM * sum(plan.counts), 3 * needed)
         vocabulary = 2 * _BYTES_PER_WORD * plan.counts[0]
-        return workspace.too_small(needed + held + vocabulary, "this model as a KenLM file", is_last=True)
+        return workspace.too_small(needed + held + vocabulary, "this model as a KenLM file")
 
     def _reserve(self) -> np.ndarray:
         size = self.working_bytes(self.plan)

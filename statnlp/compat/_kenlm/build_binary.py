@@ -112,7 +112,10 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
     refuse_overwriting(target, [source, *lower], "OUT")
     if is_arpa_file(target) or _is_statnlp_file(target):
         parser.error(f"{target} holds a model of another format; the output comes last, so swap or remove it")
-    dialect = KENLM_DIALECT._replace(clips_logprobs=flags.i, missing_unk=flags.u)
+    # Of two entries for </s>, KenLM's probing files use the first. Its tries use either, by chance.
+    dialect = KENLM_DIALECT._replace(
+        clips_logprobs=flags.i, missing_unk=flags.u, takes_copied_eos=not variant.is_trie
+    )
     output = OutputWithSideFile(target, compress=False)
     with output, Workspace(None, sys.stderr.isatty()) as workspace:
         model, scorer = _read(source, dialect)

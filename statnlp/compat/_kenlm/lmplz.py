@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,12 @@ import numpy as np
 from statnlp._core.words import Words, WordSet, WordTooLong, count_line_ends, frame_sentences
 from statnlp._models.arpa.format import write_arpa
 from statnlp._runtime.input import PathLike, display_name, open_input
-from statnlp._runtime.machine import MIB, format_size, parse_budget, resident_bytes
+from statnlp._runtime.machine import MIB, format_size, resident_bytes
 from statnlp._runtime.output import Output, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.blocks import MAX_WORD_BYTES, Block, Encoded
 from statnlp._text.corpus import TextSource
-from statnlp._text.files import Splitting
+from statnlp._text.files import Splitting, whole_lines
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import EOS, MARKERS, NO_WORD, UNK
 from statnlp._training.sources import check_order
@@ -33,6 +34,7 @@ from statnlp.smoothing._fitting import Fitter
 from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey, estimate_discounts
 from statnlp.smoothing._pipeline import Pruning
 
+_SPACES = bytes.maketrans(b"\0\r", b"  ")
 _LONG_WORD = "a word is longer than the limit of 1 MiB; split or remove it"
 
 _DESCRIPTION = """\
@@ -122,7 +124,9 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
     text, vocabulary = _RawLines(texts, flags.skip_symbols), _RawLines(lists) if lists else None
     with (
         Output(flags.arpa) as output,
-        Workspace(None, sys.stderr.isatty(), _budget(flags.memory), _folder(flags.temp_prefix)) as workspace,
+        Workspace(
+            None, sys.stderr.isatty(), _budget(flags.memory), _folder(flags.temp_prefix), spills=True
+        ) as workspace,
     ):
         _write_model(
             output,
@@ -230,15 +234,18 @@ class _RawLines(TextSource):
             block.add_words(words := WordSet())
             yield words.release()
 
-    def blocks(self, cutting: Splitting, training: bool = False) -> Iterator[_RawBlock]:
+    def blocks(self, splitting: Splitting, training: bool = False) -> Iterator[_RawBlock]:
         for path in self.paths:
-            yield from self._file_blocks(path, cutting.size)
+            yield from self._file_blocks(path, splitting.size)
 
     def _file_blocks(self, path: PathLike, size: int) -> Iterator[_RawBlock]:
-        name, line, starts_line, rest = display_name(path), 1, True, b""
+        name, line, starts_line = display_name(path), 1, True
 
-        def block(data: bytes) -> _RawBlock:
-            ends_line = data.endswith(b"\n")
+        def check(held: list[bytes]) -> None:
+            if sum(map(len, held)) > MAX_WORD_BYTES:
+                raise InputError(f"{name}, line {line}: {_LONG_WORD}")
+
+        def block(data: bytes, ends_line: bool) -> _RawBlock:
             return _RawBlock(
                 data,
                 name,
@@ -249,18 +256,22 @@ class _RawLines(TextSource):
             )
 
         with open_input(path) as stream:
-            while read := stream.read(size):
-                data = rest + read.replace(b"\0", b" ").replace(b"\r", b" ")
-                cut = data.rfind(b"\n") + 1 or max(data.rfind(b" "), data.rfind(b"\t")) + 1
-                rest = data[cut:]
-                if cut:
-                    yield (ready := block(data[:cut]))
-                    line, starts_line = line + count_line_ends(ready.data), ready.ends_line
-                elif len(rest) > MAX_WORD_BYTES:
-                    raise InputError(f"{name}, line {line}: {_LONG_WORD}")
+            reads = (read.translate(_SPACES) for read in iter(partial(stream.read, size), b""))
+            for data, ends_line in whole_lines(reads, check, _cut_point):
+                if starts_line and b"\n" not in data and ends_line and not data.strip(b" \t"):
+                    break  # blanks after the last line
+                yield block(data + b"\n" * (ends_line and not data.endswith(b"\n")), ends_line)
+                line, starts_line = line + count_line_ends(data), ends_line
         # lmplz leaves a last line without LF unfinished, and its model unsound. Here that line is a sentence.
-        if rest.strip(b" \t") or not starts_line:
-            yield block(rest + b"\n")
+        if not starts_line:
+            yield block(b"\n", True)
+
+
+def _cut_point(data: bytes) -> tuple[int, bool]:
+    """After the last line, or else after the last word."""
+    if cut := data.rfind(b"\n") + 1:
+        return cut, True
+    return max(data.rfind(b" "), data.rfind(b"\t")) + 1, False
 
 
 def _switch(text: str) -> bool:
@@ -311,12 +322,12 @@ def _fallback(parser: Parser, given: list[float]) -> tuple[float, ...]:
     return discounts
 
 
-def _budget(memory: int | None) -> int:
+def _budget(memory: int | None) -> int | None:
     least = resident_bytes() + _LEAST_ROOM
     if memory is not None and memory < least:
         _warn(f"-S counts the whole process, which needs {format_size(least)}; using that")
         return least
-    return parse_budget(memory)
+    return memory
 
 
 def _folder(prefix: str | None) -> str | None:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp import __version__
 from statnlp._core.words import Words, WordSet, frame_sentences
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.machine import format_size, resident_bytes
@@ -23,6 +22,7 @@ from statnlp._text.corpus import TextSource
 from statnlp._text.files import ReadOptions, Splitting, file_blocks
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, MARKERS
+from statnlp._version import __version__
 from statnlp.compat._stand_in import Parser, natural
 from statnlp.errors import InputError, OptionError, _warn
 
@@ -252,10 +252,10 @@ class ByteText(TextSource):
         super().__init__(paths, ReadOptions(format="lines"))
         self._lowercase, self._adds_markers = lowercase, adds_markers
 
-    def blocks(self, cutting: Splitting, training: bool = False) -> Iterator[ByteBlock]:
-        within_lines = cutting.within_lines and all(self._adds_markers)
-        cutting = Splitting(cutting.size, within_lines, plain_words=True, prompt=cutting.prompt)
-        for block in chain.from_iterable(file_blocks(path, cutting) for path in self.paths):
+    def blocks(self, splitting: Splitting, training: bool = False) -> Iterator[ByteBlock]:
+        within_lines = splitting.within_lines and all(self._adds_markers)
+        splitting = Splitting(splitting.size, within_lines, plain_words=True, prompt=splitting.prompt)
+        for block in chain.from_iterable(file_blocks(path, splitting) for path in self.paths):
             yield ByteBlock(**vars(block), lowercase=self._lowercase, adds_markers=self._adds_markers)
 
     def fields(self) -> Iterator[tuple[int, list[str]]]:

@@ -19,13 +19,13 @@ from statnlp._models.trie import TrieScorer
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.output import Output
 from statnlp._runtime.workspace import Workspace
+from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Splitting
-from statnlp._text.vocabulary import BOS, EOS, MISPLACED_MARKERS, UNK
+from statnlp._text.vocabulary import BOS, EOS, UNK
 from statnlp._trie.trie import level_view, model_view
 from statnlp.compat._srilm.arpa import NEAR_ZERO
 from statnlp.compat._srilm.inputs import ByteBlock, ByteText, Spelling, framed
 from statnlp.compat._srilm.listed import NO_CONTEXT, ListedTrie, with_words
-from statnlp.errors import _warn
 
 _SUMMARY = b"%d sentences, %d words, %d OOVs\n%d zeroprobs, logprob= %.7g ppl= %b ppl1= %b\n"
 _SUM_TOLERANCE = 1e-3  # Logarithms with four decimals miss 1 by less.
@@ -83,7 +83,7 @@ class _Report(NamedTuple):
 
     text: bytes
     totals: np.ndarray  # (lines, 5): sentence ends, words, OOVs, zeroprobs, logprob
-    warnings: dict[str, str]  # by their kind
+    diagnostics: Diagnostics
 
 
 def write_perplexity(
@@ -94,11 +94,10 @@ def write_perplexity(
     text = ByteText([path], spelling.lowercase, (not flags.no_sos, not flags.no_eos))
     more_words = Words(spelling.unknown + b"\n" + (NO_CONTEXT + b"\n") * flags.no_sos)
     mixture = Mixture([with_words(workspace, model, more_words) for model in mixture.models], mixture.weights)
-    scorer, totals, warned = _Scorer(mixture, spelling, flags.debug), np.zeros(5), set[str]()
-    for report in workspace.map(scorer.report, ((block,) for block in text.blocks(Splitting(prompt=True)))):
-        for kind in sorted(report.warnings.keys() - warned):
-            _warn(f"{text.name}: {report.warnings[kind]}")
-            warned.add(kind)
+    scorer, totals, diagnostics = _Scorer(mixture, spelling, flags.debug), np.zeros(5), Diagnostics()
+    jobs = ((block,) for block in text.blocks(Splitting(prompt=True)))
+    for report in workspace.map(scorer.report, jobs, flush_after=lambda block: block.pauses):
+        diagnostics.merge(report.diagnostics)
         output.write(report.text)
         sys.stdout.flush()
         totals = np.vstack([totals, report.totals]).cumsum(axis=0)[-1]  # the same wherever blocks are cut
@@ -137,9 +136,10 @@ class _Scorer:
 
     def report(self, block: ByteBlock) -> _Report:
         tokens, bounds, misplaced = self._tokens(block)
+        diagnostics = Diagnostics(deferred=True)
         if not len(tokens):
-            return _Report(b"", np.zeros((0, 5)), {})
-        warnings = {"markers": MISPLACED_MARKERS} if misplaced else {}
+            return _Report(b"", np.zeros((0, 5)), diagnostics)
+        diagnostics.check_markers(misplaced, block.source)
         starts, logprobs = bounds[:-1], self._mixture.logprobs(tokens)
         logprobs[starts] = 0
         is_zero, is_oov = logprobs < NEAR_ZERO, tokens == self._unknown
@@ -152,19 +152,20 @@ class _Scorer:
         scores = np.add.reduceat(logprobs, starts, dtype=float)
         totals = np.column_stack([ends, np.diff(bounds) - 1 - ends, oovs, zeros, scores])
         if not self._detail:
-            return _Report(b"", totals, warnings)
+            return _Report(b"", totals, diagnostics)
         details = [b""] * len(starts)
         if self._detail > 1:
             logprobs[left_out] = -np.inf
             orders = np.maximum.reduce([_matched_orders(m, tokens) for m in self._mixture.models]) * ~is_oov
             sums = self._sums(tokens, bounds) if self._detail > 2 else np.empty(0)
             if len(wrong := sums[abs(sums - 1) > _SUM_TOLERANCE]):
-                warnings["sums"] = f"in one of its contexts, the model's probabilities sum to {wrong[0]:g}"
+                problem = f"in one of its contexts, the model's probabilities sum to {wrong[0]:g}"
+                diagnostics.warn("sums", problem, block.source)
             details = token_lines(self._words, tokens, bounds, logprobs.astype(np.float32), orders, sums)
         lines = (b" ".join(words) for line in block.data.splitlines() if (words := line.split()))
         parts = zip(lines, details, totals.tolist(), strict=True)
         text = b"".join(b"%b\n%b%b\n" % (line, detail, _summary(*row)) for line, detail, row in parts)
-        return _Report(text, totals, warnings)
+        return _Report(text, totals, diagnostics)
 
     def _tokens(self, block: ByteBlock) -> tuple[np.ndarray, np.ndarray, int]:
         """The tokens, the bounds of the lines, and the number of misplaced markers.

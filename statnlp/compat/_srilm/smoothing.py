@@ -73,7 +73,7 @@ def smooth_per_order(statistics: Statistics, methods: Sequence[Method], is_word:
     workspace = statistics.workspace
     is_seen = not is_word[np.asarray(statistics.counts[0]) > 0].all()
     if all(method.uses_adjusted and not method.discounts_from_raw_counts for method in methods):
-        statistics.adjusted(drop_counts=True)
+        statistics.adjusted(consume=True)
     counts, discountings = smoothed_counts(statistics, methods), []
     word_count = int(is_word.sum()) - 1
     for depth, (method, level) in enumerate(zip(methods, statistics.levels, strict=True)):
