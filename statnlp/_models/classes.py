@@ -160,7 +160,7 @@ def gate_shape(models: int) -> tuple[int, int]:
 class CacheScorer(Scorer):
     """A word model, any class models of the same words, and caches of the document's own n-grams.
 
-    The `gate` weighs them anew at each token, by what the caches hold and by how each did on the token before.
+    The `gate` weighs them anew at each token, by what the caches hold and how each did on the token before.
     """
 
     kind = "cache model"

@@ -105,7 +105,7 @@ class MixtureScorer(Scorer):
 
 
 class TopicScorer(Scorer):
-    """`components` are the general model, then each topic's. The other arguments have an item for each topic."""
+    """The general model, then each topic's. The other arguments have an item for each topic."""
 
     kind = "topic mixture"
     limitation = (

@@ -31,7 +31,7 @@ from statnlp._trie.trie import (
 )
 from statnlp.errors import FormatError
 
-MODEL, COUNTS = TrieScorer.kind, "n-gram counts"
+MODEL, COUNTS = BackoffScorer.kind, "n-gram counts"
 _INDEXES = (np.uint32, np.uint64)
 
 

@@ -324,7 +324,7 @@ def _counts(statistics: Statistics, methods: list[Method], sentences: int) -> Tr
 
 
 def _constants_text(methods: Mapping[int, Method]) -> bytes:
-    """A file for -gtN or -knN: each order's cut-off and discounting constants, as lines of a name and a value.
+    """A file for -gtN or -knN: each order's cut-off and constants, as lines of a name and a value.
 
     A file that serves several orders has a line `order N` above those of each. Without such lines, the same
     values serve every order.
