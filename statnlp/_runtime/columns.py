@@ -1,4 +1,7 @@
-"""Columns: one-dimensional arrays that may lie in memory, in files, or partly in each."""
+"""Columns: one-dimensional arrays that may lie in memory, in files, or partly in each.
+
+A column has a length and a dtype, is sliced without reading anything, and is read with `np.asarray`.
+"""
 
 import io
 import mmap
@@ -13,61 +16,6 @@ import numpy as np
 
 from statnlp._runtime.threads import tuning
 from statnlp.errors import FileError, _file_error
-
-
-class PinnedPath(os.PathLike):
-    """A path with the `status` that its file had. A `mapping` of that file outlasts its replacement."""
-
-    def __init__(self, path: str, status: os.stat_result, mapping: mmap.mmap | None = None) -> None:
-        self._path, self._status, self.mapping = path, status, mapping
-
-    @classmethod
-    def now(cls, path: str | os.PathLike[str]) -> "PinnedPath":
-        return cls(os.path.join(os.getcwd(), path), os.stat(path))
-
-    def __fspath__(self) -> str:
-        return self._path
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PinnedPath, (self._path, self._status)
-
-    @contextmanager
-    def opened(self) -> Iterator[io.FileIO | None]:
-        """The file, which is checked before and after it is read; None if only its mapping is left."""
-        if self.mapping is not None and not os.path.exists(self._path):
-            yield None
-            return
-        with open(self._path, "rb", buffering=0) as file:
-            status = os.fstat(file.fileno())
-            if self.mapping is not None and not os.path.samestat(status, self._status):
-                yield None
-                return
-            self._check(status)
-            try:
-                yield file
-            finally:
-                self._check(os.fstat(file.fileno()))
-
-    @contextmanager
-    def unchanged(self) -> Iterator[None]:
-        """For readers that open the path themselves. A change explains any fault that they find."""
-        self._check(os.stat(self._path))
-        try:
-            yield
-        finally:
-            self._check(os.stat(self._path))
-
-    def _check(self, status: os.stat_result) -> None:
-        pinned = self._status
-        # Another machine's mount of a folder may number its files differently.
-        is_other = status.st_dev == pinned.st_dev and status.st_ino != pinned.st_ino
-        if is_other or (status.st_size, status.st_mtime_ns) != (pinned.st_size, pinned.st_mtime_ns):
-            raise FileError(f"{self._path} has changed since this run began; start it again")
-
-
-# Columns: one-dimensional arrays that may lie in memory, in files, or partly in each.
-#
-# A column has a length and a dtype, is sliced without reading anything, and is read with `np.asarray`.
 
 
 class FilePart(NamedTuple):
@@ -222,3 +170,53 @@ def chunks(column: Column, size_bytes: int = 1 << 21) -> Iterator[np.ndarray]:
 def index_dtype(largest: int) -> np.dtype:
     """The type for counts or indexes up to `largest`. The last value of each type is kept to mean "none"."""
     return np.dtype(np.uint32 if largest < tuning().narrow_limit else np.uint64)
+
+
+class PinnedPath(os.PathLike):
+    """A path with the `status` that its file had. A `mapping` of that file outlasts its replacement."""
+
+    def __init__(self, path: str, status: os.stat_result, mapping: mmap.mmap | None = None) -> None:
+        self._path, self._status, self.mapping = path, status, mapping
+
+    @classmethod
+    def now(cls, path: str | os.PathLike[str]) -> "PinnedPath":
+        return cls(os.path.join(os.getcwd(), path), os.stat(path))
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PinnedPath, (self._path, self._status)
+
+    @contextmanager
+    def opened(self) -> Iterator[io.FileIO | None]:
+        """The file, which is checked before and after it is read; None if only its mapping is left."""
+        if self.mapping is not None and not os.path.exists(self._path):
+            yield None
+            return
+        with open(self._path, "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            if self.mapping is not None and not os.path.samestat(status, self._status):
+                yield None
+                return
+            self._check(status)
+            try:
+                yield file
+            finally:
+                self._check(os.fstat(file.fileno()))
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """For readers that open the path themselves. A change explains any error that they find."""
+        self._check(os.stat(self._path))
+        try:
+            yield
+        finally:
+            self._check(os.stat(self._path))
+
+    def _check(self, status: os.stat_result) -> None:
+        pinned = self._status
+        # Another machine's mount of a folder may number its files differently.
+        is_other = status.st_dev == pinned.st_dev and status.st_ino != pinned.st_ino
+        if is_other or (status.st_size, status.st_mtime_ns) != (pinned.st_size, pinned.st_mtime_ns):
+            raise FileError(f"{self._path} has changed since this run began; start it again")

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,142 +22,13 @@ from statnlp._runtime.terminal import Terminal
 from statnlp._runtime.threads import submit
 from statnlp.errors import FileError, MemoryLimitError, OptionError, _file_error, _warn
 
-# Writing a large file behind the work that makes it, without filling the page cache.
-#
-# Writing and syncing 500 MB took 0.14 s this way, and 0.7 to 1.4 s through the cache.
-
 _BUFFER_BYTES = HUGE_PAGE  # From small pages, a direct write takes up to three times as long.
 _THREADS, _BUFFERS = 2, 4
 # Smaller files are cheap to cache, and are likely to be read again at once.
 _CACHED_BYTES = 1 << 24
-
-Copies = list[tuple[np.ndarray, np.ndarray]]  # where to, and what
-
-
-class DirectWriter(io.RawIOBase):
-    """Appends to a file descriptor, which it owns.
-
-    Threads complete each buffer and send it to the disk, by direct I/O where the file system has it. The
-    final sync then has nothing left to wait for, and the kernel need not find a page for each of the file's.
-    """
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="statnlp-write")
-        self._writes: deque[Future[np.ndarray]] = deque()
-        self._buffer = _aligned_buffer(huge=False)  # Most files never fill it.
-        self._copies: Copies = []  # into the buffer, and not made yet
-        self._filled = 0
-        self._sent = 0
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return self._descriptor
-
-    def tell(self) -> int:
-        return self._sent + self._filled
-
-    def write(self, data: Any) -> int:
-        """An array is not copied, so it must not change afterwards."""
-        rest = np.frombuffer(data, np.uint8)
-        size = len(rest)
-        can_wait = isinstance(data, np.ndarray | bytes) and size > 1 << 12
-        while len(rest):
-            part = rest[: _BUFFER_BYTES - self._filled]
-            place = self._buffer[self._filled : self._filled + len(part)]
-            if can_wait:
-                self._copies.append((place, part))
-            else:
-                place[:] = part
-            self._filled += len(part)
-            rest = rest[len(part) :]
-            if self._filled == _BUFFER_BYTES:
-                self._send()
-        return size
-
-    def finish(self) -> None:
-        """Hand everything written so far to the kernel."""
-        while self._writes:
-            self._writes.popleft().result()
-        self._set_direct(False)
-        _make(self._copies)
-        write_at(self._descriptor, self._buffer[: self._filled], self._sent)
-        self._sent, self._filled = self._sent + self._filled, 0
-
-    def close(self) -> None:
-        if not self.closed:
-            self._threads.shutdown(cancel_futures=True)
-            super().close()
-            os.close(self._descriptor)
-
-    def _send(self) -> None:
-        self._writes.append(submit(self._threads, self._write_full, self._buffer, self._copies, self._sent))
-        self._copies, self._sent, self._filled = [], self._sent + _BUFFER_BYTES, 0
-        all_in_use = len(self._writes) == _BUFFERS
-        self._buffer = self._writes.popleft().result() if all_in_use else _aligned_buffer(huge=True)
-        if self._sent == _BUFFERS * _BUFFER_BYTES:
-            self._buffer = _aligned_buffer(huge=True)  # in place of the first one
-
-    def _write_full(self, buffer: np.ndarray, copies: Copies, position: int) -> np.ndarray:
-        _make(copies)
-        if position == _CACHED_BYTES:
-            self._set_direct(True)
-        try:
-            write_at(self._descriptor, buffer, position)
-        except OSError as error:
-            if error.errno != errno.EINVAL:
-                raise
-            self._set_direct(False)  # The file system took the flag but not the write.
-            write_at(self._descriptor, buffer, position)
-        return buffer
-
-    def _set_direct(self, direct: bool) -> None:
-        with suppress(OSError):
-            fcntl.fcntl(self._descriptor, fcntl.F_SETFL, getattr(os, "O_DIRECT", 0) if direct else 0)
-
-
-def _aligned_buffer(huge: bool) -> np.ndarray:
-    return np.frombuffer(fresh_pages(_BUFFER_BYTES, huge), np.uint8)
-
-
-def _make(copies: Copies) -> None:
-    while copies:
-        np.copyto(*copies.pop())
-
-
-def write_at(descriptor: int, data: np.ndarray, position: int) -> None:
-    rest = data.view(np.uint8)
-    while len(rest):
-        written = os.pwrite(descriptor, rest.data, position)
-        rest, position = rest[written:], position + written
-
-
 _ACLS = ("system.posix_acl_access", "system.nfs4_acl")
 
-
-def refuse_overwriting(out: object, inputs: Iterable[object], option: str = "--out") -> None:
-    """Refuse an output that would replace one of the user's texts. Whatever is not a path is passed over."""
-    if isinstance(out, str | os.PathLike) and out != "-" and os.path.isfile(out):
-        target = os.stat(out)
-        for path in inputs:
-            if isinstance(path, str | os.PathLike) and _holds(path, target, set()):
-                raise OptionError(
-                    f"{out} is also an input, and would be overwritten; choose another {option}"
-                )
-
-
-def _holds(path: PathLike, file: os.stat_result, seen: set[tuple[int, int]]) -> bool:
-    """Whether the input `path` is this file, or a folder that has it at any depth."""
-    with suppress(OSError, ValueError, AttributeError):  # Its reader will say what is wrong with it.
-        status = os.stat(sys.stdin.fileno() if path == "-" else path)
-        if not stat.S_ISDIR(status.st_mode) or (status.st_dev, status.st_ino) in seen:
-            return os.path.samestat(status, file)
-        seen.add((status.st_dev, status.st_ino))  # Links may form a loop.
-        names = (name for name in os.listdir(path) if not name.startswith("."))
-        return any(_holds(os.path.join(path, name), file, seen) for name in names)
-    return False
+_Copies = list[tuple[np.ndarray, np.ndarray]]  # where to, and what
 
 
 class Output:
@@ -164,12 +36,13 @@ class Output:
 
     Entering the block refuses a path that cannot be written, so enter it before the work starts.
     "-", pipes and devices are written directly, and a terminal gets control characters as escapes.
-    A suffix such as .gz compresses, unless `compress` is false.
+    A suffix such as .gz compresses, unless `compress` is false. A `name` stands for the path in messages and
+    gives that suffix. Each `FileError` has the path as its `filename`.
     """
 
-    def __init__(self, path: PathLike, compress: bool = True) -> None:
+    def __init__(self, path: PathLike, compress: bool = True, *, name: str | None = None) -> None:
         self.path, self._compress = os.fspath(path), compress
-        self.name = "standard output" if self.path == "-" else self.path
+        self.name = name or ("standard output" if self.path == "-" else self.path)
         self._file: Any = None
         self._compressor: Any = None
         self._draft: str | None = None
@@ -178,7 +51,7 @@ class Output:
     @property
     def is_plain_file(self) -> bool:
         """Whether the bytes go unchanged into a regular file that allows `rewrite_start`."""
-        return isinstance(self._file, DirectWriter) and self._compressor is None
+        return isinstance(self._file, _DirectWriter) and self._compressor is None
 
     def __enter__(self) -> "Output":
         try:
@@ -228,7 +101,7 @@ class Output:
             self._file = Terminal.around(open(self.path, "ab"))  # noqa: SIM115
         else:
             self._open_draft(old)
-        self._compressor = compressing(self._file, self.path) if self._compress else None
+        self._compressor = compressing(self._file, self.name) if self._compress else None
 
     def _open_draft(self, old: os.stat_result | None) -> None:
         if not os.path.basename(self.path):
@@ -239,15 +112,15 @@ class Output:
         with suppress(FileNotFoundError):
             os.lstat(self._target)  # Refuses a name that is too long.
         folder = os.path.dirname(self._target)
-        can_seek = _try_folder(folder)
+        can_seek = _try_folder(folder, os.stat(folder).st_dev)
         self._draft = _draft_in(folder)  # Set first, so that whatever fails from here on removes the file.
         descriptor = _create(self._draft, 0o600 if old else 0o666)
-        self._file = DirectWriter(descriptor) if can_seek else open(descriptor, "wb")  # noqa: SIM115
+        self._file = _DirectWriter(descriptor) if can_seek else open(descriptor, "wb")  # noqa: SIM115
 
     def _commit(self) -> None:
         if self._compressor is not None:
             self._compressor.close()
-        if isinstance(self._file, DirectWriter):
+        if isinstance(self._file, _DirectWriter):
             self._file.finish()
         self._file.flush()
         if self._draft is None or self._target is None:
@@ -282,7 +155,10 @@ class Output:
     def _naming_errors(self) -> Iterator[None]:
         try:
             yield
-        except (BrokenPipeError, FileError):
+        except BrokenPipeError:
+            raise
+        except FileError as error:
+            error.filename = self.path
             raise
         except OSError as error:
             remedy = "create its folder first" if error.errno == errno.ENOENT else "choose another path"
@@ -290,7 +166,9 @@ class Output:
                 remedy = "free some space or choose another disk"
             if error.errno == errno.ENOMEM:
                 raise MemoryLimitError(f"out of memory while writing {self.name}; free some") from None
-            raise _file_error(error, f"cannot write {self.name}", remedy) from None
+            failure = _file_error(error, f"cannot write {self.name}", remedy)
+            failure.filename = self.path
+            raise failure from None
 
 
 def _draft_in(folder: str) -> str:
@@ -301,10 +179,11 @@ def _create(path: str, mode: int) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
 
 
-def _try_folder(folder: str) -> bool:
+@lru_cache(64)  # On a mount of an object store, each step is a round trip.
+def _try_folder(folder: str, device: int) -> bool:
     """Whether its files may be written out of order, which mounts of object stores forbid.
 
-    A folder in which a draft could not be renamed is refused.
+    A folder in which a draft could not be renamed is refused. `device` tells a later mount there apart.
     """
     written, named, renamed = trials = [_draft_in(folder) for _ in range(3)]
     try:
@@ -322,6 +201,33 @@ def _try_folder(folder: str) -> bool:
         for path in trials:
             with suppress(OSError):
                 os.unlink(path)
+
+
+def refuse_overwriting(out: object, inputs: Iterable[object], option: str = "`out`") -> None:
+    """Refuse an output that would replace an input. `option` names it, as the message should."""
+    if is_an_input(out, inputs):
+        option = "`out`" if option == "out" else option  # OLD
+        raise OptionError(f"{out} is also an input, and would be overwritten; choose another {option}")
+
+
+def is_an_input(out: object, inputs: Iterable[object]) -> bool:
+    """Whether the file `out` is one of `inputs`, or lies in one. Whatever is not a path is passed over."""
+    if not isinstance(out, str | os.PathLike) or out == "-" or not os.path.isfile(out):
+        return False
+    target = os.stat(out)
+    return any(isinstance(path, str | os.PathLike) and _holds(path, target, set()) for path in inputs)
+
+
+def _holds(path: PathLike, file: os.stat_result, seen: set[tuple[int, int]]) -> bool:
+    """Whether the input `path` is this file, or a folder that has it at any depth."""
+    with suppress(OSError, ValueError, AttributeError):  # Its reader will say what is wrong with it.
+        status = os.stat(sys.stdin.fileno() if path == "-" else path)
+        if not stat.S_ISDIR(status.st_mode) or (status.st_dev, status.st_ino) in seen:
+            return os.path.samestat(status, file)
+        seen.add((status.st_dev, status.st_ino))  # Links may form a loop.
+        names = (name for name in os.listdir(path) if not name.startswith("."))
+        return any(_holds(os.path.join(path, name), file, seen) for name in names)
+    return False
 
 
 def inherit_permissions(draft: int | str, target: str, name: str) -> None:
@@ -385,3 +291,104 @@ def _is_mounted(path: str) -> bool:
     with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
         return any(line.split(b" ")[4] == escaped for line in mounts)
     return False
+
+
+class _DirectWriter(io.RawIOBase):
+    """Appends to a file descriptor, which it owns.
+
+    Threads complete each buffer and send it to the disk, by direct I/O where the file system has it. The
+    final sync then has nothing left to wait for, and the kernel need not find a page for each of the file's.
+    Writing and syncing 500 MB took 0.14 s this way, and 0.7 to 1.4 s through the cache.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="statnlp-write")
+        self._writes: deque[Future[np.ndarray]] = deque()
+        self._buffer = _aligned_buffer(huge=False)  # Most files never fill it.
+        self._copies: _Copies = []  # into the buffer, and not made yet
+        self._filled = 0
+        self._sent = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def tell(self) -> int:
+        return self._sent + self._filled
+
+    def write(self, data: Any) -> int:
+        """An array is not copied, so it must not change afterwards."""
+        rest = np.frombuffer(data, np.uint8)
+        size = len(rest)
+        can_wait = isinstance(data, np.ndarray | bytes) and size > 1 << 12
+        while len(rest):
+            part = rest[: _BUFFER_BYTES - self._filled]
+            place = self._buffer[self._filled : self._filled + len(part)]
+            if can_wait:
+                self._copies.append((place, part))
+            else:
+                place[:] = part
+            self._filled += len(part)
+            rest = rest[len(part) :]
+            if self._filled == _BUFFER_BYTES:
+                self._send()
+        return size
+
+    def finish(self) -> None:
+        """Hand everything written so far to the kernel."""
+        while self._writes:
+            self._writes.popleft().result()
+        self._set_direct(False)
+        _make(self._copies)
+        write_at(self._descriptor, self._buffer[: self._filled], self._sent)
+        self._sent, self._filled = self._sent + self._filled, 0
+
+    def close(self) -> None:
+        if not self.closed:
+            self._threads.shutdown(cancel_futures=True)
+            super().close()
+            os.close(self._descriptor)
+
+    def _send(self) -> None:
+        self._writes.append(submit(self._threads, self._write_full, self._buffer, self._copies, self._sent))
+        self._copies, self._sent, self._filled = [], self._sent + _BUFFER_BYTES, 0
+        all_in_use = len(self._writes) == _BUFFERS
+        self._buffer = self._writes.popleft().result() if all_in_use else _aligned_buffer(huge=True)
+        if self._sent == _BUFFERS * _BUFFER_BYTES:
+            self._buffer = _aligned_buffer(huge=True)  # in place of the first one
+
+    def _write_full(self, buffer: np.ndarray, copies: _Copies, position: int) -> np.ndarray:
+        _make(copies)
+        if position == _CACHED_BYTES:
+            self._set_direct(True)
+        try:
+            write_at(self._descriptor, buffer, position)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            self._set_direct(False)  # The file system took the flag but not the write.
+            write_at(self._descriptor, buffer, position)
+        return buffer
+
+    def _set_direct(self, direct: bool) -> None:
+        with suppress(OSError):
+            fcntl.fcntl(self._descriptor, fcntl.F_SETFL, getattr(os, "O_DIRECT", 0) if direct else 0)
+
+
+def _aligned_buffer(huge: bool) -> np.ndarray:
+    return np.frombuffer(fresh_pages(_BUFFER_BYTES, huge), np.uint8)
+
+
+def _make(copies: _Copies) -> None:
+    while copies:
+        np.copyto(*copies.pop())
+
+
+def write_at(descriptor: int, data: np.ndarray, position: int) -> None:
+    rest = data.view(np.uint8)
+    while len(rest):
+        written = os.pwrite(descriptor, rest.data, position)
+        rest, position = rest[written:], position + written

@@ -35,4 +35,4 @@ def _require_matplotlib() -> None:
     try:
         import matplotlib  # noqa: F401
     except ImportError:
-        raise OptionError("--plot needs matplotlib; run: pip install 'statnlp[plot]'") from None
+        raise OptionError("drawing a plot needs matplotlib; run: pip install 'statnlp[plot]'") from None

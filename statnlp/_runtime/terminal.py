@@ -16,6 +16,10 @@ from typing import Any
 # Control characters, line separators, and the marks that reorder the rest of a line.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _UNSAFE_IN_LINES = re.compile(r"(?![\t\n]|\r\n)" + _UNSAFE.pattern)
+WIDTH = 80
+_WIDEST_NAME = 40
+_QUIET_SECONDS = 0.5
+_log = logging.getLogger("statnlp")
 
 
 def safe(text: str) -> str:
@@ -53,10 +57,6 @@ class Terminal(io.BufferedIOBase):
         self._stream.write(_UNSAFE_IN_LINES.sub(_escape, self._decoder.decode(data)).encode())
         self._stream.flush()
         return len(data)
-
-
-WIDTH = 80
-_WIDEST_NAME = 40
 
 
 def width_of(text: str) -> int:
@@ -158,10 +158,6 @@ class Table:
 def _escaped(text: str) -> str:
     """A notebook would set what stands between two dollar signs in one element as mathematics."""
     return html.escape(text).replace("$", "<span>$</span>")
-
-
-_QUIET_SECONDS = 0.5
-_log = logging.getLogger("statnlp")
 
 
 class Progress:

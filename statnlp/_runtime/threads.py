@@ -166,9 +166,7 @@ class Tuning(NamedTuple):
     bucket_ngrams: int = 1 << 14  # few enough to sort in cache
     anchor_ngrams: int = 1 << 17  # few enough to search in cache
     document_batch_characters: int = 1 << 19
-    posterior_bytes: int = (
-        4 << 20
-    )  # of the documents that one step over many classes takes; they stay in cache
+    posterior_bytes: int = 4 << 20  # of the documents in one step over many classes; they stay in cache
     trial_tokens: int = 1 << 15  # scored by one task of `compare`
 
     # These bound memory by sampling, so they alone bear on results.

@@ -99,7 +99,9 @@ class Workspace:
         finally:
             self.scratch.remove()
         if kind is not None and issubclass(kind, MemoryError) and not issubclass(kind, MemoryLimitError):
-            remedy = "set a lower budget with `memory`" if self.has_chosen_budget else "free some"
+            remedy = "free some; or set a budget with `memory`" if self._has_budget else "free some"
+            if self.has_chosen_budget:
+                remedy = "set a lower budget with `memory`"
             raise MemoryLimitError(f"out of memory; {remedy}") from None
 
     # Tasks
@@ -297,7 +299,7 @@ class Workspace:
                 column.read_into(array)  # type: ignore[arg-type]
         return arrays  # type: ignore[return-value]
 
-    def outliving(self, column: Column) -> Column:
+    def detach(self, column: Column) -> Column:
         """A column that needs the temporary folder no longer: what lies there is mapped, as one array."""
         if isinstance(column, np.ndarray) or all(isinstance(part, RangePart) for part in column.parts):
             return column
@@ -309,6 +311,8 @@ class Workspace:
                 builder.append(chunk)
             part = builder.finish().parts[0]  # type: ignore[union-attr]
         return part.mapped()  # type: ignore[union-attr]
+
+    outliving = detach  # OLD
 
     def keep(self, array: np.ndarray) -> Column:
         """An array from `zeros`, as a column that may outlast its stage."""

@@ -26,6 +26,11 @@ from statnlp._trie.trie import (
 )
 
 NO_NODE = 2**32 - 1
+MAX_NGRAMS = NO_NODE - 1
+_MOST_BUCKETS = 1 << 11
+_BUCKETS_A_TASK = 8
+_SLAB_SIZE = 1 << 23
+_log = logging.getLogger("statnlp")
 _STEP = 1 << 17
 
 
@@ -35,101 +40,6 @@ class Ngrams(NamedTuple):
     rows: np.ndarray  # the word ids, one n-gram a row
     logprob: np.ndarray
     backoff: np.ndarray
-
-
-def spell(levels: Sequence[ModelLevel], nodes: np.ndarray) -> np.ndarray:
-    """The word ids of some n-grams of the last level, one a row."""
-    rows = np.empty((len(nodes), len(levels)), np.uint32)
-    for depth in range(len(levels) - 1, 0, -1):
-        offsets = np.asarray(levels[depth].offsets)
-        rows[:, depth] = np.asarray(levels[depth].words)[nodes]
-        nodes = offsets.searchsorted(nodes.astype(offsets.dtype), "right") - 1
-    rows[:, 0] = nodes
-    return rows
-
-
-def fill_gaps(
-    levels: list[ModelLevel], wanted: list[np.ndarray], orphans: dict[int, Ngrams], threads: int
-) -> dict[int, np.ndarray]:
-    """Add n-grams to `levels`, whose changed members lose their search tiers.
-
-    `orphans` has, by order, distinct n-grams that are not in the levels. They are added, as is every run of
-    words within them and within the rows of `wanted`. Such a run gets its backed-off probability.
-    Returns, by order, the nodes of those runs.
-    """
-    fillers: dict[int, np.ndarray] = {}
-    wanted = [rows for rows in wanted if len(rows)] + [ngrams.rows for ngrams in orphans.values()]
-    # A run of n words is a run of n - 1 and one more. So, an order at a time, keep the node of each run.
-    runs = [(rows, rows) for rows in wanted]
-    for order in range(2, len(levels) + 1):
-        runs = [(rows, nodes) for rows, nodes in runs if rows.shape[1] >= order]
-        if not runs:
-            break
-        histories = np.concatenate([nodes[:, :-1].ravel() for _, nodes in runs])
-        suffixes = np.concatenate([nodes[:, 1:].ravel() for _, nodes in runs])
-        words = np.concatenate([rows[:, order - 1 :].ravel() for rows, _ in runs])
-        found = _find(levels[order - 1], histories, words, threads)
-        if len(lacking := np.flatnonzero(found == NO_NODE)):
-            _, firsts = np.unique(_keys(histories[lacking], words[lacking]), return_index=True)
-            new = lacking[firsts]
-            logprob = _backed_off(levels[order - 2], histories[new], suffixes[new])
-            _insert(levels, order, histories[new], words[new], logprob)
-            found = _find(levels[order - 1], histories, words, threads)
-            fillers[order] = found[new]
-        pieces = np.split(found, np.cumsum([nodes[:, 1:].size for _, nodes in runs])[:-1])
-        runs = [(rows, nodes.reshape(len(rows), -1)) for (rows, _), nodes in zip(runs, pieces, strict=True)]
-        if order in orphans:
-            nodes = next(nodes for rows, nodes in runs if rows is orphans[order].rows).ravel()
-            np.asarray(levels[order - 1].logprob)[nodes] = orphans[order].logprob
-            if order < len(levels):
-                np.asarray(levels[order - 1].backoff)[nodes] = orphans[order].backoff
-            fillers[order] = np.setdiff1d(fillers[order], nodes, assume_unique=True)
-    return fillers
-
-
-def _keys(histories: np.ndarray, words: np.ndarray) -> np.ndarray:
-    return histories.astype(np.uint64) << np.uint64(32) | words
-
-
-def _find(level: ModelLevel, histories: np.ndarray, words: np.ndarray, threads: int) -> np.ndarray:
-    view = level_view(level.offsets, level.words, level.tiers)
-    jobs = (
-        (histories[start:stop], words[start:stop], np.uint32) for start, stop in ranges(len(words), _STEP)
-    )
-    return np.concatenate(list(map_in_order(view.find, jobs, threads)))
-
-
-def _backed_off(lower: ModelLevel, histories: np.ndarray, suffixes: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        logprob = np.asarray(lower.backoff)[histories] + np.asarray(lower.logprob)[suffixes]
-    return np.minimum(logprob, np.finfo(np.float32).max)
-
-
-def _insert(
-    levels: list[ModelLevel], order: int, histories: np.ndarray, words: np.ndarray, logprob: np.ndarray
-) -> None:
-    """Add sorted n-grams, which have no back-off weight and nothing after them."""
-    level = levels[order - 1]
-    offsets, old_words = np.asarray(level.offsets), np.asarray(level.words)
-    if len(level) + len(words) >= NO_NODE:
-        raise OverflowError(order)
-    old_histories = spread(np.arange(level.histories, dtype=np.uint32), offsets)
-    places = _keys(old_histories, old_words).searchsorted(_keys(histories, words))
-    del old_histories
-    offsets[1:] += np.bincount(histories, minlength=level.histories).cumsum(dtype=np.uint32)
-    level.words, level.tiers = np.insert(old_words, places, words), []
-    level.logprob = np.insert(np.asarray(level.logprob), places, logprob)
-    if order < len(levels):
-        level.backoff = np.insert(np.asarray(level.backoff), places, 0)
-        above = np.asarray(levels[order].offsets)
-        levels[order].offsets = np.insert(above, places, above[places])
-
-
-MAX_NGRAMS = NO_NODE - 1
-_MOST_BUCKETS = 1 << 11
-_BUCKETS_A_TASK = 8
-_SLAB_SIZE = 1 << 23
-_log = logging.getLogger("statnlp")
 
 
 class Repeats(NamedTuple):
@@ -168,33 +78,6 @@ class Fingerprints(NamedTuple):
         )
 
 
-class Slabs:
-    """Room for one order's entries. Each order reuses that of the last, since fresh memory is slow."""
-
-    def __init__(self) -> None:
-        self._free: list[np.ndarray] = []
-        self._used: list[np.ndarray] = []
-        self._rest, self._entries_left = np.empty(0, np.uint32), 0
-        self._lock = threading.Lock()
-
-    def take(self, entries: int, width: int) -> np.ndarray:
-        """Any thread may take room. What goes beyond the expected entries is not kept."""
-        size = entries * width
-        with self._lock:
-            self._entries_left -= entries
-            if self._entries_left < 0:
-                return np.empty(size, np.uint32)
-            while len(self._rest) < size:
-                self._rest = self._free.pop() if self._free else np.empty(max(_SLAB_SIZE, size), np.uint32)
-                self._used.append(self._rest)
-            room, self._rest = self._rest[:size], self._rest[size:]
-        return room
-
-    def reuse(self, expected: int) -> None:
-        self._free += reversed(self._used)
-        self._used, self._rest, self._entries_left = [], np.empty(0, np.uint32), expected
-
-
 class PartitionedBlock(NamedTuple):
     """One block of n-grams, partitioned into buckets."""
 
@@ -210,7 +93,7 @@ class PartitionedBlock(NamedTuple):
         return int(self.starts[-1])
 
 
-def assembly_bytes(counts: Sequence[int], at_worst: bool) -> int:
+def builder_bytes(counts: Sequence[int], at_worst: bool) -> int:
     """What a `TrieBuilder` of so many n-grams of each order takes: usually, or if each lacks its parts."""
     if at_worst:
         return sum(count * order * (80 + 8 * order) for order, count in enumerate(counts, 1))
@@ -234,10 +117,11 @@ class TrieBuilder:
         self._suffixes: np.ndarray | None = None  # of the last level's n-grams, as nodes of the level below
         self._fingerprints = Fingerprints()  # of the last level
         self._factors = np.frombuffer(os.urandom(8 * MAX_ORDER), np.uint64)  # No result depends on them.
-        self._slabs = Slabs()
+        self._slabs = _Slabs()
         self._lacking: list[np.ndarray] = []
         self._orphans: dict[int, Ngrams] = {}
         self.repeats = Repeats()
+        self.fillers: dict[int, np.ndarray] = {}  # by order, the nodes that `finish` added to fill gaps
 
     def next_level(self, expected: int) -> "UnsortedLevel":
         """`expected`, the number of n-grams, sizes the buckets and the slabs. It may be wrong."""
@@ -278,7 +162,7 @@ class TrieBuilder:
         return np.asarray(links[-1]).astype(np.uint32, copy=False)
 
     def finish(self) -> Trie[ModelLevel]:
-        """Raises OverflowError if filling the gaps takes an order past MAX_NGRAMS. Sets `fillers`."""
+        """Raises OverflowError if filling the gaps takes an order past MAX_NGRAMS."""
         levels = self._trie.levels
         del self._slabs
         with self._workspace.progress.stage("Filling gaps"):
@@ -292,7 +176,7 @@ class UnsortedLevel:
     """The n-grams of the order above `lower`, in buckets that each have a run of histories."""
 
     def __init__(
-        self, lower: Trie[ModelLevel], expected: int, is_top: bool, factors: np.ndarray, slabs: Slabs
+        self, lower: Trie[ModelLevel], expected: int, is_top: bool, factors: np.ndarray, slabs: "_Slabs"
     ) -> None:
         self._lower, self._is_top, self._slabs = list(lower.levels), is_top, slabs
         self._depth = 1  # An n-gram's anchor is the node of this many of its words.
@@ -386,3 +270,121 @@ class UnsortedLevel:
         _, firsts = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True)
         self.repeats = self.repeats.joined(Repeats.on(np.delete(lines, firsts)))
         return Ngrams(rows[firsts], logprob[firsts], backoff[firsts])
+
+
+class _Slabs:
+    """Room for one order's entries. Each order reuses that of the last, since fresh memory is slow."""
+
+    def __init__(self) -> None:
+        self._free: list[np.ndarray] = []
+        self._used: list[np.ndarray] = []
+        self._rest, self._entries_left = np.empty(0, np.uint32), 0
+        self._lock = threading.Lock()
+
+    def take(self, entries: int, width: int) -> np.ndarray:
+        """Any thread may take room. What goes beyond the expected entries is not kept."""
+        size = entries * width
+        with self._lock:
+            self._entries_left -= entries
+            if self._entries_left < 0:
+                return np.empty(size, np.uint32)
+            while len(self._rest) < size:
+                self._rest = self._free.pop() if self._free else np.empty(max(_SLAB_SIZE, size), np.uint32)
+                self._used.append(self._rest)
+            room, self._rest = self._rest[:size], self._rest[size:]
+        return room
+
+    def reuse(self, expected: int) -> None:
+        self._free += reversed(self._used)
+        self._used, self._rest, self._entries_left = [], np.empty(0, np.uint32), expected
+
+
+def spell(levels: Sequence[ModelLevel], nodes: np.ndarray) -> np.ndarray:
+    """The word ids of some n-grams of the last level, one a row."""
+    rows = np.empty((len(nodes), len(levels)), np.uint32)
+    for depth in range(len(levels) - 1, 0, -1):
+        offsets = np.asarray(levels[depth].offsets)
+        rows[:, depth] = np.asarray(levels[depth].words)[nodes]
+        nodes = offsets.searchsorted(nodes.astype(offsets.dtype), "right") - 1
+    rows[:, 0] = nodes
+    return rows
+
+
+def fill_gaps(
+    levels: list[ModelLevel], wanted: list[np.ndarray], orphans: dict[int, Ngrams], threads: int
+) -> dict[int, np.ndarray]:
+    """Add n-grams to `levels`, whose changed members lose their search tiers.
+
+    `orphans` has, by order, distinct n-grams that are not in the levels. They are added, as is every run of
+    words within them and within the rows of `wanted`. Such a run gets its backed-off probability.
+    Returns, by order, the nodes of those runs.
+    """
+    fillers: dict[int, np.ndarray] = {}
+    wanted = [rows for rows in wanted if len(rows)] + [ngrams.rows for ngrams in orphans.values()]
+    # A run of n words is a run of n - 1 and one more. So, an order at a time, keep the node of each run.
+    runs = [(rows, rows) for rows in wanted]
+    for order in range(2, len(levels) + 1):
+        runs = [(rows, nodes) for rows, nodes in runs if rows.shape[1] >= order]
+        if not runs:
+            break
+        histories = np.concatenate([nodes[:, :-1].ravel() for _, nodes in runs])
+        suffixes = np.concatenate([nodes[:, 1:].ravel() for _, nodes in runs])
+        words = np.concatenate([rows[:, order - 1 :].ravel() for rows, _ in runs])
+        found = _find(levels[order - 1], histories, words, threads)
+        if len(lacking := np.flatnonzero(found == NO_NODE)):
+            _, firsts = np.unique(_keys(histories[lacking], words[lacking]), return_index=True)
+            new = lacking[firsts]
+            logprob = _backed_off(levels[order - 2], histories[new], suffixes[new])
+            _insert(levels, order, histories[new], words[new], logprob)
+            found = _find(levels[order - 1], histories, words, threads)
+            fillers[order] = found[new]
+        pieces = np.split(found, np.cumsum([nodes[:, 1:].size for _, nodes in runs])[:-1])
+        runs = [(rows, nodes.reshape(len(rows), -1)) for (rows, _), nodes in zip(runs, pieces, strict=True)]
+        if order in orphans:
+            nodes = next(nodes for rows, nodes in runs if rows is orphans[order].rows).ravel()
+            np.asarray(levels[order - 1].logprob)[nodes] = orphans[order].logprob
+            if order < len(levels):
+                np.asarray(levels[order - 1].backoff)[nodes] = orphans[order].backoff
+            fillers[order] = np.setdiff1d(fillers[order], nodes, assume_unique=True)
+    return fillers
+
+
+def _keys(histories: np.ndarray, words: np.ndarray) -> np.ndarray:
+    return histories.astype(np.uint64) << np.uint64(32) | words
+
+
+def _find(level: ModelLevel, histories: np.ndarray, words: np.ndarray, threads: int) -> np.ndarray:
+    view = level_view(level.offsets, level.words, level.tiers)
+    jobs = (
+        (histories[start:stop], words[start:stop], np.uint32) for start, stop in ranges(len(words), _STEP)
+    )
+    return np.concatenate(list(map_in_order(view.find, jobs, threads)))
+
+
+def _backed_off(lower: ModelLevel, histories: np.ndarray, suffixes: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        logprob = np.asarray(lower.backoff)[histories] + np.asarray(lower.logprob)[suffixes]
+    return np.minimum(logprob, np.finfo(np.float32).max)
+
+
+def _insert(
+    levels: list[ModelLevel], order: int, histories: np.ndarray, words: np.ndarray, logprob: np.ndarray
+) -> None:
+    """Add sorted n-grams, which have no back-off weight and nothing after them."""
+    level = levels[order - 1]
+    offsets, old_words = np.asarray(level.offsets), np.asarray(level.words)
+    if len(level) + len(words) >= NO_NODE:
+        raise OverflowError(order)
+    old_histories = spread(np.arange(level.histories, dtype=np.uint32), offsets)
+    places = _keys(old_histories, old_words).searchsorted(_keys(histories, words))
+    del old_histories
+    offsets[1:] += np.bincount(histories, minlength=level.histories).cumsum(dtype=np.uint32)
+    level.words, level.tiers = np.insert(old_words, places, words), []
+    level.logprob = np.insert(np.asarray(level.logprob), places, logprob)
+    if order < len(levels):
+        level.backoff = np.insert(np.asarray(level.backoff), places, 0)
+        above = np.asarray(levels[order].offsets)
+        levels[order].offsets = np.insert(above, places, above[places])
+
+
+assembly_bytes = builder_bytes  # OLD

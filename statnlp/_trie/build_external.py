@@ -1,12 +1,11 @@
 """Building a model's trie from n-grams that come in any order, when it may not fit in memory.
 
 Orders are sorted from the top down. Each n-gram adds records to the order below that want its prefix and its
-suffix, so the same sort finds the gaps and counts each history's children. `_assembly.py` gives the same trie
+suffix, so the same sort finds the gaps and counts each history's children. `build.py` gives the same trie
 faster, in memory.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from statnlp._runtime.threads import ranges
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import WordTable
 from statnlp._trie.build import MAX_NGRAMS, Ngrams, Repeats
-from statnlp._trie.counting import partitioned, sampled
+from statnlp._trie.counting import PackedRecords, partitioned
 from statnlp._trie.join import Gathered, gather, owners_of
 from statnlp._trie.statistics import suffix_links
 from statnlp._trie.trie import ModelLevel, Span, Trie, local_offsets, search_tiers, spans, unigram_shape
@@ -59,25 +58,8 @@ class StoredLevel:
         self.lines.append(block.lines)
 
 
-@dataclass
-class _Stored:
-    """Records, as a source for `partitioned`."""
-
-    column: Column
-    limbs: int
-
-    def __len__(self) -> int:
-        return len(self.column) // self.limbs
-
-    def records(self, packing: Records) -> np.ndarray:
-        return np.asarray(self.column)
-
-    def sample(self, packing: Records, step: int) -> np.ndarray:
-        return sampled(self.records(packing), packing, step)
-
-
 class ExternalTrieBuilder:
-    """It is used as an `Assembly` is, but its `repeats` are known only after `finish`."""
+    """It is used as a `TrieBuilder` is, but its `repeats` are known only after `finish`."""
 
     def __init__(
         self,
@@ -169,7 +151,7 @@ def _sorted(columns: list[Column], sorting: Records, workspace: Workspace) -> It
     if not len(whole):
         return
     rows = workspace.shuffle_rows(len(whole) // limbs, 24 * limbs, tasks=128)
-    sources = [_Stored(whole[start:stop], limbs) for start, stop in ranges(len(whole), rows * limbs)]
+    sources = [PackedRecords(whole[start:stop], limbs) for start, stop in ranges(len(whole), rows * limbs)]
     del whole
     shards = partitioned(workspace, sources, sorting, rows)
     for records in workspace.map(sort, map(tuple, shards.drain())):

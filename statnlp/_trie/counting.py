@@ -20,10 +20,14 @@ from statnlp._trie.tokens import Tokens, WordLimits, claim_vocabulary, collect_w
 from statnlp._trie.trie import Branch, CountLevel, Trie, branches, local_offsets, spans, unigram_shape
 from statnlp.errors import InputError
 
+# With cut-offs, an n-gram's count does not follow from those of its extensions, so each gives a record of its
+# own. A short one is padded with <s>, which can follow no word.
+PAD = BOS
 _SAMPLES_PER_SHARD = 128
+_MOST_TOKENS = 2**63 - 1
 
 
-class Source(Protocol):
+class RecordSource(Protocol):
     """Some n-grams to count, as a task can take them."""
 
     def __len__(self) -> int:
@@ -36,7 +40,24 @@ class Source(Protocol):
 
 
 @dataclass
-class _Text:
+class PackedRecords:
+    """Records that are stored already, each of `limbs` items."""
+
+    column: Column
+    limbs: int
+
+    def __len__(self) -> int:
+        return len(self.column) // self.limbs
+
+    def records(self, packing: Records) -> np.ndarray:
+        return np.asarray(self.column)
+
+    def sample(self, packing: Records, step: int) -> np.ndarray:
+        return sampled(self.records(packing), packing, step)
+
+
+@dataclass
+class _TokenRun:
     tokens: Column  # `size` tokens, and as many more as their n-grams may reach
     size: int
     order: int
@@ -53,7 +74,7 @@ class _Text:
 
 
 def sample_positions(size: int, step: int) -> np.ndarray:
-    """One position in each stretch of `step`, placed irregularly so that periodic text is sampled fairly."""
+    """One position in each run of `step`, placed irregularly so that periodic text is sampled fairly."""
     starts = np.arange(0, size, step)
     return np.minimum(
         starts + ((np.arange(len(starts)) + 1) ** 2 * 0.6180339887 % 1 * step).astype(int), size - 1
@@ -76,8 +97,8 @@ def count_tokens(workspace: Workspace, tokens: Tokens, order: int, consume: bool
     packing = Records(order, len(tokens.vocabulary), False)
     workspace.expect(8 * packing.limbs * total)
     rows = shard_rows(workspace, total, packing, order)
-    sources: list[Source] = [
-        _Text(tokens.ids[start : stop + order - 1], stop - start, order)
+    sources: list[RecordSource] = [
+        _TokenRun(tokens.ids[start : stop + order - 1], stop - start, order)
         for start, stop in ranges(total, rows)
     ]
     if consume:
@@ -87,7 +108,7 @@ def count_tokens(workspace: Workspace, tokens: Tokens, order: int, consume: bool
 
 def count_records(
     workspace: Workspace,
-    sources: list[Source],
+    sources: list[RecordSource],
     packing: Records,
     rows: int,
     vocabulary: WordTable,
@@ -96,7 +117,7 @@ def count_records(
 ) -> Trie[CountLevel]:
     """The trie of the sources' records, in shards of about `rows`. It empties `sources`."""
     total = sum(map(len, sources))
-    trie = _TrieBuilder(workspace, order, total, len(vocabulary), count_dtype)
+    trie = _ShardJoiner(workspace, order, total, len(vocabulary), count_dtype)
     if not total:
         return Trie(vocabulary, trie.finish())
     with workspace.progress.stage("Partitioning", total) as advance:
@@ -119,7 +140,7 @@ def partitioned(
     rows: int,
     advance: Callable[[float], None] = lambda _: None,
 ) -> Shuffled:
-    """The records of some `Source`s, in rising shards of about `rows`. It empties `sources`."""
+    """The records of some `RecordSource`s, in rising shards of about `rows`. It empties `sources`."""
     splitters = _splitters(workspace, sources, packing, rows)
     jobs = ((source, packing, splitters) for source in sources)
     shard_count, total = len(splitters) // packing.limbs + 1, sum(map(len, sources))
@@ -128,7 +149,7 @@ def partitioned(
     return shards
 
 
-def _splitters(workspace: Workspace, sources: Sequence[Source], packing: Records, rows: int) -> Column:
+def _splitters(workspace: Workspace, sources: Sequence[RecordSource], packing: Records, rows: int) -> Column:
     """Records that cut the sorted whole into shards of about `rows`."""
     if sum(map(len, sources)) <= rows:
         return np.empty(0, np.uint64)
@@ -137,7 +158,7 @@ def _splitters(workspace: Workspace, sources: Sequence[Source], packing: Records
     return next(workspace.map(_quantiles, [(samples, packing, rows // step)]))
 
 
-def _sample(source: Source, packing: Records, step: int) -> np.ndarray:
+def _sample(source: RecordSource, packing: Records, step: int) -> np.ndarray:
     return source.sample(packing, step)
 
 
@@ -147,19 +168,19 @@ def _quantiles(samples: Column, packing: Records, step: int) -> np.ndarray:
     return records.reshape(-1, packing.limbs)[step::step].flatten()
 
 
-def _partition(source: Source, packing: Records, splitters: Column) -> tuple[np.ndarray, np.ndarray]:
+def _partition(source: RecordSource, packing: Records, splitters: Column) -> tuple[np.ndarray, np.ndarray]:
     records, bounds = packing.partition(source.records(packing), np.asarray(splitters))
     return bounds, records
 
 
-class _Shard(NamedTuple):
+class _CountedShard(NamedTuple):
     records: int
     levels: list[tuple[Any, Any, Any]]  # for each order: words, counts, and the first child of each n-gram
     first: list[tuple[int, int]]  # the word and the count of each prefix of the first record
     last: list[tuple[int, int]]  # the word and the count of the last n-gram of each order
 
 
-def _count_shard(received: Column, packing: Records, count_dtype: np.dtype) -> _Shard:
+def _count_shard(received: Column, packing: Records, count_dtype: np.dtype) -> _CountedShard:
     records = np.asarray(received)
     packing.sort(records)
     levels = packing.levels(records, count_dtype)
@@ -167,10 +188,10 @@ def _count_shard(received: Column, packing: Records, count_dtype: np.dtype) -> _
         [(int(words[at]), int(counts[at])) for words, counts, _ in levels if len(words)] for at in (0, -1)
     )
     levels[-1] = (*levels[-1][:2], np.empty(0, np.uint32))
-    return _Shard(len(records) // packing.limbs, levels, first, last)
+    return _CountedShard(len(records) // packing.limbs, levels, first, last)
 
 
-class _TrieBuilder:
+class _ShardJoiner:
     """Joins shards. They are cut anywhere, so one may start with prefixes that the last ended with."""
 
     def __init__(
@@ -184,7 +205,7 @@ class _TrieBuilder:
         # The last n-gram of each order, whose count is held back since the next shard may add to it
         self._open: list[tuple[int, int] | None] = [None] * order
 
-    def add(self, shard: _Shard) -> None:
+    def add(self, shard: _CountedShard) -> None:
         shared = 0
         for (word, _), held in zip(shard.first, self._open, strict=False):
             if held is None or held[0] != word:
@@ -230,13 +251,6 @@ class _TrieBuilder:
             offsets[0] = np.asarray(offsets[0])[np.cumsum(seen_below, dtype=np.uint32)]
         longer_levels = map(CountLevel, offsets, words[1:], counts[1:])
         return [CountLevel(*unigram_shape(self._word_count), unigram_counts), *longer_levels]
-
-
-# Counts with cut-offs, in which an n-gram's count does not follow from those of its extensions.
-#
-# So each n-gram gives a record of its own. A short one is padded with <s>, which can follow no word.
-
-PAD = BOS
 
 
 def padded(rows: np.ndarray, order: int) -> np.ndarray:
@@ -323,11 +337,8 @@ def _own_counts(offsets: Column, totals: Column, longer_totals: Column, longer_c
     return np.maximum(np.asarray(totals) - sums(longer_totals), sums(longer_counts)).astype(totals.dtype)
 
 
-_MOST_TOKENS = 2**63 - 1
-
-
 @dataclass
-class _Counted:
+class _CountedBranch:
     """Below the top order, complete counts give only what ends a sentence: the rest are prefixes."""
 
     branch: Branch
@@ -349,14 +360,16 @@ class _Counted:
         return sampled(self.records(packing), packing, step)
 
 
-def _pieces(levels: list[CountLevel], new_ids: Column, has_cut_offs: bool, rows: int) -> Iterator[_Counted]:
+def _counted_branches(
+    levels: list[CountLevel], new_ids: Column, has_cut_offs: bool, rows: int
+) -> Iterator[_CountedBranch]:
     for depth, level in enumerate(levels, 1):
         for branch in branches(levels[:depth], rows):
-            yield _Counted(branch, level.counts[branch.ngrams], new_ids, len(levels), has_cut_offs)
+            yield _CountedBranch(branch, level.counts[branch.ngrams], new_ids, len(levels), has_cut_offs)
 
 
 @dataclass
-class _Batch:
+class _SmallTries:
     """Small tries as one source, since a shuffle tracks each pair of a source and a shard."""
 
     has_cut_offs: bool
@@ -367,7 +380,9 @@ class _Batch:
         return self.size
 
     def records(self, packing: Records) -> np.ndarray:
-        pieces = (piece for trie in self.tries for piece in _pieces(*trie, self.has_cut_offs, self.size))
+        pieces = (
+            piece for trie in self.tries for piece in _counted_branches(*trie, self.has_cut_offs, self.size)
+        )
         return np.concatenate([piece.records(packing) for piece in pieces])
 
     def sample(self, packing: Records, step: int) -> np.ndarray:
@@ -431,16 +446,16 @@ def recount(
     for ids in new_ids:
         renumberings.append(ids)
     column, start = workspace.share(renumberings.finish()), 0
-    sources: list[Source] = []
-    small = _Batch(has_cut_offs, [])
+    sources: list[RecordSource] = []
+    small = _SmallTries(has_cut_offs, [])
     for trie in tries:
         renumbering, start = column[start : start + len(trie.vocabulary)], start + len(trie.vocabulary)
         levels = Trie(trie.vocabulary, trie.levels[:order]).with_columns(workspace.share).levels
         if (size := sum(map(len, levels))) > rows:
-            sources += _pieces(levels, renumbering, has_cut_offs, rows)
+            sources += _counted_branches(levels, renumbering, has_cut_offs, rows)
             continue
         if not small.tries or small.size + size > rows:
-            sources.append(small := _Batch(has_cut_offs, []))
+            sources.append(small := _SmallTries(has_cut_offs, []))
         small.tries.append((levels, renumbering))
         small.size += size
     if not has_cut_offs:
@@ -450,3 +465,6 @@ def recount(
     return without_padding(
         workspace, count_records(workspace, sources, packing, rows, vocabulary, order, dtype)
     )
+
+
+Source = RecordSource  # OLD

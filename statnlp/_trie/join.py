@@ -1,4 +1,12 @@
-"""Partitioned joins: looking rows up in columns, or in the order below, at any size."""
+"""Partitioned joins: looking rows up in columns, or in the order below, at any size.
+
+The table that is looked up is the build side, and the look-ups are the probes. A table that fits in memory is
+read directly. Otherwise each probe is shuffled to the window of the table that it concerns, and the results
+travel back the same way.
+
+`gather` and `find_nodes` fetch one column, with tasks that any executor can run. `join_level` brings back in
+one trip all that a history and its n-grams need, with tasks that run on this machine.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,61 +34,8 @@ from statnlp._runtime.workspace import Workspace
 from statnlp._trie.trie import Level, ModelLevel, Span, level_view, local_offsets, spans
 
 _GROUPS = 8
-
-
-class Shuffled:
-    """Runs tasks that return (bounds, *arrays), where rows bounds[d] to bounds[d + 1] go to destination d.
-
-    `capacity` is the number of rows, and a row is `width` items of each array. Destinations are stored in
-    a few groups, so that the first can be freed while the last are still to be read.
-    """
-
-    def __init__(
-        self,
-        workspace: Workspace,
-        task: Callable[..., Any],
-        jobs: Iterable[tuple[Any, ...]],
-        dtypes: Sequence[Any],
-        destinations: int,
-        capacity: int,
-        width: int = 1,
-        advance: Callable[[float], None] = lambda _: None,
-    ) -> None:
-        groups = ranges(destinations, max(4, -(-destinations // _GROUPS)))
-        room = min(capacity, 2 * capacity // len(groups)) * width
-        builders = [[workspace.builder(dtype, room) for dtype in dtypes] for _ in groups]
-        sizes = []
-        for row_bounds, *arrays in workspace.map(task, jobs):
-            bounds = np.asarray(row_bounds) * width
-            for (first, last), group in zip(groups, builders, strict=True):
-                for builder, array in zip(group, arrays, strict=True):
-                    builder.append(array[int(bounds[first]) : int(bounds[last])])
-            sizes.append(np.diff(bounds))
-            advance(len(arrays[0]) // width)
-        self.sizes = np.array(sizes)  # the items from each source to each destination
-        self._groups = deque(
-            (self.sizes[:, first:last], [builder.finish() for builder in group])
-            for (first, last), group in zip(groups, builders, strict=True)
-        )
-
-    def drain(self) -> Iterator[list[Column]]:
-        """For each destination in turn, its items of each array, source by source."""
-        while self._groups:
-            sizes, columns = self._groups.popleft()
-            stops = np.cumsum(sizes).reshape(sizes.shape)
-            for stop, size in zip(stops.T, sizes.T, strict=True):
-                yield [picked(column, (stop - size).tolist(), stop.tolist()) for column in columns]
-
-
-def picked(column: Column, starts: list[int], stops: list[int]) -> Column:
-    pieces = (column[start:stop] for start, stop in zip(starts, stops, strict=True) if start < stop)
-    return concatenate(pieces, column.dtype)
-
-
-# Random access to columns of any size. A table that fits in memory is read directly. Otherwise each request
-# is routed to the window of the table that it concerns, and the answers travel back the same way.
-
 _SHUFFLE_ROW_BYTES = 32
+_MOST_WINDOW_ROWS = 1 << 30  # A packed probe has 31 bits for its history.
 
 
 class Gathered:
@@ -96,7 +51,7 @@ class Gathered:
         return take(self._table, np.asarray(self._indexes))
 
 
-class _Requests(NamedTuple):
+class _Probes(NamedTuple):
     """Indexes into a table, each repeated as `offsets` say if those are given, with words if those are."""
 
     indexes: Column
@@ -114,47 +69,51 @@ def gather(workspace: Workspace, table: Column, indexes: Column) -> Column | Gat
         return Gathered(resident[0], indexes)
     rows = workspace.shuffle_rows(max(len(table), len(indexes)), _SHUFFLE_ROW_BYTES)
     cuts = [*range(0, max(1, len(table)), rows), len(table)]
-    requests = [_Requests(indexes[start:stop]) for start, stop in ranges(len(indexes), rows)]
+    probes = [_Probes(indexes[start:stop]) for start, stop in ranges(len(indexes), rows)]
     windows = [(table[start:stop],) for start, stop in pairwise(cuts)]
-    return _exchange(workspace, requests, len(indexes), cuts, windows, _take_in_window, table.dtype, rows)
+    return _partitioned_look_up(
+        workspace, probes, len(indexes), cuts, windows, _take_in_window, table.dtype, rows
+    )
 
 
 def _take_in_window(table: Column, indexes: np.ndarray) -> np.ndarray:
     return take(np.asarray(table), indexes)
 
 
-def find_nodes(workspace: Workspace, level: Level, asked: Level, history_nodes: Column) -> Column:
-    """Look up the n-grams of `asked` in `level`, where their histories are the nodes `history_nodes`.
+def find_nodes(workspace: Workspace, level: Level, probe_side: Level, history_nodes: Column) -> Column:
+    """Look up the n-grams of `probe_side` in `level`, where their histories are the nodes `history_nodes`.
 
     The largest value of the result's type means "absent", and may stand in `history_nodes` too.
     """
     dtype = index_dtype(len(level))
 
-    def requests(rows: int) -> Iterator[_Requests]:
-        for span in spans(asked, rows):
-            yield _Requests(
-                history_nodes[span.histories], asked.offsets[span.offsets], asked.words[span.ngrams]
+    def probes(rows: int) -> Iterator[_Probes]:
+        for span in spans(probe_side, rows):
+            yield _Probes(
+                history_nodes[span.histories], probe_side.offsets[span.offsets], probe_side.words[span.ngrams]
             )
 
     if resident := workspace.resident(level.offsets, level.words):
         view = level_view(resident[0], resident[1])
-        jobs = ((view, batch, dtype) for batch in requests(workspace.rows()))
-        return workspace.collect(_find_directly, jobs, dtype, len(asked))
-    rows = workspace.shuffle_rows(max(len(level), len(asked)), _SHUFFLE_ROW_BYTES)
+        jobs = ((view, batch, dtype) for batch in probes(workspace.rows()))
+        return workspace.collect(_find_directly, jobs, dtype, len(probe_side))
+    rows = workspace.shuffle_rows(max(len(level), len(probe_side)), _SHUFFLE_ROW_BYTES)
     parts = list(spans(level, rows)) or [Span(slice(0, 0), slice(0, 0))]
     cuts = [0, *(part.histories.stop for part in parts)]
     windows = [(level.offsets[part.offsets], level.words[part.ngrams], dtype) for part in parts]
-    return _exchange(workspace, list(requests(rows)), len(asked), cuts, windows, _find_in_window, dtype, rows)
+    return _partitioned_look_up(
+        workspace, list(probes(rows)), len(probe_side), cuts, windows, _find_in_window, dtype, rows
+    )
 
 
-def _find_directly(view: LevelView, requests: _Requests, dtype: np.dtype) -> np.ndarray:
-    return view.find(requests.expanded(), np.asarray(requests.words), dtype)
+def _find_directly(view: LevelView, probes: _Probes, dtype: np.dtype) -> np.ndarray:
+    return view.find(probes.expanded(), np.asarray(probes.words), dtype)
 
 
 def _find_in_window(
-    offsets: Column, words: Column, dtype: np.dtype, histories: np.ndarray, asked: Column
+    offsets: Column, words: Column, dtype: np.dtype, histories: np.ndarray, probed_words: Column
 ) -> np.ndarray:
-    nodes = level_view(local_offsets(offsets), words).find(histories, np.asarray(asked), dtype)
+    nodes = level_view(local_offsets(offsets), words).find(histories, np.asarray(probed_words), dtype)
     return np.add(nodes, dtype.type(offsets[0]), out=nodes, where=nodes != np.iinfo(dtype).max)
 
 
@@ -167,8 +126,8 @@ def tally(workspace: Workspace, indexes: Column, size: int, dtype: Any) -> Colum
         return workspace.keep(totals)
     rows = workspace.shuffle_rows(max(size, len(indexes)), _SHUFFLE_ROW_BYTES)
     cuts = [*range(0, max(1, size), rows), size]
-    requests = [_Requests(indexes[start:stop]) for start, stop in ranges(len(indexes), rows) or [(0, 0)]]
-    sent = _send(workspace, requests, len(indexes), cuts)
+    probes = [_Probes(indexes[start:stop]) for start, stop in ranges(len(indexes), rows) or [(0, 0)]]
+    sent = _send(workspace, probes, len(indexes), cuts)
     windows = (
         (*received, *bounds, dtype, rows)
         for received, bounds in zip(sent.drain(), pairwise(cuts), strict=True)
@@ -227,68 +186,114 @@ def _raise_window(
             np.maximum.at(window, at - at.dtype.type(first), np.where(heights >= floor, heights, 0))
 
 
-def _exchange(
+def _partitioned_look_up(
     workspace: Workspace,
-    requests: list[_Requests],
+    probes: list[_Probes],
     size: int,
     cuts: list[int],
     windows: Sequence[tuple[Any, ...]],
-    answer: Callable[..., np.ndarray],
+    match: Callable[..., np.ndarray],
     dtype: Any,
     rows: int,
 ) -> Column:
-    """`answer(*window, indexes within it, *words)` for every request, in the requests' order."""
+    """`match(*window, indexes within it, *words)` for every probe, in the probes' order."""
     if not size:
         return np.empty(0, dtype)
-    sent = _send(workspace, requests, size, cuts)
+    sent = _send(workspace, probes, size, cuts)
     sizes = sent.sizes
-    answers = workspace.collect(_answer, _answer_jobs(sent, cuts, windows, answer, rows), dtype, size)
-    # The answers lie window by window, and within a window source by source.
+    results = workspace.collect(_match, _match_jobs(sent, cuts, windows, match, rows), dtype, size)
+    # The results lie window by window, and within a window source by source.
     stops = np.cumsum(sizes.T).reshape(sizes.T.shape).T
     jobs = (
-        (batch, np.array(cuts, np.uint64), picked(answers, (stop - length).tolist(), stop.tolist()))
-        for batch, stop, length in zip(requests, stops, sizes, strict=True)
+        (batch, np.array(cuts, np.uint64), _picked(results, (stop - length).tolist(), stop.tolist()))
+        for batch, stop, length in zip(probes, stops, sizes, strict=True)
     )
     return workspace.collect(_restore_order, jobs, dtype, size)
 
 
-def _send(workspace: Workspace, requests: list[_Requests], size: int, cuts: list[int]) -> Shuffled:
-    dtypes = [requests[0].indexes.dtype] + ([] if requests[0].words is None else [np.dtype(np.uint32)])
-    jobs = ((batch, np.array(cuts, np.uint64)) for batch in requests)
+def _send(workspace: Workspace, probes: list[_Probes], size: int, cuts: list[int]) -> "Shuffled":
+    dtypes = [probes[0].indexes.dtype] + ([] if probes[0].words is None else [np.dtype(np.uint32)])
+    jobs = ((batch, np.array(cuts, np.uint64)) for batch in probes)
     return Shuffled(workspace, _group_by_window, jobs, dtypes, len(cuts) - 1, size)
 
 
-def _group_by_window(requests: _Requests, cuts: np.ndarray) -> list[np.ndarray]:
-    indexes = requests.expanded()
+def _group_by_window(probes: _Probes, cuts: np.ndarray) -> list[np.ndarray]:
+    indexes = probes.expanded()
     places, bounds = route(indexes, cuts)
-    words = [] if requests.words is None else [put(np.asarray(requests.words), places)]
+    words = [] if probes.words is None else [put(np.asarray(probes.words), places)]
     return [bounds, put(indexes, places), *words]
 
 
-def _answer_jobs(
-    sent: Shuffled, cuts: list[int], windows: Sequence[tuple[Any, ...]], answer: Callable[..., Any], rows: int
+def _match_jobs(
+    sent: "Shuffled",
+    cuts: list[int],
+    windows: Sequence[tuple[Any, ...]],
+    match: Callable[..., Any],
+    rows: int,
 ) -> Iterator[tuple[Any, ...]]:
     for first, window, received in zip(cuts[:-1], windows, sent.drain(), strict=True):
-        # A window of frequent n-grams gets more requests than one task can hold.
+        # A window of frequent n-grams gets more probes than one task can hold.
         for start, stop in ranges(len(received[0]), rows):
-            yield answer, window, first, *(column[start:stop] for column in received)
+            yield match, window, first, *(column[start:stop] for column in received)
 
 
-def _answer(
-    answer: Callable[..., np.ndarray], window: tuple[Any, ...], first: int, indexes: Column, *words: Column
+def _match(
+    match: Callable[..., np.ndarray], window: tuple[Any, ...], first: int, indexes: Column, *words: Column
 ) -> np.ndarray:
-    return answer(*window, np.asarray(indexes) - indexes.dtype.type(first), *words)
+    return match(*window, np.asarray(indexes) - indexes.dtype.type(first), *words)
 
 
-def _restore_order(requests: _Requests, cuts: np.ndarray, answers: Column) -> np.ndarray:
-    return take(np.asarray(answers), route(requests.expanded(), cuts)[0])
+def _restore_order(probes: _Probes, cuts: np.ndarray, results: Column) -> np.ndarray:
+    return take(np.asarray(results), route(probes.expanded(), cuts)[0])
 
 
-# Asking one order of a model about the n-grams of another level, history by history, at any size.
-# `_lookup.py` fetches one column at a time. Here one trip brings back all that a history and its n-grams
-# need.
+class Shuffled:
+    """Runs tasks that return (bounds, *arrays), where rows bounds[d] to bounds[d + 1] go to destination d.
 
-_MOST_WINDOW_ROWS = 1 << 30  # A question has 31 bits for its history.
+    `capacity` is the number of rows, and a row is `width` items of each array. Destinations are stored in
+    a few groups, so that the first can be freed while the last are still to be read.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        task: Callable[..., Any],
+        jobs: Iterable[tuple[Any, ...]],
+        dtypes: Sequence[Any],
+        destinations: int,
+        capacity: int,
+        width: int = 1,
+        advance: Callable[[float], None] = lambda _: None,
+    ) -> None:
+        groups = ranges(destinations, max(4, -(-destinations // _GROUPS)))
+        room = min(capacity, 2 * capacity // len(groups)) * width
+        builders = [[workspace.builder(dtype, room) for dtype in dtypes] for _ in groups]
+        sizes = []
+        for row_bounds, *arrays in workspace.map(task, jobs):
+            bounds = np.asarray(row_bounds) * width
+            for (first, last), group in zip(groups, builders, strict=True):
+                for builder, array in zip(group, arrays, strict=True):
+                    builder.append(array[int(bounds[first]) : int(bounds[last])])
+            sizes.append(np.diff(bounds))
+            advance(len(arrays[0]) // width)
+        self.sizes = np.array(sizes)  # the items from each source to each destination
+        self._groups = deque(
+            (self.sizes[:, first:last], [builder.finish() for builder in group])
+            for (first, last), group in zip(groups, builders, strict=True)
+        )
+
+    def drain(self) -> Iterator[list[Column]]:
+        """For each destination in turn, its items of each array, source by source."""
+        while self._groups:
+            sizes, columns = self._groups.popleft()
+            stops = np.cumsum(sizes).reshape(sizes.shape)
+            for stop, size in zip(stops.T, sizes.T, strict=True):
+                yield [_picked(column, (stop - size).tolist(), stop.tolist()) for column in columns]
+
+
+def _picked(column: Column, starts: list[int], stops: list[int]) -> Column:
+    pieces = (column[start:stop] for start, stop in zip(starts, stops, strict=True) if start < stop)
+    return concatenate(pieces, column.dtype)
 
 
 class Batch(NamedTuple):
@@ -308,8 +313,8 @@ def owners_of(offsets: np.ndarray) -> np.ndarray:
     return spread(np.arange(len(offsets) - 1, dtype=np.uint32), offsets)
 
 
-class JoinTable(NamedTuple):
-    """What is asked: a level, a value for each of its histories, and `width` more for each n-gram."""
+class BuildSide(NamedTuple):
+    """The table of a `join_level`: a level, a value for each of its histories, and `width` more for each n-gram."""
 
     level: ModelLevel
     of_histories: Column
@@ -341,43 +346,43 @@ class Window(NamedTuple):
 
 # Given the node in the window of each of a batch's histories, it returns an array with a row for each
 # history, and then arrays with a row for each n-gram.
-Answerer = Callable[[Window, np.ndarray, Batch], list[np.ndarray]]
-Reply = Callable[[Batch], list[np.ndarray]]
+Matcher = Callable[[Window, np.ndarray, Batch], list[np.ndarray]]
+Probe = Callable[[Batch], list[np.ndarray]]  # It returns the same, for a batch of the probe side.
 
 
-def ask(
+def join_level(
     workspace: Workspace,
-    table: JoinTable,
-    answer: Answerer,
-    asked: Level,
+    table: BuildSide,
+    match: Matcher,
+    probe_side: Level,
     nodes: Column,
     cuts: Sequence[Span],
-) -> Iterator[Reply]:
-    """For each of the `cuts` of `asked`, what a task calls with its batch to get the answers.
+) -> Iterator[Probe]:
+    """For each of the `cuts` of `probe_side`, a function from its batch to the results of `match`.
 
-    `nodes` has the node in the table of each history of `asked`. One without n-grams may get any answer.
+    `nodes` has the node in the table of each history of `probe_side`. One without n-grams may get any result.
     """
     level = table.level
     whole = table.columns(Span(slice(0, level.histories), slice(0, len(level))))
     if arrays := workspace.resident(*whole, *level.tiers):
         view = level_view(arrays[0], arrays[1], arrays[len(whole) :])
         window = Window(0, view, *arrays[: len(whole)])
-        return (partial(_answer_directly, answer, window, nodes[span.histories]) for span in cuts)
-    return _Exchange(workspace, table, answer, asked, nodes).replies(cuts) if cuts else iter(())
+        return (partial(_probe_directly, match, window, nodes[span.histories]) for span in cuts)
+    return _PartitionedJoin(workspace, table, match, probe_side, nodes).probes(cuts) if cuts else iter(())
 
 
-def _answer_directly(answer: Answerer, window: Window, nodes: Column, batch: Batch) -> list[np.ndarray]:
-    return answer(window, np.asarray(nodes), batch)
+def _probe_directly(match: Matcher, window: Window, nodes: Column, batch: Batch) -> list[np.ndarray]:
+    return match(window, np.asarray(nodes), batch)
 
 
-class _Exchange:
-    """Sends each n-gram to the window that holds its history's node, and brings back a row of answers."""
+class _PartitionedJoin:
+    """Sends each n-gram to the window that holds its history's node, and brings back a row of results."""
 
     def __init__(
-        self, workspace: Workspace, table: JoinTable, answer: Answerer, asked: Level, nodes: Column
+        self, workspace: Workspace, table: BuildSide, match: Matcher, probe_side: Level, nodes: Column
     ) -> None:
-        self._workspace, self._table, self._answer = workspace, table, answer
-        self._asked, self._nodes = asked, nodes
+        self._workspace, self._table, self._match = workspace, table, match
+        self._probe_side, self._nodes = probe_side, nodes
         row_bytes = (
             9 + 4 * table.width + table.level.offsets.dtype.itemsize + table.of_histories.dtype.itemsize
         )
@@ -385,30 +390,30 @@ class _Exchange:
         nothing = Span(slice(0, 0), slice(0, 0))
         self._windows = list(spans(table.level, rows)) or [nothing]
         self._bounds = np.array([0, *(window.histories.stop for window in self._windows)], np.uint64)
-        # The answers to no questions show the type and the width of each.
-        self._blanks = self._answers(self._load(nothing), 0, np.empty(0, np.uint64))
+        # The results of no probes show the type and the width of each.
+        self._blanks = self._results(self._load(nothing), 0, np.empty(0, np.uint64))
         self._fields = np.cumsum([0, *(_as_words(blank).shape[1] for blank in self._blanks)]).tolist()
 
-    def replies(self, cuts: Sequence[Span]) -> Iterator[Reply]:
-        workspace, size, width = self._workspace, len(self._asked), self._fields[-1]
+    def probes(self, cuts: Sequence[Span]) -> Iterator[Probe]:
+        workspace, size, width = self._workspace, len(self._probe_side), self._fields[-1]
         jobs = ((span,) for span in cuts)
         sent = Shuffled(workspace, self._send, jobs, [np.uint64], len(self._windows), size)
-        answers = workspace.builder(np.uint32, size * width)
+        results = workspace.builder(np.uint32, size * width)
         most = size // len(cuts)
-        for span, (questions,), sizes in zip(self._windows, sent.drain(), sent.sizes.T, strict=True):
-            if len(questions):
-                task = partial(self._answer_rows, self._load(span), span.histories.start)
-                for rows in workspace.map(task, ((questions[run],) for run in _runs(sizes, most))):
-                    answers.append(rows)
+        for span, (probes,), sizes in zip(self._windows, sent.drain(), sent.sizes.T, strict=True):
+            if len(probes):
+                task = partial(self._result_rows, self._load(span), span.histories.start)
+                for rows in workspace.map(task, ((probes[run],) for run in _runs(sizes, most))):
+                    results.append(rows)
                 del task  # The next window needs its memory.
-        return self._fetch(answers.finish(), cuts, sent.sizes)
+        return self._fetch(results.finish(), cuts, sent.sizes)
 
     def _route(self, span: Span, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         histories = take(np.asarray(self._nodes[span.histories]), batch.owners)
         return histories, *route(histories, self._bounds)
 
     def _send(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
-        batch = Batch.of(self._asked, span)
+        batch = Batch.of(self._probe_side, span)
         histories, places, bounds = self._route(span, batch)
         return bounds, pack_questions(histories, int(self._bounds[-1]), batch.owners, batch.words, places)
 
@@ -417,25 +422,25 @@ class _Exchange:
         offsets -= offsets[0]
         return Window(span.ngrams.start, level_view(offsets, rest[0]), offsets, *rest)
 
-    def _answers(self, window: Window, first: int, questions: Column) -> list[np.ndarray]:
-        histories, *batch = unpack_questions(np.asarray(questions), first)
-        of_histories, *of_ngrams = self._answer(window, histories, Batch(*batch))
+    def _results(self, window: Window, first: int, probes: Column) -> list[np.ndarray]:
+        histories, *batch = unpack_questions(np.asarray(probes), first)
+        of_histories, *of_ngrams = self._match(window, histories, Batch(*batch))
         return [take(of_histories, batch[1]), *of_ngrams]
 
-    def _answer_rows(self, window: Window, first: int, questions: Column) -> np.ndarray:
-        return side_by_side(list(map(_as_words, self._answers(window, first, questions)))).ravel()
+    def _result_rows(self, window: Window, first: int, probes: Column) -> np.ndarray:
+        return side_by_side(list(map(_as_words, self._results(window, first, probes)))).ravel()
 
-    def _fetch(self, answers: Column, cuts: Sequence[Span], sizes: np.ndarray) -> Iterator[Reply]:
-        """The answers lie window by window, and within a window batch by batch."""
+    def _fetch(self, results: Column, cuts: Sequence[Span], sizes: np.ndarray) -> Iterator[Probe]:
+        """The results lie window by window, and within a window batch by batch."""
         width, totals = self._fields[-1], sizes.sum(axis=0)
         starts = width * (totals.cumsum() - totals)
         for span, own in zip(cuts, sizes, strict=True):
             stops = starts + width * own
-            yield partial(self._restore, span, picked(answers, starts.tolist(), stops.tolist()))
+            yield partial(self._restore, span, _picked(results, starts.tolist(), stops.tolist()))
             starts = stops
 
-    def _restore(self, span: Span, answers: Column, batch: Batch) -> list[np.ndarray]:
-        rows, places = np.asarray(answers).reshape(-1, self._fields[-1]), self._route(span, batch)[1]
+    def _restore(self, span: Span, results: Column, batch: Batch) -> list[np.ndarray]:
+        rows, places = np.asarray(results).reshape(-1, self._fields[-1]), self._route(span, batch)[1]
         repeated, *of_ngrams = (
             take_rows(rows[:, start:stop], places).view(blank.dtype).reshape(len(places), *blank.shape[1:])
             for blank, (start, stop) in zip(self._blanks, pairwise(self._fields), strict=True)

@@ -29,9 +29,11 @@ class _Share(NamedTuple):
 _START = _Share(Span(slice(0, 0), slice(0, 0)), np.empty(0, np.uint32))
 
 
-class Member:
-    """One model of a union. It is a `Follower` of the union too, unless it lacks words and has <unk> in its
-    longer n-grams. It never searches, as it knows where its n-grams went.
+class UnionComponent:
+    """One model of a union. It never searches, as it knows where its n-grams went.
+
+    It can serve as a `Component` in a walk of the union, unless it lacks words and has <unk> in its longer
+    n-grams.
     """
 
     node_dtype = np.dtype(np.uint32)
@@ -98,29 +100,31 @@ class Member:
         return LookedUp(logprob, backoff)
 
 
-def united_level(members: Sequence[Member], histories: int, workspace: Workspace) -> Level:
-    """All the members' n-grams of the next order, after the union's `histories`."""
-    sizes = [member.begin_level() for member in members]
+def united_level(components: Sequence[UnionComponent], histories: int, workspace: Workspace) -> Level:
+    """All the components' n-grams of the next order, after the union's `histories`."""
+    sizes = [component.begin_level() for component in components]
     dtype = index_dtype(sum(sizes))
     offsets, words = workspace.builder(dtype, histories + 1), workspace.builder(np.uint32, sum(sizes))
     places = [workspace.builder(dtype, size) for size in sizes]
     offsets.append(np.zeros(1, np.uint32))
-    runs = _runs(members, histories, workspace.rows(_ROW_BYTES))
-    for new_words, *nodes in workspace.map(partial(_unite, members), runs):
+    runs = _runs(components, histories, workspace.rows(_ROW_BYTES))
+    for new_words, *nodes in workspace.map(partial(_unite, components), runs):
         for column, piece in zip([offsets, *places], nodes, strict=True):
             column.append(piece, len(words))
         words.append(new_words)
-    for member, column in zip(members, places, strict=True):
-        member.end_level(column.finish())
+    for component, column in zip(components, places, strict=True):
+        component.end_level(column.finish())
     return Level(offsets.finish(), words.finish())
 
 
-def _runs(members: Sequence[Member], histories: int, rows: int) -> Iterator[tuple[int, int, list[_Share]]]:
-    """Cut the union's histories as `spans` would, counting each member's histories and n-grams."""
-    first, step, before = 0, max(1, rows // len(members)), [_START] * len(members)
+def _runs(
+    components: Sequence[UnionComponent], histories: int, rows: int
+) -> Iterator[tuple[int, int, list[_Share]]]:
+    """Cut the union's histories as `spans` would, counting each component's histories and n-grams."""
+    first, step, before = 0, max(1, rows // len(components)), [_START] * len(components)
     while first < histories:
         last = first + min(step, rows, histories - first)
-        shares = [each.share(share, first, last) for each, share in zip(members, before, strict=True)]
+        shares = [each.share(share, first, last) for each, share in zip(components, before, strict=True)]
         size = sum(max(len(each.places), each.span.ngrams.stop - each.span.ngrams.start) for each in shares)
         step = max(1, (last - first) * rows * 3 // (4 * max(1, size)))
         if size <= rows or last == first + 1:
@@ -128,9 +132,11 @@ def _runs(members: Sequence[Member], histories: int, rows: int) -> Iterator[tupl
             first, before = last, shares
 
 
-def _unite(members: Sequence[Member], first: int, last: int, shares: list[_Share]) -> list[np.ndarray]:
-    """The words after these histories, where each history's end, and where each member's n-grams went."""
-    keys, places = _united([each.keys(share, first) for each, share in zip(members, shares, strict=True)])
+def _unite(
+    components: Sequence[UnionComponent], first: int, last: int, shares: list[_Share]
+) -> list[np.ndarray]:
+    """The words after these histories, where each history's end, and where each component's n-grams went."""
+    keys, places = _united([each.keys(share, first) for each, share in zip(components, shares, strict=True)])
     offsets, words = split_keys(keys, last - first)
     return [
         words,
@@ -147,3 +153,6 @@ def _united(keys: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray | None]
     union, *moves = unite(left, right)
     halves = zip(moves, (of_left, of_right), strict=True)
     return union, [moved if at is None else take(moved, at) for moved, half in halves for at in half]
+
+
+Member = UnionComponent  # OLD

@@ -1,4 +1,7 @@
-"""Going up through a model one order at a time, as mixing, pruning and normalising all do."""
+"""Going up through a model one order at a time, as mixing, pruning and normalising all do.
+
+Each order needs only the one below it, through `links`: the node there of each n-gram's suffix.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +17,7 @@ from statnlp._runtime.machine import keep_freed_memory
 from statnlp._runtime.spilling import ColumnBuilder
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import BOS, WordTable, translation
-from statnlp._trie.join import Batch, JoinTable, Reply, Window, ask
+from statnlp._trie.join import Batch, BuildSide, Probe, Window, join_level
 from statnlp._trie.trie import (
     Level,
     ModelLevel,
@@ -27,26 +30,22 @@ from statnlp._trie.trie import (
 )
 from statnlp.errors import FormatError
 
-# Going up through a model one order at a time, which mixing, pruning and checking sums all do.
-#
-# Each order needs only the one below it, through `links`: the node there of each n-gram's suffix.
-
 MASS = np.dtype([("excess", np.float32), ("rest", np.float32)])  # as in masses.pyx
 NO_BACKOFF = np.empty(0, np.float32)
 NOTHING = np.empty(0, np.uint32)
-_ROW_BYTES, _FOLLOWER_ROW_BYTES = 144, 20
+_ROW_BYTES, _COMPONENT_ROW_BYTES = 144, 20
 _CACHED_ROWS = 1 << 15
 _ROUNDING = 1e-6
 
 
-def row_bytes(followers: int) -> int:
+def row_bytes(components: int) -> int:
     """What a task of a walk uses for each n-gram."""
-    return _ROW_BYTES + _FOLLOWER_ROW_BYTES * followers
+    return _ROW_BYTES + _COMPONENT_ROW_BYTES * components
 
 
-def batch_rows(workspace: Workspace, followers: int = 0) -> int:
+def batch_rows(workspace: Workspace, components: int = 0) -> int:
     """Few enough n-grams for the many arrays of a batch to stay in cache."""
-    return min(_CACHED_ROWS, workspace.rows(row_bytes(followers)))
+    return min(_CACHED_ROWS, workspace.rows(row_bytes(components)))
 
 
 def unigram_sum(logprob: np.ndarray) -> float:
@@ -66,14 +65,14 @@ def normalised_unigrams(logprob: np.ndarray) -> np.ndarray:
 class LookedUp(NamedTuple):
     logprob: np.ndarray
     backoff: np.ndarray  # of the histories
-    nodes: np.ndarray = NOTHING  # what the follower wants back in `ascend`
+    nodes: np.ndarray = NOTHING  # what the component wants back in `ascend`
 
 
 LookUp = Callable[[Batch, np.ndarray], LookedUp]  # It is given what the model gave to each n-gram's suffix.
 
 
-class Follower(Protocol):
-    """Says what another model gives to each n-gram of the trie that is being walked."""
+class Component(Protocol):
+    """One of the models that are being mixed. It says what it gives to each n-gram of the walked trie."""
 
     node_dtype: np.dtype
 
@@ -86,13 +85,15 @@ class Follower(Protocol):
 
 
 class Step(NamedTuple):
-    """A batch of the next level, with what the order below and the followers say of it."""
+    """A batch of the next level, with what the order below and the components say of it."""
 
     span: Span
     batch: Batch
     unseen: np.ndarray  # for each history h, P(w|h') over the words that are not after h
     lower_logprob: np.ndarray  # of each n-gram's suffix
-    followed: list[LookedUp]
+    looked_up: list[LookedUp]
+
+    followed = property(lambda self: self.looked_up)  # OLD
 
     def sums(self, logprob: np.ndarray) -> Sums:
         return Sums(*self.batch, self.unseen, logprob)
@@ -106,21 +107,23 @@ class Walk:
     """
 
     def __init__(
-        self, unigrams: ModelLevel, workspace: Workspace, followers: Sequence[Follower] = ()
+        self, unigrams: ModelLevel, workspace: Workspace, components: Sequence[Component] = ()
     ) -> None:
-        self._workspace, self.followers = workspace, followers
-        if not workspace.is_strict:
+        self._workspace, self.components = workspace, components
+        if not workspace.has_chosen_budget:
             keep_freed_memory()
         self.links: Column = np.zeros(len(unigrams), np.uint32)
         logprob = np.asarray(unigrams.logprob)
         self.masses: Column = np.array([(unigram_sum(logprob) - 1, 0)], MASS).view(np.uint64)
-        # A row for each n-gram of what the followers gave to it: one cache miss fetches them all.
-        followed = np.empty((len(unigrams), len(followers)), np.float32)
-        for column, follower in zip(followed.T, followers, strict=True):
-            column[:] = follower.unigrams()
-        self._followed: Column = followed.ravel()
-        self._width, self._depth = len(followers), 0
+        # A row for each n-gram of what the components gave to it: one cache miss fetches them all.
+        logprobs = np.empty((len(unigrams), len(components)), np.float32)
+        for column, component in zip(logprobs.T, components, strict=True):
+            column[:] = component.unigrams()
+        self._component_logprobs: Column = logprobs.ravel()
+        self._width, self._depth = len(components), 0
         self.level = ModelLevel(unigrams.offsets, np.asarray(unigrams.words), logprob, NO_BACKOFF)
+
+    followers = property(None, lambda self, value: setattr(self, "components", value))  # OLD
 
     def climb(
         self,
@@ -134,40 +137,40 @@ class Walk:
 
         Unless this level `is_last`, `ascend` must follow.
         """
-        workspace, followers, size = self._workspace, self.followers, len(level)
-        # An exchange has a piece for each batch and window, so there batches are as large as they may be.
+        workspace, components, size = self._workspace, self.components, len(level)
+        # A partitioned join has a piece for each batch and window, so it wants batches as large as may be.
         in_memory = isinstance(self.level.words, np.ndarray)
         rows = batch_rows(workspace, self._width) if in_memory else workspace.rows(row_bytes(self._width))
         cuts = list(spans(level, rows))
-        table = JoinTable(self.level, self.masses, self._followed, self._width)
-        replies = ask(workspace, table, self._from_below, level, self.links, cuts)
-        jobs = zip(cuts, replies, *(each.look_ups(level, cuts) for each in followers), strict=True)
+        table = BuildSide(self.level, self.masses, self._component_logprobs, self._width)
+        probes = join_level(workspace, table, self._from_below, level, self.links, cuts)
+        jobs = zip(cuts, probes, *(each.look_ups(level, cuts) for each in components), strict=True)
 
-        def run(span: Span, reply: Reply, *look_ups: LookUp) -> list[np.ndarray]:
+        def run(span: Span, probe: Probe, *look_ups: LookUp) -> list[np.ndarray]:
             batch = Batch.of(level, span)
-            unseen, links, lower_logprob, rows = reply(batch)
-            followed = [look_up(batch, rows[:, at]) for at, look_up in enumerate(look_ups)]
-            masses, *pieces = task(Step(span, batch, unseen, lower_logprob, followed))
+            unseen, links, lower_logprob, rows = probe(batch)
+            looked_up = [look_up(batch, rows[:, at]) for at, look_up in enumerate(look_ups)]
+            masses, *pieces = task(Step(span, batch, unseen, lower_logprob, looked_up))
             if is_last:
                 return [*pieces, masses, links if keeps_links else NOTHING]
-            for at, each in enumerate(followed):
+            for at, each in enumerate(looked_up):
                 rows[:, at] = each.logprob
-            return [*pieces, masses, links, rows.ravel(), *(each.nodes for each in followed)]
+            return [*pieces, masses, links, rows.ravel(), *(each.nodes for each in looked_up)]
 
         builders = [
             *outputs,
             workspace.builder(np.uint64, level.histories),
             workspace.builder(index_dtype(len(self.level)), size),
             workspace.builder(np.float32, size * self._width),
-            *(workspace.builder(each.node_dtype, size) for each in followers),
+            *(workspace.builder(each.node_dtype, size) for each in components),
         ]
         for pieces in workspace.map(run, jobs):
             for builder, piece in zip(builders, pieces, strict=False):
                 builder.append(piece)
         columns = [builder.finish() for builder in builders]
-        self.masses, self.links, self._followed, *nodes = columns[len(outputs) :]
-        for follower, column in zip(followers, nodes, strict=True):
-            follower.ascend(column)
+        self.masses, self.links, self._component_logprobs, *nodes = columns[len(outputs) :]
+        for component, column in zip(components, nodes, strict=True):
+            component.ascend(column)
         return columns[: len(outputs)]
 
     def ascend(self, level: ModelLevel) -> None:
@@ -184,13 +187,13 @@ class Walk:
             links = batch.words.astype(dtype, copy=False)
         lower = window.offsets, window.words, window.logprob, window.of_histories
         unseen, logprob = shorter_histories(lower, histories, *batch, links)
-        followed = window.of_ngrams.view(np.uint32).reshape(len(window.words), self._width)
-        rows = take_rows(followed, links).view(np.float32)
+        logprobs = window.of_ngrams.view(np.uint32).reshape(len(window.words), self._width)
+        rows = take_rows(logprobs, links).view(np.float32)
         return [unseen, links + dtype.type(window.first_node) if window.first_node else links, logprob, rows]
 
 
-class BackoffLookup:
-    """A `Follower` for any model.
+class BackoffComponent:
+    """A `Component` for any model.
 
     In a history, a word that the model lacks is its <unk>, as in scoring. Such a word is also predicted as
     <unk>, unless `unknown_is_zero`.
@@ -215,23 +218,23 @@ class BackoffLookup:
     def look_ups(self, level: Level, cuts: Sequence[Span]) -> Iterator[LookUp]:
         if self._depth >= len(self._levels):
             return (past_the_top for _ in cuts)
-        table = JoinTable(self._levels[self._depth], self._levels[self._depth - 1].backoff)
-        replies = ask(self._workspace, table, self._stored, level, self._nodes, cuts)
-        return (partial(self._look_up, reply) for reply in replies)
+        table = BuildSide(self._levels[self._depth], self._levels[self._depth - 1].backoff)
+        probes = join_level(self._workspace, table, self._stored, level, self._nodes, cuts)
+        return (partial(self._look_up, probe) for probe in probes)
 
     def ascend(self, nodes: Column) -> None:
         self._depth, self._nodes = self._depth + 1, nodes
 
     def _stored(self, window: Window, histories: np.ndarray, batch: Batch) -> list[np.ndarray]:
-        asked = take(histories, batch.owners), take(self._ids, batch.words)
-        nodes = window.view.find(*asked, self.node_dtype)
+        keys = take(histories, batch.owners), take(self._ids, batch.words)
+        nodes = window.view.find(*keys, self.node_dtype)
         logprob = take(window.logprob, nodes)
         if window.first_node:
             np.add(nodes, self.node_dtype.type(window.first_node), out=nodes, where=self._is_found(nodes))
         return [take(window.of_histories, histories), nodes, logprob]
 
-    def _look_up(self, reply: Reply, batch: Batch, lower_logprob: np.ndarray) -> LookedUp:
-        backoff, nodes, stored = reply(batch)
+    def _look_up(self, probe: Probe, batch: Batch, lower_logprob: np.ndarray) -> LookedUp:
+        backoff, nodes, stored = probe(batch)
         is_found = self._is_found(nodes)
         if self._is_zero is not None:  # Such a word's suffix had zero too.
             is_found &= ~self._is_zero.take(batch.words)
@@ -240,6 +243,9 @@ class BackoffLookup:
 
     def _is_found(self, nodes: np.ndarray) -> np.ndarray:
         return nodes != np.iinfo(self.node_dtype).max
+
+
+Follower, BackoffLookup = Component, BackoffComponent  # OLD
 
 
 def past_the_top(batch: Batch, lower_logprob: np.ndarray) -> LookedUp:
