@@ -28,7 +28,7 @@ _OVERHEAD = 28 * MIB  # output buffers, compression, and code that is yet to be 
 _LEAST_THREAD_BYTES = 12 * MIB
 _LEAST_SHUFFLE_BYTES = 256 * MIB
 _ROW_BYTES = 64  # what a streaming task may use for each n-gram
-_RULE_OF_THUMB = "as a rule, each distinct word takes 250 to 400 bytes"
+_RULE_OF_THUMB = "as a rule, allow 100M and 250 to 400 bytes for each distinct word"
 
 
 class Workspace:

@@ -314,7 +314,7 @@ def owners_of(offsets: np.ndarray) -> np.ndarray:
 
 
 class BuildSide(NamedTuple):
-    """The table of a `join_level`: a level, a value for each of its histories, and `width` more for each n-gram."""
+    """A level to look n-grams up in, a value for each of its histories, and `width` more for each n-gram."""
 
     level: ModelLevel
     of_histories: Column

@@ -32,7 +32,7 @@ _START = _Share(Span(slice(0, 0), slice(0, 0)), np.empty(0, np.uint32))
 class UnionComponent:
     """One model of a union. It never searches, as it knows where its n-grams went.
 
-    It can serve as a `Component` in a walk of the union, unless it lacks words and has <unk> in its longer
+    It is a `ComponentLookup` for a walk of the union, unless it lacks words and has <unk> in its longer
     n-grams.
     """
 

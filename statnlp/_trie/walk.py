@@ -71,7 +71,7 @@ class LookedUp(NamedTuple):
 LookUp = Callable[[Batch, np.ndarray], LookedUp]  # It is given what the model gave to each n-gram's suffix.
 
 
-class Component(Protocol):
+class ComponentLookup(Protocol):
     """One of the models that are being mixed. It says what it gives to each n-gram of the walked trie."""
 
     node_dtype: np.dtype
@@ -107,7 +107,7 @@ class Walk:
     """
 
     def __init__(
-        self, unigrams: ModelLevel, workspace: Workspace, components: Sequence[Component] = ()
+        self, unigrams: ModelLevel, workspace: Workspace, components: Sequence[ComponentLookup] = ()
     ) -> None:
         self._workspace, self.components = workspace, components
         if not workspace.has_chosen_budget:
@@ -192,8 +192,8 @@ class Walk:
         return [unseen, links + dtype.type(window.first_node) if window.first_node else links, logprob, rows]
 
 
-class BackoffComponent:
-    """A `Component` for any model.
+class BackoffLookup:
+    """A `ComponentLookup` for any model.
 
     In a history, a word that the model lacks is its <unk>, as in scoring. Such a word is also predicted as
     <unk>, unless `unknown_is_zero`.
@@ -245,7 +245,7 @@ class BackoffComponent:
         return nodes != np.iinfo(self.node_dtype).max
 
 
-Follower, BackoffLookup = Component, BackoffComponent  # OLD
+Follower = ComponentLookup  # OLD
 
 
 def past_the_top(batch: Batch, lower_logprob: np.ndarray) -> LookedUp:

@@ -203,9 +203,10 @@ def test_a_mount_that_takes_only_sequential_writes_gets_the_same_file(format, co
 
     pwrite = os.pwrite
     statnlp.train(corpus, out=tmp_path / "disk", format=format)
+    (tmp_path / "mount").mkdir()
     monkeypatch.setattr(os, "pwrite", appending)
-    statnlp.train(corpus, out=tmp_path / "mount", format=format)
-    assert (tmp_path / "mount").read_bytes() == (tmp_path / "disk").read_bytes()
+    statnlp.train(corpus, out=tmp_path / "mount/model", format=format)
+    assert (tmp_path / "mount/model").read_bytes() == (tmp_path / "disk").read_bytes()
     assert sorted(os.listdir(tmp_path)) == ["corpus.txt", "disk", "mount"]
 
 

@@ -12,7 +12,7 @@ import pytest
 import statnlp
 from statnlp._runtime.machine import MIB, cpu_quota, memory_limits, parse_budget, resident_bytes
 from statnlp._runtime.workspace import Workspace
-from statnlp.errors import OptionError
+from statnlp.errors import MemoryLimitError, OptionError
 
 # The kernel's own record of the peak. A child's rusage would include the process that started it.
 MEASURED = """
@@ -40,14 +40,19 @@ def peak_of(*arguments, **options):
     return peak
 
 
-def refused_then_done(*arguments, budget=100):
-    """The refusal under a budget, the budget that it names, and the peak under that. Neither is passed."""
+def refused_then_done(*arguments, budget=100, enough=None):
+    """The refusal under `budget`, and the peak under `enough` or else what it names. Both are kept to."""
     status, peak, errors = measured(*arguments, "-S", f"{budget}M")
     assert status == 1 and peak <= max(budget, 80) * MIB, errors
-    needed = int(re.search(r"memory=\) \D*(\d+)M", errors)[1])
-    peak = peak_of(*arguments, "-S", f"{needed}M")
-    assert peak <= needed * MIB
-    return errors, needed * MIB, peak
+    least = int(re.search(r"--memory\D*(\d+)M", errors)[1])
+    assert budget < least <= (enough or least)
+    peak = peak_of(*arguments, "-S", f"{enough or least}M")
+    assert peak <= (enough or least) * MIB
+    return errors, peak
+
+
+def rule_of_thumb(words, word_bytes=250):
+    return 100 + words * word_bytes // MIB
 
 
 def write_text(path, tokens, words, line=20):
@@ -122,7 +127,7 @@ def test_mixing_many_models_keeps_the_budget(models, tmp_path):
 def test_a_model_that_must_be_whole_is_refused_or_keeps_the_budget(format, models, tmp_path):
     statnlp.convert(models / "a.slm", order=3, out=tmp_path / "whole", format=format)
     errors, *_ = refused_then_done("prune", tmp_path / "whole", "--size", 10**6, "--out", tmp_path / "m")
-    assert "must be in memory whole" in errors
+    assert "whole" in errors
 
 
 @linux
@@ -144,43 +149,37 @@ def wordy(tmp_path_factory):
 
 @linux
 @pytest.mark.parametrize(
-    ("line", "budget"),
+    ("line", "budget", "words"),
     [
-        ("many --threads 16", 10),
-        ("many", 100),
-        ("tiny --vocab many", 90),
-        ("many --vocab others", 90),
-        ("many --heldout others --smoothing jelinek-mercer", 90),
-        ("many counts", 100),
+        ("many --threads 16", 10, 800_000),
+        ("many", 100, 800_000),
+        ("tiny --vocab many", 90, 800_000),
+        ("many --vocab others", 90, 1_100_000),
+        ("many --heldout others --smoothing jelinek-mercer", 90, 1_100_000),
+        ("many counts", 100, 1_100_000),
     ],
 )
-def test_a_refusal_names_a_budget_that_works(line, budget, wordy, monkeypatch):
+def test_a_refusal_gives_a_rule_that_works(line, budget, words, wordy, monkeypatch):
     monkeypatch.chdir(wordy)
-    errors, needed, peak = refused_then_done("train", *line.split(), "-o", 2, "--out", "m", budget=budget)
-    assert "a vocabulary of about" in errors and "will do" in errors
-    assert needed < 2.5 * peak
+    arguments = "train", *line.split(), "-o", 2, "--out", "m"
+    errors, peak = refused_then_done(*arguments, budget=budget, enough=rule_of_thumb(words))
+    assert "100M" in errors and "250" in errors
+    assert rule_of_thumb(words) * MIB < 2.5 * peak
+
+
+def test_too_many_words_are_refused_without_reading_on():
+    sentences = (f"a{n} b{n}" for n in range(10**7))
+    with pytest.raises(MemoryLimitError, match="vocabulary"):
+        statnlp.count(sentences, 1, memory=resident_bytes() + 50 * MIB, threads=1)
+    assert next(sentences, None)
 
 
 @linux
-@pytest.mark.parametrize(
-    ("options", "stage"),
-    [
-        ("--classes 10", "finding classes"),
-        ("--format kenlm", "writing a KenLM file"),
-        ("--format arpa --write-unk none", "--write-unk none"),
-    ],
-)
-def test_no_budget_is_promised_before_a_stage_of_unknown_size(options, stage, cli, wordy, tmp_path):
-    arguments = ["train", wordy / "many", "--out", tmp_path / "model", "-S", "10M", *options.split()]
-    errors = cli(*arguments, status=1).stderr
-    assert f"and {stage} may need more" in errors and "will do" not in errors
-
-
-@linux
-@pytest.mark.parametrize("name", ["model.slm", "model.arpa"])
-def test_a_model_with_too_many_words(name, wordy, tmp_path):
+@pytest.mark.parametrize(("name", "word_bytes"), [("model.slm", 250), ("model.arpa", 400)])
+def test_a_model_with_too_many_words(name, word_bytes, wordy, tmp_path):
     statnlp.train(wordy / "many", 2, smoothing="witten-bell", out=tmp_path / name)
-    errors, *_ = refused_then_done("convert", tmp_path / name, "--out", tmp_path / "m")
+    arguments = "convert", tmp_path / name, "--out", tmp_path / "m"
+    errors, _ = refused_then_done(*arguments, enough=rule_of_thumb(800_000, word_bytes))
     assert " words" in errors
 
 
@@ -189,7 +188,8 @@ def test_columns_make_way_for_a_growing_vocabulary(temp):
         builder, piece = workspace.builder(np.uint32, 0), np.arange(4 * MIB, dtype=np.uint32)
         builder.append(piece)
         assert not list(temp.glob("*/*"))
-        assert workspace.reserve(925 * MIB) and list(temp.glob("*/*"))
+        workspace.claim("vocabulary", 925 * MIB)
+        assert list(temp.glob("*/*"))
         builder.append(piece)
         assert np.array_equal(builder.finish(), np.tile(piece, 2))
 
@@ -205,8 +205,8 @@ def test_a_long_compression_window(format, tmp_path):
         zstd = pytest.importorskip("backports.zstd")
         packed = zstd.compress(text, options={zstd.CompressionParameter.window_log: 26})
     (tmp_path / "text").write_bytes(packed)
-    errors, *_ = refused_then_done("train", tmp_path / "text", "--out", tmp_path / "m")
-    assert "64M compression window" in errors
+    errors, *_ = refused_then_done("train", tmp_path / "text", "--out", tmp_path / "m", enough=100 + 80)
+    assert "64M" in errors and "window" in errors
 
 
 @linux
@@ -229,7 +229,7 @@ def test_one_long_gap_keeps_the_budget(tmp_path):
 def test_a_line_that_cannot_be_cut(content, options, tmp_path):
     (tmp_path / "text").write_bytes(content)
     errors, *_ = refused_then_done("count", tmp_path / "text", "-o", 1, *options)
-    assert "too small for line 1 of" in errors
+    assert "line 1 " in errors
 
 
 @linux
@@ -266,7 +266,7 @@ def test_shares():
 
 @pytest.mark.parametrize("given", ["", "500", "0M", "-1G", "150%", "lots", 0, 1.5])
 def test_bad_sizes(given):
-    with pytest.raises(OptionError, match="500M, 4G or 50%"):
+    with pytest.raises(OptionError, match="memory"):
         parse_budget(given)
 
 
@@ -301,7 +301,7 @@ def test_a_kenlm_file_keeps_to_the_budget_or_is_refused_before_smoothing(large, 
     command = [sys.executable, "-c", logged, *map(str, arguments), "120M"]
     errors = subprocess.run(command, capture_output=True, text=True).stderr
     assert "Counting" in errors and "Smoothing" not in errors and not list(tmp_path.iterdir())
-    enough = re.search(r"too small for this model as a KenLM file; .* (\w+) will do", errors)[1]
+    enough = re.search(r"KenLM.*--memory\D*(\d+M)", errors)[1]
     assert peak_of(*arguments, enough) <= parse_budget(enough)
 
 

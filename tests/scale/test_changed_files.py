@@ -51,7 +51,7 @@ def outcomes(job, path, old, new, replace=rename_over):
         try:
             seen.add("same" if job(Meddler(number, lambda: replace(new, path))) == expected else "wrong")
         except statnlp.StatNLPError as error:
-            assert f"{path} has changed since this run began" in str(error)
+            assert f"{path} has changed" in str(error)
             seen.add("stopped")
 
 

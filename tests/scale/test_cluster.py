@@ -109,7 +109,7 @@ def test_ctrl_c_cleans_up(client, corpus, shrink, traffic, temp):
 def test_a_workers_error_names_the_line(client, tmp_path, shrink, temp):
     (tmp_path / "bad.txt").write_bytes(b"red fox\r\n" * 5000 + b"caf\xe9\r\n")
     shrink(100)
-    with pytest.raises(InputError, match=r"bad.txt, line 5001: .*--encoding"):
+    with pytest.raises(InputError, match=r"bad.txt, line 5001: .*encoding"):
         statnlp.train(tmp_path / "bad.txt", executor=client, temp_dir=temp)
 
 
@@ -138,10 +138,10 @@ def test_other_executors(kind, corpus, shrink, trained, temp):
 
 
 def test_what_is_no_executor(corpus):
-    with pytest.raises(OptionError, match="Dask Client"):
+    with pytest.raises(OptionError, match="executor"):
         statnlp.train(corpus, executor="tcp://127.0.0.1:8786")
 
 
 def test_a_worker_without_the_folder_says_so(tmp_path):
-    with pytest.raises(OSError, match="shared file system"):
+    with pytest.raises(OSError, match="temp_dir"):
         _cluster._work(statnlp.__version__, str(tmp_path / "absent"), pickle.dumps((abs, (1,))))

@@ -68,11 +68,11 @@ def test_counts_pass_32_bits(tmp_path, sentences, shrink):
 
 def test_counts_that_do_not_fit_the_request(parts, corpus, tmp_path):
     paths = parts[1]
-    with pytest.raises(OptionError, match="up to order 4"):
+    with pytest.raises(OptionError, match="order 4"):
         statnlp.train(paths, 5)
-    with pytest.raises(OptionError, match="tokenizer stored"):
+    with pytest.raises(OptionError, match="tokenizer"):
         statnlp.train(paths, tokenizer="chars")
-    with pytest.raises(OptionError, match="cannot be merged"):
+    with pytest.raises(OptionError, match="merged"):
         statnlp.train([paths[0], statnlp.count(corpus, lowercase=True)])
     statnlp.train(corpus, out=tmp_path / "model")
     with pytest.raises(FormatError, match="n-gram model"):

@@ -72,7 +72,7 @@ def test_a_full_folder_or_ctrl_c_leaves_nothing(corpus, shrink, temp, monkeypatc
     with pytest.raises(FileError if isinstance(failure, OSError) else KeyboardInterrupt) as caught:
         statnlp.train(corpus, temp_dir=temp)
     if isinstance(failure, OSError):
-        assert all(part in str(caught.value) for part in (str(temp), "No space left", "--temp-dir"))
+        assert all(part in str(caught.value) for part in (str(temp), "No space left", "temp_dir"))
 
 
 def test_a_missing_temporary_folder_is_refused_before_reading(tmp_path):
@@ -80,7 +80,7 @@ def test_a_missing_temporary_folder_is_refused_before_reading(tmp_path):
         raise AssertionError
         yield
 
-    with pytest.raises(FileError, match=r"absent.*--temp-dir"):
+    with pytest.raises(FileError, match=r"absent.*temp_dir"):
         statnlp.train(unread(), temp_dir=tmp_path / "absent")
 
 

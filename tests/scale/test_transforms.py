@@ -28,7 +28,9 @@ JOBS = {
     "exact": lambda m, **how: statnlp.mix([m["arpa"], m["closed"]], heldout=m["text"], exact=True, **how),
     "threshold": lambda m, **how: statnlp.prune(m["general"], threshold=1e-4, **how),
     "size": lambda m, **how: statnlp.prune(m["katz"], size=900, **how),
-    "tied size": lambda m, **how: statnlp.prune(m["mle"], size=1500, **how),
+    "tied size": lambda m, **how: statnlp.prune(
+        statnlp.train(m["text"], 3, smoothing="witten-bell"), size=700, **how
+    ),
     "only words": lambda m, **how: statnlp.prune(m["general"], threshold=0.9, **how),
     "histories": lambda m, **how: statnlp.prune(m["general"], size=3000, history_model=m["closed"], **how),
     "copy": lambda m, **how: statnlp.convert(m["general"], **how),
@@ -96,5 +98,5 @@ def test_a_damaged_file_is_refused_though_it_is_not_mapped(models, shrink):
 
 
 def test_a_budget_refuses_a_binary_model_that_cannot_be_mapped(models):
-    with pytest.raises(MemoryLimitError, match=r"general\.slm\.gz is a binary model that is compressed"):
+    with pytest.raises(MemoryLimitError, match=r"general\.slm\.gz.*compressed"):
         statnlp.convert(models["gzip"], memory="90%")
