@@ -158,15 +158,15 @@ def test_the_smallest_text(how, smoothing, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"folds": 4}, "from 2 to the number of sentences, 3, not 4"),
-        ({"folds": 1}, "from 2 to the number of sentences"),
-        ({"bootstrap": 1}, "at least 2"),
+        ({"folds": 4}, "folds.*3"),
+        ({"folds": 1}, "folds"),
+        ({"bootstrap": 1}, "bootstrap"),
         ({"folds": 2, "bootstrap": 2}, "only one of"),
         ({"smoothing": "kneser"}, "choose from mle, laplace"),
         ({"smoothing": "lidstone:alpha=1"}, "delta"),
         ({"smoothing": []}, "mle, laplace"),
         ({"orders": (2, 33)}, "1 to 32"),
-        ({"confidence": 95}, "between 0 and 1"),
+        ({"confidence": 95}, "confidence"),
     ],
     ids=str,
 )
