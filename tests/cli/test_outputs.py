@@ -208,6 +208,7 @@ def test_a_mount_that_takes_only_sequential_writes_gets_the_same_file(format, co
     statnlp.train(corpus, out=tmp_path / "mount/model", format=format)
     assert (tmp_path / "mount/model").read_bytes() == (tmp_path / "disk").read_bytes()
     assert sorted(os.listdir(tmp_path)) == ["corpus.txt", "disk", "mount"]
+    assert os.listdir(tmp_path / "mount") == ["model"]
 
 
 def test_a_mount_that_cannot_rename_is_refused_first(tmp_path, monkeypatch):

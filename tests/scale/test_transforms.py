@@ -16,7 +16,7 @@ MODELS = {
     "domain": (1, {"order": 3}),
     "closed": (2, {"order": 4, "vocab_size": 25}),  # It has <unk> in its longer n-grams.
     "katz": (3, {"order": 5, "smoothing": "katz", "prune": (0, 0, 1)}),
-    "mle": (4, {"order": 3, "smoothing": "mle"}),
+    "tied": (4, {"order": 3, "smoothing": "witten-bell"}),
     "unigrams": (5, {"order": 1}),
 }
 JOBS = {
@@ -28,14 +28,14 @@ JOBS = {
     "exact": lambda m, **how: statnlp.mix([m["arpa"], m["closed"]], heldout=m["text"], exact=True, **how),
     "threshold": lambda m, **how: statnlp.prune(m["general"], threshold=1e-4, **how),
     "size": lambda m, **how: statnlp.prune(m["katz"], size=900, **how),
-    "tied size": lambda m, **how: statnlp.prune(
-        statnlp.train(m["text"], 3, smoothing="witten-bell"), size=700, **how
-    ),
+    "tied size": lambda m, **how: statnlp.prune(m["tied"], size=1500, **how),
     "only words": lambda m, **how: statnlp.prune(m["general"], threshold=0.9, **how),
     "histories": lambda m, **how: statnlp.prune(m["general"], size=3000, history_model=m["closed"], **how),
     "copy": lambda m, **how: statnlp.convert(m["general"], **how),
     "fewer words": lambda m, **how: statnlp.convert(m["katz"], order=4, vocab_size=30, **how),
-    "normalise": lambda m, **how: statnlp.convert(m["mle"], normalise=True, **how),
+    "normalise": lambda m, **how: statnlp.convert(
+        statnlp.train(m["text"], 3, smoothing="mle"), normalise=True, **how
+    ),
 }
 
 
