@@ -37,6 +37,7 @@ SUITES = (
     "workers",
     "release",
 )
+_MANUAL = Path(__file__).parents[1] / "docs"
 _PLOTTED = ("training", "scoring")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -60,7 +61,7 @@ def _commas(_context: click.Context, _option: click.Parameter, value: str) -> tu
 @click.option("--without", default="", callback=_commas, help="Peers to leave out, such as kenlm,tongrams.")
 @click.option("--cache", default=_CACHE, type=_FOLDER, help="Holds the texts and, during a run, the models.")
 @click.option("--out", default="benchmark-results", type=_FOLDER, help="Gets SUITE.json and the plots.")
-@click.option("--publish", "page", type=_FILE, help="Rewrite this page's tables, and the plots beside it.")
+@click.option("--publish", "page", type=_FILE, help="Rewrite this page's tables, and the manual's plots.")
 def main(suites: tuple[str, ...], runs: int, out: Path, page: Path | None, **options: Any) -> None:
     """Run statnlp beside each peer that is installed: the suites named, or all of them.
 
@@ -81,7 +82,7 @@ def main(suites: tuple[str, ...], runs: int, out: Path, page: Path | None, **opt
     if page is not None:
         tables.publish(page, saved)
     if Bench(out, out).has("the plots", module="matplotlib"):
-        _draw(saved, out if page is None else page.parent)
+        _draw(saved, out if page is None else _MANUAL)
     if failed:
         raise click.ClickException(f"these suites failed: {', '.join(sorted(failed))}")
 
