@@ -72,10 +72,10 @@ _OTHER_NAMES = {
     "executor": ["scheduler"],
     "header": ["no_header"],
     "format": ["format", "text_format"],
-    "Corpus(format=...)": ["text_format"],
-    "load(encoding=...)": ["model_encoding", "encoding"],
+    "Corpus(format": ["text_format"],
+    "load(encoding": ["model_encoding", "encoding"],
 }
-_ARGUMENT = re.compile(r"`(\w+(?:\(\w+=\.\.\.\))?)(?:=([^`]+))?`")
+_ARGUMENT = re.compile(r"`((\w+\()?\w+)(?:=([^`]+?))?(?(2)\))`")  # `order`, `order=3` or `load(encoding=...)`
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _BROKEN_PIPE_STATUS = 141  # What a shell reports for a program that SIGPIPE ended.
 
@@ -220,13 +220,14 @@ def _with_flags(message: str, arguments: list[str]) -> str:
         return next((options[key] for key in _OTHER_NAMES.get(match[1], [match[1]]) if key in options), None)
 
     def spell(match: re.Match[str]) -> str:
-        if (option := option_for(match)) is None:
+        option, value = option_for(match), match[3]
+        if option is None:
             return match[0]
-        if match[2] is None or option.is_flag:
-            return "/".join(
-                option.secondary_opts if match[2] == "False" and option.secondary_opts else option.opts
-            )
-        return f"{option.opts[-1]} " + match[2].strip("\"'")
+        if value == "False" and option.secondary_opts:
+            return option.secondary_opts[0]
+        if value in (None, "...") or option.is_flag:
+            return "/".join(option.opts)
+        return f"{option.opts[-1]} " + value.strip("\"'")
 
     def can_be_followed(remedy: str) -> bool:
         named = list(_ARGUMENT.finditer(remedy))

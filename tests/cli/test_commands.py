@@ -9,7 +9,7 @@ from dataclasses import asdict
 import pytest
 
 import statnlp
-from statnlp._cli.main import COMMANDS, run
+from statnlp._cli.main import COMMANDS, _with_flags, run
 from statnlp._cli.printing import print_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
@@ -174,3 +174,19 @@ def test_train_and_evaluate_run_on_a_scheduler(call, tmp_path):
         assert call(f"{line} -T . --scheduler {cluster.scheduler_address}").out == call(line).out
         assert cluster.scheduler.n_tasks > tasks
     assert (tmp_path / "dask.slm").read_bytes() == (tmp_path / "model.slm").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("command", "message", "shown"),
+    [
+        ("score", "give `tokens` or `words`", "give --tokens or --words"),
+        ("train", 'x; add `format="arpa"` or `fold=False`', "x; add --format arpa or --no-fold"),
+        ("train", 'x; give `Corpus(format="lines")`', "x; give --text-format lines"),
+        ("evaluate", "x; give `load(encoding=...)`", "x; give --model-encoding"),
+        ("classify evaluate", "`folds` is too large", "--folds is too large"),
+        ("train", "x; raise `memory`", "x; raise -S/--memory"),
+        ("predict", "x; raise `memory`; use `grep -v`", "x; use `grep -v`"),
+    ],
+)
+def test_a_message_names_only_flags_that_the_command_has(command, message, shown):
+    assert _with_flags(message, command.split()) == shown
