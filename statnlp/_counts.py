@@ -4,35 +4,37 @@ import io
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from statnlp._models.trie import read_counts, write_counts
 from statnlp._runtime.container import Container
 from statnlp._runtime.input import PathLike
-from statnlp._runtime.output import Output, refuse_overwriting
+from statnlp._runtime.output import Output
 from statnlp._runtime.plots import figure_or_file
 from statnlp._runtime.resources import Resources
 from statnlp._runtime.terminal import Table
 from statnlp._runtime.workspace import Workspace
-from statnlp._text.corpus import Corpus, Text, files_of
-from statnlp._text.tokenizer import TokenizerOptions
+from statnlp._text.corpus import Corpus, Text
+from statnlp._text.tokenizer import TextOptions
 from statnlp._text.vocabulary import Vocabulary
 from statnlp._training.counts import CountData, NGram, draw
 from statnlp._training.joint import METHODS, JointEstimate, estimate_jointly
-from statnlp._training.sources import CountFiles, TrainingText
+from statnlp._training.pipeline import Fitter
+from statnlp._training.sources import CountFiles, CountOptions, TrainingText
 from statnlp._training.text_counts import CountsOutput
-from statnlp._training.word_classes import Bigrams, WordClasses, check_class_count
+from statnlp._training.word_classes import MAX_CLASSES, Bigrams, WordClasses
 from statnlp._trie.counting import token_total
-from statnlp._trie.tokens import WordList, WordOptions
 from statnlp._trie.trie import branches
-from statnlp.errors import OptionError, whole_number
+from statnlp.errors import whole_number
 from statnlp.smoothing._base import Estimator
 from statnlp.smoothing._reestimating import unseen_ngrams
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Counts:
@@ -135,11 +137,7 @@ class Counts:
         return estimate_jointly(self._data, smoothing, self._checked_order(order), heldout)
 
     def _checked_order(self, order: int | None) -> int:
-        if order is None:
-            return self.order
-        if not isinstance(order, Integral) or not 1 <= order <= self.order:
-            raise OptionError(f"order must be from 1 to {self.order}, that of the counts, not {order!r}")
-        return int(order)
+        return self.order if order is None else whole_number("order", order, 1, self.order)
 
     def __repr__(self) -> str:
         return f"<Counts of order {self.order}, {sum(self.ngram_counts):,} n-grams>"
@@ -150,10 +148,6 @@ class Counts:
         return _from_bytes, (stream.getvalue(),)
 
 
-def _from_bytes(content: bytes) -> Counts:
-    return Counts._of(CountData(*read_counts(Container(content, "the pickled counts"))))
-
-
 TextOrCounts = Text | Counts | Sequence[Counts | Corpus | os.PathLike[str]]
 
 
@@ -162,14 +156,6 @@ def count(
     order: int | None = None,
     *,
     read_counts: CountFiles | None = None,
-    vocab: WordList | None = None,
-    lexicon: WordList | None = None,
-    min_count: int | None = None,
-    vocab_size: int | None = None,
-    tokenizer: PathLike | None = None,
-    lowercase: bool | None = None,
-    fold: bool | None = None,
-    unk: str | None = None,
     verify: bool = True,
     out: PathLike | None = None,
     format: str | None = None,
@@ -179,6 +165,7 @@ def count(
     threads: int | None = None,
     executor: Any = None,
     progress: bool = False,
+    **options: "Unpack[TextOptions]",
 ) -> Counts:
     """Count n-grams once, to train many models on them. The arguments are those of `train`.
 
@@ -186,34 +173,14 @@ def count(
     `least_count` are those of `Counts.save`.
     """
     output = CountsOutput.if_named(out, format, least_count)
-    with ExitStack() as stack:
-        stack.enter_context(output or nullcontext())
-        workspace = stack.enter_context(Resources(threads, progress, memory, temp_dir, executor).workspace())
-        reading, words = (
-            TokenizerOptions(tokenizer, lowercase, unk, fold),
-            WordOptions(vocab, min_count, vocab_size, lexicon),
-        )
-        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts, verify)
-        source.refuse_replacing(out, merges=True)
-        source.add_text_counts(workspace, takes_cut_offs=True)
-        source.refuse_losing_counts(out)
-        counts = CountData(source.count(workspace), source.tokenizer)
-        return write_counts_file(output, counts, workspace)
-
-
-def unwrapped(text: TextOrCounts | None) -> Any:
-    """The input of `train` or `count`, as `TrainingText` takes it."""
-    items = [text] if isinstance(text, Counts) else text
-    if isinstance(items, list | tuple) and items and isinstance(items[0], Counts | os.PathLike):
-        return [item._data if isinstance(item, Counts) else item for item in items]
-    return text
-
-
-def write_counts_file(output: CountsOutput | None, counts: CountData, workspace: Workspace) -> Counts:
-    """Write the counts if there is a file, and return them, needing the temporary folder no longer."""
-    if output is not None:
-        output.save(counts, workspace)
-    return Counts._of(CountData(counts.trie.with_columns(workspace.outliving), counts.tokenizer))
+    repairs = output is None or not output.is_text  # Lines of text would pass for counts that somebody gave.
+    counting = CountOptions(read_counts, verify=verify, takes_cut_offs=True, repairs=repairs, merges=True)
+    resources = Resources(
+        threads=threads, progress=progress, memory=memory, temp_dir=temp_dir, executor=executor
+    )
+    with output or nullcontext(), resources.workspace() as workspace:
+        source = TrainingText.open(unwrapped(text), order, options, workspace, counting=counting, out=out)
+        return _delivered(output, CountData(source.count(workspace), source.tokenizer), workspace)
 
 
 @dataclass(frozen=True)
@@ -253,14 +220,6 @@ def count_table(
     read_counts: CountFiles | None = None,
     rows: int = 10,
     heldout: Text | None = None,
-    vocab: WordList | None = None,
-    lexicon: WordList | None = None,
-    min_count: int | None = None,
-    vocab_size: int | None = None,
-    tokenizer: PathLike | None = None,
-    lowercase: bool | None = None,
-    fold: bool | None = None,
-    unk: str | None = None,
     verify: bool = True,
     out: PathLike | None = None,
     format: str | None = None,
@@ -270,6 +229,7 @@ def count_table(
     threads: int | None = None,
     executor: Any = None,
     progress: bool = False,
+    **options: "Unpack[TextOptions]",
 ) -> CountTable:
     """Count as `count` does, and re-estimate the counts of the highest order by every method.
 
@@ -278,23 +238,19 @@ def count_table(
     """
     rows = whole_number("rows", rows, 1)
     output = CountsOutput.if_named(out, format, least_count)
-    with ExitStack() as stack:
-        stack.enter_context(output or nullcontext())
-        workspace = stack.enter_context(Resources(threads, progress, memory, temp_dir, executor).workspace())
-        reading, words = (
-            TokenizerOptions(tokenizer, lowercase, unk, fold),
-            WordOptions(vocab, min_count, vocab_size, lexicon),
+    counting = CountOptions(read_counts, verify=verify, merges=True)
+    resources = Resources(
+        threads=threads, progress=progress, memory=memory, temp_dir=temp_dir, executor=executor
+    )
+    with output or nullcontext(), resources.workspace() as workspace:
+        source = TrainingText.open(
+            unwrapped(text), order, options, workspace, counting=counting, heldout=heldout, out=out
         )
-        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts, verify)
-        source.refuse_replacing(out, heldout, merges=True)
-        source.leave_out(heldout)
-        source.add_text_counts(workspace)
-        source.refuse_losing_counts(out)
-        fitter, order = source.fitter(workspace, heldout, once=False), source.order
+        fitter, order = Fitter(workspace, source.read(workspace), source.order), source.order
         methods = [kind() for kind in METHODS.values()]
         fits = [(method, fitter.parameters(method, order)) for method in methods if fitter.can_fit(method)]
-        counted = CountData(fitter.counts(), source.tokenizer)
-        seen, counts = counted.count_of_counts(order), write_counts_file(output, counted, workspace)
+        counted = CountData(fitter.counts, source.tokenizer)
+        seen, counts = counted.count_of_counts(order), _delivered(output, counted, workspace)
     estimates = {each.name: JointEstimate._of(counts._data, order, seen, each, fit) for each, fit in fits}
     n = {0: unseen_ngrams(Counter(seen), len(counts.vocabulary) - 1, order)} | seen
     r = list(n)[:rows]
@@ -307,14 +263,6 @@ def word_classes(
     k: int = 100,
     *,
     read_counts: CountFiles | None = None,
-    vocab: WordList | None = None,
-    lexicon: WordList | None = None,
-    min_count: int | None = None,
-    vocab_size: int | None = None,
-    tokenizer: PathLike | None = None,
-    lowercase: bool | None = None,
-    fold: bool | None = None,
-    unk: str | None = None,
     verify: bool = True,
     out: PathLike | None = None,
     memory: int | str | None = None,
@@ -322,6 +270,7 @@ def word_classes(
     threads: int | None = None,
     executor: Any = None,
     progress: bool = False,
+    **options: "Unpack[TextOptions]",
 ) -> WordClasses:
     """Put words that have the same neighbours in the same class, by the exchange algorithm.
 
@@ -330,19 +279,34 @@ def word_classes(
 
     The other arguments are those of `train`. The result depends only on the text's bigram counts.
     """
-    k = check_class_count(k)
-    refuse_overwriting(out, files_of(text, vocab, lexicon, tokenizer), "out")
-    with ExitStack() as stack:
-        output = None if out is None else stack.enter_context(Output(out))
-        reading = TokenizerOptions(tokenizer, lowercase, unk, fold)
-        words = WordOptions(vocab, min_count, vocab_size, lexicon)
-        resources = Resources(threads, progress, memory, temp_dir, executor)
-        workspace = stack.enter_context(resources.workspace("finding classes"))
-        source = TrainingText(unwrapped(text), 2, reading, words, workspace, read_counts, verify)
-        source.refuse_replacing(out)
-        source.add_text_counts(workspace)
+    k = whole_number("k", k, 1, MAX_CLASSES)
+    counting = CountOptions(read_counts, verify=verify)
+    resources = Resources(
+        threads=threads, progress=progress, memory=memory, temp_dir=temp_dir, executor=executor
+    )
+    with nullcontext() if out is None else Output(out) as output, resources.workspace() as workspace:
+        source = TrainingText.open(unwrapped(text), 2, options, workspace, counting=counting, out=out)
         trie = source.count(workspace)
         classes = WordClasses._of(trie, *Bigrams(trie, [k], workspace).cluster())
         if output is not None:
             classes._write(output)
         return classes
+
+
+def unwrapped(text: TextOrCounts | None) -> Any:
+    """The input of `train` or `count`, as `TrainingText` takes it."""
+    items = [text] if isinstance(text, Counts) else text
+    if isinstance(items, list | tuple) and items and isinstance(items[0], Counts | os.PathLike):
+        return [item._data if isinstance(item, Counts) else item for item in items]
+    return text
+
+
+def _delivered(output: CountsOutput | None, counts: CountData, workspace: Workspace) -> Counts:
+    """Write the counts if there is a file, and return them, needing the temporary folder no longer."""
+    if output is not None:
+        output.save(counts, workspace)
+    return Counts._of(CountData(counts.trie.with_columns(workspace.outliving), counts.tokenizer))
+
+
+def _from_bytes(content: bytes) -> Counts:
+    return Counts._of(CountData(*read_counts(Container(content, "the pickled counts"))))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,59 +25,15 @@ from statnlp._trie.tokens import WordList, WordOptions
 from statnlp.errors import InputError, OptionError
 
 
-class ModelToLoad:
+class ModelToLoad(NamedTuple):
     """A path and how to read it, so that a command's output is checked before its input is read."""
 
-    ngram_counts: tuple[int, ...]  # once it has been read
-
-    def __init__(
-        self, path: PathLike, encoding: str = "utf-8", tokenizer: TokenizerOptions = TokenizerOptions()
-    ) -> None:
-        self._path, self._loading = path, LoadOptions(tokenizer, encoding)
-
-    def read(self, workspace: Workspace, verify: bool) -> ModelData:
-        model = read_model_file(self._path, self._loading._replace(workspace=workspace, verify=verify))
-        self.ngram_counts = model.scorer.ngram_counts
-        return model
+    path: PathLike
+    encoding: str = "utf-8"
+    tokenizer: TokenizerOptions = TokenizerOptions()
 
 
 ModelOrPath = Model | PathLike | ModelToLoad
-
-
-def operands(models: Iterable[ModelOrPath], workspace: Workspace, verify: bool) -> list[ModelData]:
-    """The models, which must all read text alike."""
-    loaded = [_read(model, workspace, verify) for model in models]
-    for number, model in enumerate(loaded, 1):
-        if model.tokenizer != loaded[0].tokenizer:
-            raise InputError(
-                f"the models' tokenizers differ: model 1 has {loaded[0].tokenizer.describe(in_full=True)} "
-                f"and model {number} has {model.tokenizer.describe(in_full=True)}; "
-                "train them alike, or give an ARPA file those options"
-            )
-    whole = next((model.tokenizer for model in loaded if model.tokenizer.content), None)
-    return [replace(each, tokenizer=whole) if whole and each.tokenizer.lacking else each for each in loaded]
-
-
-def spelled(models: list[ModelData], vocab: WordList | None, workspace: Workspace) -> list[ModelData]:
-    """The models, where each that lacks its words has taken them from `vocab`."""
-    if vocab is None:
-        return models
-    if all(model.scorer.has_words for model in models):
-        raise OptionError(
-            "--vocab (vocab=) is for a KenLM file that lacks its words; to drop words, `convert` the model"
-        )
-    words = WordOptions(list(vocab) if isinstance(vocab, Iterator) else vocab, None, None)
-    return [
-        each if each.scorer.has_words else converted(each, None, words, False, workspace) for each in models
-    ]
-
-
-def _read(model: ModelOrPath, workspace: Workspace, verify: bool) -> ModelData:
-    if isinstance(model, str | os.PathLike):
-        model = ModelToLoad(model)
-    if not isinstance(model, Model | ModelToLoad):
-        raise OptionError(f"a model is a statnlp.Model or a path, not {type(model).__name__}")
-    return model._data if isinstance(model, Model) else model.read(workspace, verify)
 
 
 def mix(
@@ -112,19 +69,19 @@ def mix(
     if isinstance(models, str) or not isinstance(models, Iterable) or not (given := list(models)):
         raise OptionError("mix takes a list of models or of their paths, as in mix([general, domain], ...)")
     if (weights is None) == (heldout is None):
-        raise OptionError("give one of weights, such as 0.95,0.05, and heldout, a text to fit them on")
+        raise OptionError("give one of `weights`, such as 0.95,0.05, and `heldout`, a text to fit them on")
     shares = np.empty(0) if weights is None else checked_weights(weights, len(given))
     source = None if heldout is None else as_source(heldout, training=True)
     if source is not None:
         source.size()  # Refuses a missing text before any model is read.
-    refuse_overwriting(out, files_of(source, vocab), "out")
+    refuse_overwriting(out, files_of(source, vocab), "`out`")
     kind = MixtureScorer if exact else BackoffScorer
-    resources = Resources(threads, progress, memory, temp_dir)
+    resources = Resources(threads=threads, progress=progress, memory=memory, temp_dir=temp_dir)
     with (
-        Destination(out, SaveOptions(format, bits, write_unk), kind) as destination,
-        resources.workspace(destination.later_stage if source is None else "the held-out text") as workspace,
+        Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk), kind) as destination,
+        resources.workspace() as workspace,
     ):
-        loaded = operands(given, workspace, verify)
+        loaded = _loaded(given, workspace, verify)
         used = loaded if source is not None else list(compress(loaded, shares))
         if len(used) > 1 and any(model.filler_order for model in used):
             exact = True  # Backing off to the filler would be far from the weighted sum.
@@ -138,9 +95,8 @@ def mix(
         use = Use.BUNDLED if exact else Use.WALKED
         if format is not None or vocab is not None:
             use |= Use.UNPACKED if vocab is None else Use.WALKED
-        loaded = spelled(within_budget(loaded, use, workspace), vocab, workspace)
+        loaded = _with_words(within_budget(loaded, use, workspace), vocab, workspace)
         if source is not None:
-            workspace.later_stage = destination.later_stage
             with workspace.progress.stage("Fitting weights"):
                 shares = heldout_weights(loaded, source, workspace)
         mixed = exact_mixture(loaded, shares) if exact else merged(loaded, shares, workspace)
@@ -175,16 +131,18 @@ def prune(
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
     check_target(threshold, size)
-    refuse_overwriting(out, [vocab], "out")
+    refuse_overwriting(out, files_of(vocab), "`out`")
     with (
-        Destination(out, SaveOptions(format, bits, write_unk)) as destination,
-        Resources(threads, progress, memory, temp_dir).workspace(destination.later_stage) as workspace,
+        Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk)) as destination,
+        Resources(
+            threads=threads, progress=progress, memory=memory, temp_dir=temp_dir
+        ).workspace() as workspace,
     ):
         given = [model] if history_model is None else [model, history_model]
-        loaded = operands(given, workspace, verify)
+        loaded = _loaded(given, workspace, verify)
         destination.spare(loaded, replaceable=loaded[:1])
         loaded = within_budget(loaded, Use.WALKED, workspace)
-        whole, *others = spelled(loaded, vocab, workspace)
+        whole, *others = _with_words(loaded, vocab, workspace)
         smaller = pruned(whole, threshold, size, others[0] if others else None, workspace)
         return Model._of(destination.deliver(smaller, workspace))
 
@@ -217,18 +175,61 @@ def convert(
     verify: check binary files for damage, as `load` does.
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
-    refuse_overwriting(out, [vocab, lexicon], "out")
+    refuse_overwriting(out, files_of(vocab, lexicon), "`out`")
     with (
-        Destination(out, SaveOptions(format, bits, write_unk)) as destination,
-        Resources(threads, progress, memory, temp_dir).workspace(destination.later_stage) as workspace,
+        Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk)) as destination,
+        Resources(
+            threads=threads, progress=progress, memory=memory, temp_dir=temp_dir
+        ).workspace() as workspace,
     ):
-        words = WordOptions(vocab, None, vocab_size, lexicon)
+        words = WordOptions(vocab=vocab, vocab_size=vocab_size, lexicon=lexicon)
         is_walked = normalise or write_unk is not None or any(each is not None for each in (order, *words))
         use = Use.WALKED if is_walked else Use.UNPACKED
-        loaded = operands([model], workspace, verify)
+        loaded = _loaded([model], workspace, verify)
         destination.spare(loaded, replaceable=loaded)
         (whole,) = within_budget(loaded, use, workspace)
         del loaded
         changed = converted(whole, order, words, normalise, workspace)
         advise_training(destination, changed)
         return Model._of(destination.deliver(changed, workspace))
+
+
+def _loaded(models: Iterable[ModelOrPath], workspace: Workspace, verify: bool) -> list[ModelData]:
+    """The models, which must all read text alike."""
+    loaded = [_read(model, workspace, verify) for model in models]
+    for number, model in enumerate(loaded, 1):
+        if model.tokenizer != loaded[0].tokenizer:
+            raise InputError(
+                f"the models' tokenizers differ: model 1 has {loaded[0].tokenizer.describe(in_full=True)} "
+                f"and model {number} has {model.tokenizer.describe(in_full=True)}; "
+                "train them alike, or give an ARPA file those options"
+            )
+    whole = next((model.tokenizer for model in loaded if model.tokenizer.content), None)
+    return [replace(each, tokenizer=whole) if whole and each.tokenizer.lacking else each for each in loaded]
+
+
+def _with_words(models: list[ModelData], vocab: WordList | None, workspace: Workspace) -> list[ModelData]:
+    """The models, where each that lacks its words has taken them from `vocab`."""
+    if vocab is None:
+        return models
+    if all(model.scorer.has_words for model in models):
+        raise OptionError(
+            "`vocab` is for a KenLM file that lacks its words; to drop words, convert the model"
+        )
+    words = WordOptions(vocab=list(vocab) if isinstance(vocab, Iterator) else vocab)
+    return [
+        each if each.scorer.has_words else converted(each, None, words, False, workspace) for each in models
+    ]
+
+
+def _read(model: ModelOrPath, workspace: Workspace, verify: bool) -> ModelData:
+    if isinstance(model, str | os.PathLike):
+        model = ModelToLoad(model)
+    if not isinstance(model, Model | ModelToLoad):
+        raise OptionError(f"a model is a statnlp.Model or a path, not {type(model).__name__}")
+    if isinstance(model, Model):
+        return model._data
+    loading = LoadOptions(
+        tokenizer=model.tokenizer, encoding=model.encoding, workspace=workspace, verify=verify
+    )
+    return read_model_file(model.path, loading)

@@ -1,24 +1,25 @@
-"""`train`."""
+"""`train`, which checks its arguments and runs the pipeline."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from statnlp._counts import TextOrCounts, unwrapped
 from statnlp._model import Model
-from statnlp._models.base import ModelData, SaveOptions
+from statnlp._models.base import SaveOptions
 from statnlp._models.files import Destination
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.resources import Resources
-from statnlp._text.corpus import Text, files_of
-from statnlp._text.tokenizer import TokenizerOptions
-from statnlp._training.class_models import Additions, Classes, Recipe
-from statnlp._training.convert import trained_for
-from statnlp._training.sources import CountFiles, TrainingText
-from statnlp._trie.tokens import WordList, WordOptions
+from statnlp._text.corpus import Text
+from statnlp._text.tokenizer import TextOptions
+from statnlp._training.class_models import Classes, ModelSpec, train_with_classes
+from statnlp._training.pipeline import pipeline
+from statnlp._training.sources import CountFiles, CountOptions, TrainingText, check_input
 from statnlp.smoothing._base import Estimator
 from statnlp.smoothing._pipeline import Pruning
-from statnlp.smoothing._registry import as_estimator
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def train(
@@ -31,14 +32,6 @@ def train(
     heldout: Text | None = None,
     classes: Classes | None = None,
     cache: bool = False,
-    vocab: WordList | None = None,
-    lexicon: WordList | None = None,
-    min_count: int | None = None,
-    vocab_size: int | None = None,
-    tokenizer: PathLike | None = None,
-    lowercase: bool | None = None,
-    fold: bool | None = None,
-    unk: str | None = None,
     verify: bool = True,
     out: PathLike | None = None,
     format: str | None = None,
@@ -49,6 +42,7 @@ def train(
     threads: int | None = None,
     executor: Any = None,
     progress: bool = False,
+    **options: "Unpack[TextOptions]",
 ) -> Model:
     """Train an n-gram model on text or on counts.
 
@@ -58,7 +52,8 @@ def train(
     smoothing: an estimator from `statnlp.smoothing`, or its name, as in "katz" or "lidstone:delta=0.1".
     prune: for each order, drop n-grams seen at most this often; the last value repeats.
     heldout: text on which to fit the estimator's parameters, and the weights of classes and caches, in place
-        of a part of `text`. A file that is also in `text` is left out of training.
+        of a part of `text`. A file that is also in `text` is left out of training, and a copy
+        of it within `text` is refused.
     classes: add a class n-gram model for each of these: a number of classes, as in (100, 400), a file of
         words and their classes, or a mapping such as `word_classes` returns.
     cache: add caches of the words and n-grams that a document has used so far.
@@ -71,29 +66,23 @@ def train(
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the input.
     """
-    estimator = as_estimator(smoothing)
-    additions = Additions(classes, cache)
-    refuse_overwriting(out, files_of(text, heldout, vocab, lexicon, tokenizer, *additions.files), "out")
-    saving = SaveOptions(format, bits, write_unk)
-    resources = Resources(threads, progress, memory, temp_dir, executor)
+    spec = ModelSpec.of(smoothing, classes=classes, cache=cache)
+    check_input(spec.estimator, has_text=not read_counts, has_heldout=heldout is not None)
+    refuse_overwriting(out, spec.class_files, "`out`")
+    counting = CountOptions(read_counts, verify=verify, takes_cut_offs=spec.takes_cut_offs)
+    resources = Resources(
+        threads=threads, progress=progress, memory=memory, temp_dir=temp_dir, executor=executor
+    )
     with (
-        Destination(out, saving, additions.kind) as destination,
-        resources.workspace(additions.later_stage or destination.later_stage) as workspace,
+        Destination(
+            out, SaveOptions(format=format, bits=bits, write_unk=write_unk), spec.kind
+        ) as destination,
+        resources.workspace() as workspace,
     ):
-        reading, words = (
-            TokenizerOptions(tokenizer, lowercase, unk, fold),
-            WordOptions(vocab, min_count, vocab_size, lexicon),
+        source = TrainingText.open(
+            unwrapped(text), order, options, workspace, counting=counting, heldout=heldout, out=out
         )
-        source = TrainingText(unwrapped(text), order, reading, words, workspace, read_counts, verify)
-        source.refuse_replacing(out)
-        source.leave_out(heldout)
-        heldout = heldout if additions else source.used_heldout(estimator, heldout)
-        source.add_text_counts(workspace, estimator._takes_cut_offs and not additions.classings)
         pruning = Pruning.from_option(prune, source.order)
-        if additions:
-            model = Recipe(source, estimator, pruning, additions, workspace, destination).train(heldout)
-        else:
-            fitter = source.fitter(workspace, heldout, once=True)
-            scorer, training = trained_for(destination, fitter, estimator, pruning, workspace)
-            model = ModelData(scorer, source.tokenizer, training)
-        return Model._of(destination.deliver(model, workspace))
+        if spec.classings or spec.cache:
+            return Model._of(train_with_classes(source, spec, pruning, workspace, destination))
+        return Model._of(pipeline(source, spec.estimator, pruning, workspace, destination))

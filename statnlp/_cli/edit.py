@@ -111,7 +111,7 @@ def prune_command(
     histories = None if history_model is None else ModelToLoad(history_model, *loading)
     model = prune(whole, history_model=histories, out=out, progress=progress, **options)
     if not quiet and not as_json:
-        kept, total = sum(model.ngram_counts), sum(whole.ngram_counts)
+        kept, total = sum(model.ngram_counts), model.settings["pruned_from"]
         tell(f"Kept {kept:,} of {total:,} n-grams ({kept / total:.1%}).")
     report_model(model, out, as_json, progress)
 

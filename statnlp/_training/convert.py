@@ -7,17 +7,15 @@ from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import partial
 from itertools import pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from statnlp._core.words import Words
-from statnlp._models.base import BackoffScorer, ModelData, Scorer
+from statnlp._models.base import UNK_SHARE, BackoffScorer, ModelData, Scorer
 from statnlp._models.binary import Compact
 from statnlp._models.classes import CacheScorer, ClassMixture
 from statnlp._models.compact.model import CompactScorer
-from statnlp._models.compact.packing import pack_parts
 from statnlp._models.files import Destination
 from statnlp._models.kenlm.model import KenlmScorer
 from statnlp._models.trie import TrieScorer
@@ -27,11 +25,16 @@ from statnlp._text.vocabulary import EOS, NO_WORD
 from statnlp._trie.tokens import WordLimits, WordOptions, estimated_union, model_bytes
 from statnlp._trie.trie import ModelLevel, Trie, has_unknown_ngrams, widest_history
 from statnlp._trie.walk import MASS, Step, Walk, row_bytes, subset, unigram_sum, without_words
-from statnlp.errors import InputError, OptionError, _warn
-from statnlp.smoothing._base import Estimator
-from statnlp.smoothing._fitting import Fitter
-from statnlp.smoothing._pipeline import Pruning
+from statnlp.errors import InputError, OptionError, _warn, whole_number
 from statnlp.smoothing._registry import ESTIMATORS
+
+_KEPT_WORD_BYTES = 16  # an offset, a new id, and its share of a unigram column
+_INDEX_WORD_BYTES = 24
+_UNITING_WORD_BYTES, _UNITING_TEXT_COPIES = 100, 3
+# What unpacking takes for each n-gram, beside the file
+_COMPACT_BYTES, _KENLM_TRIE_BYTES, _KENLM_PROBING_BYTES = 32, 64, 160
+_MOST_WINDOWS = 256  # An exchange keeps a count for each pair of a window and a batch.
+_WINDOW_NGRAM_BYTES = 24
 
 
 def converted(
@@ -41,12 +44,13 @@ def converted(
         model.scorer.check()
         return model
     scorer = model.scorer.as_backoff("cut down or normalised")
-    if order is not None and not (isinstance(order, Integral) and 1 <= order <= scorer.order):
-        raise OptionError(f"order must be from 1 to the model's own, {scorer.order}, not {order!r}")
+    order = None if order is None else whole_number("order", order, 1, scorer.order)
     if order not in (None, scorer.order):
-        refuse_filler(model, "cut to a lower order", f"train it again with --order {order}")
+        refuse_filler(model, "cut to a lower order", f"train it again with `order={order}`")
     if words.vocab_size is not None and (words.vocab is not None or words.lexicon is not None):
-        raise OptionError(f"give only one of {'lexicon' if words.vocab is None else 'vocab'} and vocab_size")
+        raise OptionError(
+            f"give only one of `{'lexicon' if words.vocab is None else 'vocab'}` and `vocab_size`"
+        )
     with workspace.borrowing(0, "this model and the list of words"):  # Reading a list changes the reserve.
         limits = words.limits(model.tokenizer, workspace)
     trie = (
@@ -56,6 +60,8 @@ def converted(
     if normalise or order not in (None, trie.order) or allowed.sum() < scorer.ngram_counts[0]:
         kept = without_words(trie, allowed, order, workspace)
         trie, training = subset(trie, kept, workspace), training | {"normalised": True}
+    if not allowed.all():  # A share that was derived from the words does not outlive them.
+        training = {key: value for key, value in training.items() if key != UNK_SHARE}
     return ModelData(TrieScorer(trie), model.tokenizer, training)
 
 
@@ -81,21 +87,6 @@ def _allowed_words(trie: Trie[ModelLevel], limits: WordLimits) -> np.ndarray:
     return allowed
 
 
-def trained_for(
-    destination: Destination, fitter: Fitter, estimator: Estimator, pruning: Pruning, workspace: Workspace
-) -> tuple[BackoffScorer, dict[str, Any]]:
-    """The model and how it was made, in the layout that suits where it is going."""
-    if not any(map(pruning.affects, range(len(pruning.thresholds)))):
-        fitter.on_counted = lambda sizes: destination.format.expect(sizes, workspace)
-    if isinstance(destination.format, Compact) and estimator._gives_parts:
-        if destination.saving.bits is None:
-            parts, training = fitter.parts(estimator, pruning)
-            return pack_parts(parts, workspace), training
-        _warn(f"without --bits (bits=), this {estimator.name} model would be exact, and usually smaller")
-    trie, training = fitter.model(estimator, pruning=pruning)
-    return TrieScorer(trie), training
-
-
 def advise_training(destination: Destination, model: ModelData) -> None:
     """Say so if a model that is being converted would be smaller if it were trained again."""
     scorer, name = model.scorer, model.training.get("smoothing")
@@ -105,15 +96,15 @@ def advise_training(destination: Destination, model: ModelData) -> None:
         return
     if isinstance(scorer, CompactScorer) and scorer.model.has_parts:
         if destination.saving.bits is not None:
-            _warn("this model is in the smallest form, which is exact; --bits (bits=) usually enlarges it")
+            _warn("this model is in the smallest form, which is exact; `bits` usually enlarges it")
         return
     if "prune_threshold" in model.training:
         return
-    advice = "training it with --format compact and no --bits would give the smallest form, which is exact"
+    advice = 'training it with `format="compact"` and no `bits` would give the smallest form, which is exact'
     if name is None:
         _warn(f"if this is a Kneser-Ney or other interpolated model and you have its text, {advice}")
     elif _is_interpolated(model.training):
-        _warn(f"this {name} model no longer has its counts; {advice}")
+        _warn(f"this {name} model does not hold its counts; {advice}")
 
 
 def _is_interpolated(training: dict[str, Any]) -> bool:
@@ -156,7 +147,7 @@ def sum_errors(trie: Trie[ModelLevel], workspace: Workspace) -> SumErrors:
                 worst = float(masses.view(MASS)["excess"][worst_node])
             walk.ascend(level)
             advance(len(level))
-    return SumErrors(count, abs(worst), total / count, _spelled(trie, worst_depth, worst_node), 1 + worst)
+    return SumErrors(count, abs(worst), total / count, _decoded(trie, worst_depth, worst_node), 1 + worst)
 
 
 def _masses(lower: ModelLevel, level: ModelLevel, step: Step) -> list[np.ndarray]:
@@ -164,26 +155,12 @@ def _masses(lower: ModelLevel, level: ModelLevel, step: Step) -> list[np.ndarray
     return [sums.masses(np.asarray(lower.backoff[step.span.histories]))]
 
 
-def _spelled(trie: Trie[ModelLevel], depth: int, node: int) -> tuple[str, ...]:
+def _decoded(trie: Trie[ModelLevel], depth: int, node: int) -> tuple[str, ...]:
     words = []
     for level in reversed(trie.levels[: depth + 1]):
         words.append(trie.vocabulary.word(int(np.asarray(level.words)[node])))
         node = int(np.asarray(level.offsets).searchsorted(node, "right")) - 1
     return tuple(reversed(words))
-
-
-# Fitting the models that a transform is given into its memory budget.
-#
-# A plain trie is read from its file a piece at a time, if it must be. All words stay in memory, as does any
-# other kind of model.
-
-_KEPT_WORD_BYTES = 16  # an offset, a new id, and its share of a unigram column
-_INDEX_WORD_BYTES = 24
-_UNITING_WORD_BYTES, _UNITING_TEXT_COPIES = 100, 3
-# What unpacking takes for each n-gram, beside the file
-_COMPACT_BYTES, _KENLM_TRIE_BYTES, _KENLM_PROBING_BYTES = 32, 64, 160
-_MOST_WINDOWS = 256  # An exchange keeps a count for each pair of a window and a batch.
-_WINDOW_NGRAM_BYTES = 24
 
 
 class Use(Flag):
@@ -195,7 +172,11 @@ class Use(Flag):
 
 
 def within_budget(models: list[ModelData], use: Use, workspace: Workspace) -> list[ModelData]:
-    """The models, in a form that keeps to the budget. A strict one refuses what cannot spill or fit."""
+    """The models, in a form that keeps to the budget. A strict one refuses what cannot spill or fit.
+
+    A plain trie is read from its file a piece at a time, if it must be. All words stay in memory, as does any
+    other kind of model.
+    """
     tries = [model.scorer for model in models if isinstance(model.scorer, TrieScorer)]
     others = [model for model in models if not isinstance(model.scorer, TrieScorer)]
     whole = sum(_whole_bytes(model, use) for model in models) if workspace.is_strict else 0

@@ -11,6 +11,7 @@ from statnlp._runtime.workspace import Workspace
 from statnlp._text.corpus import Text
 from statnlp._text.vocabulary import BOS, UNK
 from statnlp._training.counts import CountData, NGram
+from statnlp._training.pipeline import Fitter
 from statnlp._training.sources import TrainingText
 from statnlp.errors import InputError, OptionError
 from statnlp.smoothing._base import Estimator, Parameters
@@ -114,9 +115,7 @@ def estimate_jointly(
         raise OptionError(f"{estimator.name} gives no joint probabilities; choose from {', '.join(METHODS)}")
     if estimator._uses_halves:
         raise OptionError(f"{estimator.name} must split the text; use count_table(text).estimates instead")
-    source = TrainingText([counts], order)
     with Workspace() as workspace:
-        source.add_text_counts(workspace)
-        fitter = source.fitter(workspace, source.used_heldout(estimator, heldout), once=False)
-        parameters = fitter.parameters(estimator, order)
+        source = TrainingText.open([counts], order, {}, workspace, heldout=heldout)
+        parameters = Fitter(workspace, source.read(workspace, estimator), order).parameters(estimator, order)
     return JointEstimate._of(counts, order, counts.count_of_counts(order), estimator, parameters)

@@ -1,8 +1,8 @@
 """The linear interpolation of several models, and the weights that best predict a held-out text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from statnlp._core.mixing import add_share, exp10, split_keys
 from statnlp._core.smoothing import log10
 from statnlp._core.words import frame_sentences
 from statnlp._models.arpa.format import SPELLING
-from statnlp._models.base import BackoffScorer, ModelData, Passage, Scorer
+from statnlp._models.base import UNK_PENALTY, BackoffScorer, ModelData, Passage, Scorer
 from statnlp._models.mixture import Component, MixtureScorer, fit_weights
 from statnlp._models.trie import TrieScorer
 from statnlp._runtime.columns import Column
@@ -34,7 +34,7 @@ def merged(models: Sequence[ModelData], weights: np.ndarray, workspace: Workspac
         if not isinstance(scorer, BackoffScorer):
             raise OptionError(
                 f"this {scorer.kind} cannot be merged with others, as it is not one back-off model; "
-                "add --exact (exact=True), which mixes any models"
+                "add `exact=True`, which mixes any models"
             )
     tries = list(workspace.map(lambda scorer: scorer.to_trie(workspace), ((scorer,) for scorer in used)))
     trie = mixed_trie(tries, weights[weights > 0], workspace)
@@ -59,6 +59,11 @@ def exact_mixture(models: Sequence[ModelData], weights: np.ndarray) -> ModelData
 
 def _training(models: Sequence[ModelData], weights: np.ndarray, normalised: bool) -> dict[str, Any]:
     training = {"smoothing": "mixture", "parameters": {"weights": weights.tolist()}, "normalised": normalised}
+    penalties = {
+        model.training.get(UNK_PENALTY) for model, weight in zip(models, weights, strict=True) if weight
+    }
+    if len(penalties) == 1 and None not in penalties:
+        training[UNK_PENALTY] = penalties.pop()
     spellings = [model.training[SPELLING] for model in models if SPELLING in model.training]
     return training | {SPELLING: spellings[0]} if spellings else training
 
@@ -105,7 +110,7 @@ def _blend(logs: Iterable[np.ndarray], weights: np.ndarray, size: int) -> np.nda
     return log10(total)
 
 
-def excerpt(trie: Trie[ModelLevel], tokens: np.ndarray, workspace: Workspace) -> Trie[ModelLevel]:
+def _excerpt(trie: Trie[ModelLevel], tokens: np.ndarray, workspace: Workspace) -> Trie[ModelLevel]:
     """Every word, and the n-grams that occur in `tokens`. It gives those the scores that `trie` does."""
 
     def picked(column: Column, nodes: np.ndarray) -> np.ndarray:
@@ -148,13 +153,13 @@ def heldout_weights(models: Sequence[ModelData], heldout: TextSource, workspace:
             token_bytes, _EXCERPT_TOKEN_BYTES + _EXCERPT_NGRAM_BYTES * max(orders) + 4 * len(models)
         )
     passages, size = [], 0
-    for passage in heldout_passages(heldout, models[0].tokenizer, vocabulary, reach):
+    for passage in heldout_documents(heldout, models[0].tokenizer, vocabulary, reach):
         size += len(passage.tokens)
         if workspace.could_hold(size * token_bytes):  # The rest is read only to name a budget that will do.
             passages.append(passage)
     with workspace.borrowing(size * token_bytes + 1, f"{size:,} tokens of held-out text"):
         scorers = (_in_memory(model.scorer, vocabulary, passages, workspace) for model in models)
-        return passage_weights(scorers, vocabulary, passages, workspace.threads)
+        return fitted_weights(scorers, vocabulary, HeldOutText(lambda: passages, size), workspace.threads)
 
 
 def _has_spilled(scorer: Scorer) -> bool:
@@ -177,24 +182,42 @@ def _in_memory(
     tokens = translation(vocabulary, trie.vocabulary)[0].take(
         np.concatenate([each.tokens for each in passages])
     )
-    return TrieScorer(excerpt(trie, tokens, workspace))
+    return TrieScorer(_excerpt(trie, tokens, workspace))
 
 
-def passage_weights(
-    scorers: Iterable[Scorer], vocabulary: WordTable, passages: Iterable[Passage], threads: int | None
+class HeldOutText(NamedTuple):
+    """Text to fit weights on. `documents` reads it anew at each call."""
+
+    documents: Callable[[], Iterable[Passage]]
+    size: int  # the most tokens that are sampled
+    step: int = 1  # Of the tokens that are predicted, one in so many is sampled.
+
+    def sampled(self) -> Iterator[tuple[Passage, np.ndarray]]:
+        """Each block of documents, with the positions of its sampled tokens."""
+        seen = 0
+        for documents in self.documents():
+            places = _predicted(documents.tokens)
+            yield documents, places[-seen % self.step :: self.step]
+            seen += len(places)
+
+
+def fitted_weights(
+    scorers: Iterable[Scorer], vocabulary: WordTable, heldout: HeldOutText, threads: int
 ) -> np.ndarray:
-    jobs = [(passage, predicted(passage.tokens)) for passage in passages]
+    """The constant weights under which the text is likeliest. One scorer is held at a time."""
 
-    def probabilities(scorer: Scorer) -> np.ndarray:
-        component = Component(scorer, vocabulary)
-        pieces = map_in_order(lambda passage, at: component.score(passage)[0].take(at), jobs, threads)
+    def logprobs(scorer: Scorer) -> np.ndarray:
+        aligned = Component(scorer, vocabulary)
+        pieces = map_in_order(
+            lambda documents, at: aligned.score(documents)[0].take(at), heldout.sampled(), threads
+        )
         return np.concatenate(list(pieces))
 
-    table = np.stack(list(map(probabilities, scorers)), axis=1)
+    table = np.stack(list(map(logprobs, scorers)), axis=1)
     return fit_weights(exp10(table.ravel()).reshape(table.shape), threads)
 
 
-def heldout_passages(
+def heldout_documents(
     heldout: TextSource, tokenizer: Tokenizer, vocabulary: WordTable, reach: int
 ) -> Iterator[Passage]:
     """The text as it would be scored by a model with this vocabulary and `Scorer.reach`."""
@@ -212,7 +235,7 @@ def heldout_passages(
         raise InputError(f"{heldout.name} holds no words; give held-out text with one sentence a line")
 
 
-def predicted(tokens: np.ndarray) -> np.ndarray:
+def _predicted(tokens: np.ndarray) -> np.ndarray:
     """The positions that count towards a perplexity: neither <s> nor the end of a blank line."""
     is_blank = (tokens == EOS) & (np.roll(tokens, 1) == BOS)
     return np.flatnonzero((tokens != BOS) & ~is_blank)

@@ -33,11 +33,13 @@ def pruned(
 ) -> ModelData:
     scorer = model.scorer.as_backoff("pruned")
     for each in filter(None, (model, history_model)):
-        refuse_filler(each, "used in pruning", "train with --prune, or with another --smoothing")
+        refuse_filler(
+            each, "used in pruning", "train it again with pruning by counts, or with another smoothing"
+        )
     if size is not None and size < scorer.ngram_counts[0]:
         raise OptionError(
-            f"size is {size:,}, but pruning keeps all {scorer.ngram_counts[0]:,} unigrams; "
-            "ask for more, or drop words first with convert's --vocab-size (vocab_size=)"
+            f"`size` is {size:,}, but pruning keeps all {scorer.ngram_counts[0]:,} unigrams; "
+            "ask for more, or convert the model to a smaller vocabulary first"
         )
     trie, history_lookup = scorer.to_trie(workspace), None
     if history_model is not None:
@@ -57,15 +59,16 @@ def pruned(
         threshold = math.expm1(min(float(least), 700))
     del losses
     training = model.training | {"normalised": True, "prune_threshold": float(threshold or 0)}
+    training["pruned_from"] = sum(trie.sizes)
     trie = subset(trie, [np.ones(len(trie.vocabulary), bool), *kept], workspace)
     return ModelData(TrieScorer(trie), model.tokenizer, training)
 
 
 def check_target(threshold: float | None, size: int | None) -> None:
     if (threshold is None) == (size is None):
-        raise OptionError("give one of threshold, such as 3e-8, and size, the number of n-grams to keep")
+        raise OptionError("give one of `threshold`, such as 3e-8, and `size`, the number of n-grams to keep")
     if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
-        raise OptionError(f"threshold must be a number of at least 0, such as 3e-8, not {threshold!r}")
+        raise OptionError(f"`threshold` must be a number of at least 0, such as 3e-8, not {threshold!r}")
     if size is not None:
         whole_number("size", size, 1)
     if threshold is not None and threshold >= 1:

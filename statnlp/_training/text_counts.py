@@ -1,4 +1,9 @@
-"""Text counts: lines of an n-gram's words and its count."""
+"""Text counts: lines of an n-gram's words and its count, in any order.
+
+If each order adds up to the one below, as the counts of a text do, only the longest n-grams and those that
+end a sentence are sorted, since the others are their prefixes. Sums of randomly hashed counts show whether
+they add up, without a look-up. Other counts have cut-offs, and every n-gram is sorted.
+"""
 
 import os
 import re
@@ -17,7 +22,7 @@ from statnlp._models.files import refuse_foreign_name
 from statnlp._models.metadata import Metadata, OutputWithSideFile
 from statnlp._models.trie import write_counts
 from statnlp._runtime.columns import Column, chunks, index_dtype
-from statnlp._runtime.input import PathLike
+from statnlp._runtime.input import PathLike, display_name, is_stream
 from statnlp._runtime.threads import ranges
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.blocks import Block
@@ -41,11 +46,6 @@ from statnlp._trie.tokens import collect_words, reserve_for_model
 from statnlp._trie.trie import MAX_ORDER, CountLevel, Trie, local_offsets
 from statnlp.errors import InputError, OptionError, _warn, whole_number
 
-# Reading text counts: lines of an n-gram's words and its count, in any order. If each order adds up to the
-# one below, as the counts of a text do, only the longest n-grams and those that end a sentence are sorted;
-# the others are their prefixes. Sums of randomly hashed counts show whether they do, without a look-up. Other
-# counts have cut-offs, and every n-gram is sorted.
-
 _BYTES_PER_TEXT_BYTE = 12  # what parsing holds
 _LAYOUT = "each line needs an n-gram's words, a tab or a space, and then its count"
 _PROBLEMS = {
@@ -56,7 +56,8 @@ _PROBLEMS = {
 }
 _MARKER = re.compile(rb"<(?<!\S<)/?s>(?!\S)")
 _CAPITAL_MARKER = re.compile(rb"<(?<!\S<)(/?)S>(?!\S)")
-CUT_OFF_REMEDY = "only --smoothing witten-bell, absolute and stupid-backoff take such counts, without classes"
+CUT_OFF_REMEDY = "as `smoothing`, only witten-bell, absolute and stupid-backoff take them, without `classes`"
+FORMATS = ("binary", "text")
 
 
 class Orders(NamedTuple):
@@ -64,8 +65,9 @@ class Orders(NamedTuple):
 
     highest: int | None  # by default, the files' own
     needs_all: bool = True  # whether files that stop short of `highest` are refused
-    option: str = "--order"  # for messages
+    option: str = ""  # OLD
     takes_cut_offs: bool = False
+    repairs: bool = True  # whether a count that is below those of its extensions is raised, or else refused
 
 
 class _Sums(NamedTuple):
@@ -105,15 +107,14 @@ def read_text_counts(
     size = files.size()
     builders = [workspace.builder(dtype, (size or 0) // 8) for dtype in (np.uint32, np.uint64, np.uint32)]
     places = []  # each block's width, and its part of the rows, the counts and the word ids
-    cutting = Splitting(32 * workspace.rows(32 * _BYTES_PER_TEXT_BYTE), plain_words=True, keeps_boms=True)
+    splitting = Splitting(32 * workspace.rows(32 * _BYTES_PER_TEXT_BYTE), plain_words=True, keeps_boms=True)
     spelling = Tokenizer(unk=tokenizer.unk) if tokenizer.is_subword else replace(tokenizer, name="whitespace")
     key = secrets.randbits(64)  # No result depends on it.
     decoding = files.reading.encoding, files.reading.errors
-    usual = (block for path in files.paths for block in file_blocks(path, cutting, *decoding))
-    has_capitals: dict[str, bool] = {}
+    usual = (block for path in files.paths for block in file_blocks(path, splitting, *decoding))
+    markers = _Markers(files)
     jobs = (
-        (block, spelling, orders, key)
-        for block in (cut(cutting) if cut else _with_usual_markers(usual, has_capitals))
+        (block, spelling, orders, key) for block in map(markers.respelled, cut(splitting) if cut else usual)
     )
     with workspace.progress.stage("Reading counts", size) as advance:
         for leaves in (blocks := workspace.map(_parse, jobs)):
@@ -129,7 +130,7 @@ def read_text_counts(
     order, has_cut_offs = _order_and_cut_offs(sums, orders, files.name)
     check_token_total(sum(each.total for each in sums) if has_cut_offs else sums[0].total)
     kept = None
-    if has_capitals and all(has_capitals.values()):
+    if any(markers.are_capitals.values()):
         unknown = words.add(Words(b"<UNK>\n"))
         kept = np.arange(len(words)) != unknown
     vocabulary, new_ids = sorted_vocabulary(words.release(), kept)
@@ -156,25 +157,70 @@ def read_text_counts(
         workspace, sources, packing, step, vocabulary, order, np.dtype(np.uint64) if has_cut_offs else dtype
     )
     if has_cut_offs:
+        _check_unigrams(trie, files.name)
         trie = without_padding(workspace, trie)
+        if not orders.repairs:
+            _refuse_raised(trie, sums, files.name)
     unigrams = np.asarray(trie.levels[0].counts)
     unigrams[BOS] = max(unigrams[BOS], unigrams[EOS])
     if not unigrams[EOS]:
-        _warn(f"{files.name} has no </s>, so it says nothing of how often a sentence ends")
+        dropped = "" if unigrams[BOS] else ", and any count of <s> is left out"
+        _warn(f"{files.name} has no </s>, so it says nothing of how often a sentence ends{dropped}")
     return trie
 
 
-def _with_usual_markers(blocks: Iterable[Block], has_capitals: dict[str, bool]) -> Iterator[Block]:
-    """<S> and </S> are a file's markers, unless it begins with the usual ones: then they are words."""
-    for block in blocks:
-        if block.source not in has_capitals:
+class _Markers:
+    """<S> and </S> are a file's markers, unless it has the usual ones anywhere: then they are words."""
+
+    def __init__(self, files: TextSource) -> None:
+        self._files = {display_name(path): path for path in files.paths if not is_stream(path)}
+        self._decoding = files.reading.encoding, files.reading.errors
+        self.are_capitals: dict[str, bool] = {}  # for each file that has shown a marker
+
+    def respelled(self, block: Block) -> Block:
+        name = block.source
+        if name not in self.are_capitals:
             if _MARKER.search(block.data):
-                has_capitals[block.source] = False
+                self.are_capitals[name] = False
             elif _CAPITAL_MARKER.search(block.data):
-                has_capitals[block.source] = True
-        if has_capitals.get(block.source):
-            block = replace(block, data=_CAPITAL_MARKER.sub(rb"<\1s>", block.data))
-        yield block
+                self.are_capitals[name] = not self._has_usual(name)
+        if not self.are_capitals.get(name):
+            return block
+        if name not in self._files and _MARKER.search(block.data):  # A pipe could not be searched ahead.
+            raise InputError(f"{name} has both <S> and <s> for a marker; save it as a file first")
+        return replace(block, data=_CAPITAL_MARKER.sub(rb"<\1s>", block.data))
+
+    def _has_usual(self, name: str) -> bool:
+        blocks = (
+            file_blocks(self._files[name], Splitting(1 << 20), *self._decoding) if name in self._files else ()
+        )
+        return any(_MARKER.search(block.data) for block in blocks)
+
+
+def _check_unigrams(padded_trie: Trie[CountLevel], name: str) -> None:
+    """Cut-offs leave each word of an n-gram its own count, and a file that is cut short does not."""
+    bigrams, start = padded_trie.levels[1], 0
+    offsets, is_lacking = np.asarray(bigrams.offsets), np.ones(bigrams.histories, bool)
+    is_used = np.diff(offsets) > 0
+    for words in chunks(bigrams.words):
+        is_lacking[offsets.searchsorted(start + np.flatnonzero(words == PAD), "right") - 1] = False
+        is_used[words], start = True, start + len(words)
+    lacking = int(np.count_nonzero((is_lacking & is_used)[EOS + 1 :]))
+    problem = f"in {name}, {lacking:,} of {len(is_used) - len(MARKERS):,} words have n-grams but no unigram"
+    if lacking > max(10, len(is_used) // 10):
+        raise InputError(f"{problem}, as if the counts were cut short; give all of them")
+    if lacking:
+        _warn(f"{problem}, so their counts are taken from those")
+
+
+def _refuse_raised(trie: Trie[CountLevel], sums: list[_Sums], name: str) -> None:
+    for order, (level, given) in enumerate(zip(trie.levels, sums, strict=False), 1):
+        total = sum(int(counts.sum()) for counts in chunks(level.counts))
+        if total - (int(level.counts[BOS]) if order == 1 else 0) > given.total:
+            raise InputError(
+                f"some {order}-grams in {name} are missing or rarer than their extensions, so the lines "
+                "would have counts that nobody gave; save binary counts, in which those are raised"
+            )
 
 
 def _parse(block: Block, spelling: Tokenizer, orders: Orders, key: int) -> _Leaves:
@@ -200,8 +246,7 @@ def _order_and_cut_offs(sums: list[_Sums], orders: Orders, name: str) -> tuple[i
         raise InputError(f"{name} holds no counts{f' up to order {wanted}' if wanted else ''}; {_LAYOUT}")
     top, has_cut_offs = wanted if wanted and orders.needs_all else highest, False
     too_high = OptionError(
-        f"the counts go up to order {highest}, not {wanted}; use {orders.option} {highest}, or count the "
-        "text again"
+        f"the counts go up to order {highest}, not {wanted}; use `order={highest}`, or count the text again"
     )
     for order in range(1, top):
         shorter, longer = sums[order - 1 : order + 1]
@@ -215,7 +260,7 @@ def _order_and_cut_offs(sums: list[_Sums], orders: Orders, name: str) -> tuple[i
         if not orders.takes_cut_offs:
             raise InputError(
                 f"the {order + 1}-grams in {name} do not add up to its {order}-grams, as when rare ones are "
-                f"cut off or <s> and </s> are left out; {CUT_OFF_REMEDY}; or use {orders.option} {order}"
+                f"cut off or <s> and </s> are left out; {CUT_OFF_REMEDY}; or use `order={order}`"
             )
         has_cut_offs = True
     if has_cut_offs and top > highest:
@@ -265,11 +310,11 @@ def write_text_counts(
     words = trie.vocabulary.words
     written = [orders is None or order in orders for order in range(1, trie.order + 1)]
     levels = trie.with_columns(workspace.share).levels
-    cutter = _Cutter(levels, words, workspace.rows(48 * trie.order))
+    splitter = _ForestSplitter(levels, words, workspace.rows(48 * trie.order))
     spellings = [workspace.share(array) for array in (words.text, words.offsets)]
     jobs = (
-        (*spellings, cutter.marker_places, forest, written[forest.depth :], with_unseen, least_count)
-        for forest in cutter.forests(b"", 0, 0, len(words))
+        (*spellings, splitter.marker_places, forest, written[forest.depth :], with_unseen, least_count)
+        for forest in splitter.forests(b"", 0, 0, len(words))
     )
     with workspace.progress.stage("Writing", sum(trie.sizes)) as advance:
         for text, size in workspace.map(_lines, jobs):
@@ -286,7 +331,7 @@ class _Forest(NamedTuple):
     slices: list[tuple[Column, Column, Column]]  # words, counts, and the offsets of their children
 
 
-class _Cutter:
+class _ForestSplitter:
     """Cuts a trie into forests of at most `rows` n-grams, in the order of their lines."""
 
     def __init__(self, levels: Sequence[CountLevel], words: Words, rows: int) -> None:
@@ -349,22 +394,19 @@ def _lines(
     return lines, sum(len(each[0]) for each in slices)
 
 
-FORMATS = ("binary", "text")
-
-
 class CountsOutput(OutputWithSideFile):
     """A file of counts. Without a `format`, its name chooses one."""
 
     def __init__(self, path: PathLike, format: str | None = None, least_count: int | None = None) -> None:
         if format not in (None, *FORMATS):
-            raise OptionError(f"the format of counts must be binary or text, not {format!r}")
-        self._is_text = format == "text" or (format is None and content_suffix(path) in (".txt", ".tsv"))
-        if format is None and not self._is_text:
+            raise OptionError(f"the `format` of counts must be binary or text, not {format!r}")
+        self.is_text = format == "text" or (format is None and content_suffix(path) in (".txt", ".tsv"))
+        if format is None and not self.is_text:
             refuse_foreign_name(path, "counts", "end the name in .counts, or in .txt or .tsv for text")
-        if least_count is not None and not self._is_text:
+        if least_count is not None and not self.is_text:
             raise OptionError(
-                f"--least-count (least_count=) applies to text, but {os.fspath(path)} would be binary; "
-                "end its name in .txt, or give --format text"
+                f"`least_count` applies to text, but {os.fspath(path)} would be binary; "
+                'end its name in .txt, or give `format="text"`'
             )
         self._least_count = 1 if least_count is None else whole_number("least_count", least_count, 1)
         super().__init__(path)
@@ -375,11 +417,11 @@ class CountsOutput(OutputWithSideFile):
     ) -> "CountsOutput | None":
         if out is None and (format, least_count) != (None, None):
             option = "least_count" if format is None else "format"
-            raise OptionError(f"{option} applies to a saved file; give out too")
+            raise OptionError(f"`{option}` applies to a saved file; give `out` too")
         return None if out is None else cls(out, format, least_count)
 
     def save(self, counts: CountData, workspace: Workspace) -> None:
-        if self._is_text:
+        if self.is_text:
             self.metadata = Metadata(counts.tokenizer)
             write_text_counts(self, counts.trie, workspace, least_count=min(self._least_count, 2**63))
         else:

@@ -1,50 +1,99 @@
 """Word classes: found by the exchange algorithm or read from a file, and the n-gram models over them."""
 
 import codecs
-import csv
 import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
-from numbers import Integral
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statnlp._core.classes import Exchange, transposed
 from statnlp._core.words import Words
-from statnlp._models.base import ModelData
 from statnlp._models.classes import ClassScorer, Decay
-from statnlp._models.trie import TrieScorer
-from statnlp._runtime.input import PathLike, display_name, open_input
+from statnlp._runtime.input import PathLike, display_name
 from statnlp._runtime.output import Output
 from statnlp._runtime.threads import ranges, submit
 from statnlp._runtime.workspace import Workspace
+from statnlp._text.files import Splitting, file_blocks
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary, WordTable, find_word
+from statnlp._training.pipeline import pipeline
+from statnlp._training.sources import TrainingData
 from statnlp._trie.counting import recount
 from statnlp._trie.trie import CountLevel, Trie
-from statnlp.errors import InputError, OptionError, _warn, whole_number
-from statnlp.smoothing._fitting import Fitter
+from statnlp.errors import InputError, _warn, whole_number
 from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey
 from statnlp.smoothing._pipeline import Pruning
 
 MAX_CLASSES = 4000  # Four tables of k by k numbers then take half a gigabyte.
-PASSES = 10
+_PASSES = 10
 _SETTLED = 0.002  # the share of words that may still move in the last pass
 _WORDS_PER_STEP = 1024
 _MOST_TOKENS = 10**18  # so that no sum of the kernel's passes an int64
+_CLASS_ORDER = 4
+_DECAY = Decay(300)
+_SPACES = " \t\v\f"  # Other white space may be part of a word.
+_LAST_SEPARATOR = re.compile(r"([,;]) *[^\s,;]+[\s,;]*$", re.ASCII)
+_QUOTED = re.compile('".+"')
 
 
-def check_class_count(k: Any) -> int:
-    if not isinstance(k, Integral) or isinstance(k, bool) or not 1 <= int(k) <= MAX_CLASSES:
-        raise OptionError(
-            f"the number of classes must be a whole number from 1 to {MAX_CLASSES:,}, not {k!r}"
-        )
-    return int(k)
+class WordClasses(Mapping[str, int]):
+    """Maps each word to its class, from 0 to `k` - 1. Class 0 has the commonest word, and so on.
+
+    `perplexities` are those of the text under a class bigram model without smoothing: at the start, and
+    after each pass over the words. They never rise.
+    """
+
+    perplexities: tuple[float, ...]
+    _classes: dict[str, int]
+    _members: list[list[str]]
+
+    def __init__(self) -> None:
+        raise TypeError("WordClasses come from statnlp.word_classes")
+
+    @classmethod
+    def _of(cls, trie: Trie[CountLevel], clustering: "Clustering") -> "WordClasses":
+        self, words = object.__new__(cls), list(Vocabulary(trie.vocabulary))
+        ranked, classes = by_frequency(clustering.classes, np.asarray(trie.levels[0].counts))
+        self.perplexities = tuple(np.exp(np.negative(clustering.log_likelihoods)).tolist())
+        self._classes = dict(zip(map(words.__getitem__, ranked.tolist()), classes.tolist(), strict=True))
+        self._members = [[] for _ in range(classes.max() + 1)]
+        for word, number in self._classes.items():
+            self._members[number].append(word)
+        return self
+
+    @property
+    def k(self) -> int:
+        return len(self._members)
+
+    def words(self, number: int) -> list[str]:
+        """The words of a class, the commonest first."""
+        return list(self._members[whole_number("number", number, 0, self.k - 1)])
+
+    def save(self, path: PathLike) -> None:
+        """Write a word, a tab and its class on each line, class by class."""
+        with Output(path) as output:
+            self._write(output)
+
+    def _write(self, output: Any) -> None:
+        for number, words in enumerate(self._members):
+            output.write("".join(f"{word}\t{number}\n" for word in words).encode(errors="surrogateescape"))
+
+    def __getitem__(self, word: str) -> int:
+        return self._classes[word]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._classes)
+
+    def __len__(self) -> int:
+        return len(self._classes)
+
+    def __repr__(self) -> str:
+        return f"<WordClasses: {len(self):,} words in {self.k:,} classes>"
 
 
 class Clustering(NamedTuple):
@@ -92,7 +141,7 @@ class Bigrams:
         if max(sizes) > words:
             _warn(f"the text has only {words:,} distinct words, and as many classes, not {max(sizes):,}")
         has_stopped = False
-        with workspace.progress.stage("Clustering words", PASSES * sum(sizes)) as advance:
+        with workspace.progress.stage("Clustering words", _PASSES * sum(sizes)) as advance:
 
             def clustering(asked: int) -> Clustering:
                 def report(passes: float) -> None:
@@ -104,7 +153,7 @@ class Bigrams:
                 k = min(asked, words)
                 classes = np.full(len(self.counts), k, np.uint32)
                 classes[self.ranked] = np.arange(words) % k
-                return self.improve(classes, k, PASSES, report)
+                return self.improve(classes, k, _PASSES, report)
 
             if workspace.threads == 1 or len(sizes) == 1:
                 return list(map(clustering, sizes))
@@ -134,67 +183,34 @@ class Bigrams:
         return Clustering(classes, k, [(objective + emissions) / tokens for objective in objectives])
 
 
-_SPACES = " \t\v\f"  # Other white space may be part of a word.
-_LAST_SEPARATOR = re.compile(r"([,;]) *[^\s,;]+[\s,;]*$", re.ASCII)
-_QUOTED = re.compile('".+"')
-_REMEDY = "write a word, a tab and its class on each line, as 'statnlp classes' does"
-
-
 def read_classes(path: PathLike) -> dict[str, str]:
-    """Each word's class, which may have any name. Spaces, commas or semicolons may stand for the tabs."""
+    """Each word's class, which may have any name. Spaces, commas or semicolons may stand for the tabs.
+
+    The table reader cannot serve: a word may be a bare quote or a comma, and there need be no header.
+    """
     source = display_name(path)
-    rows = _rows(dict(_lines(path)))
-    if _are_brown_paths(list(rows.values())):
-        rows = {number: [word, path] for number, (path, word, _) in rows.items()}
-    elif _has_frequencies(list(rows.values())):
-        rows = {number: fields[:2] for number, fields in rows.items()}
-    if all(_QUOTED.fullmatch(field) for fields in rows.values() for field in fields):
-        rows = {number: list(map(unquoted, fields)) for number, fields in rows.items()}
+    blocks = file_blocks(path, Splitting(1 << 20, keeps_boms=True), "utf-8", "strict")
+    text = b"".join(block.checked() for block in blocks).removeprefix(codecs.BOM_UTF8)
+    lines = {number: line.decode() for number, line in enumerate(text.splitlines(), 1) if line.strip()}
+    marks = Counter(map(_separator, lines.values()))
+    separator = next((mark for mark, times in marks.items() if times > len(lines) / 2), " ")
+    rows = {number: fields for number, line in lines.items() if (fields := _fields(line, separator))}
     numbered = [fields[-1].isdecimal() for fields in rows.values()]
-    if len(rows) > 1 and not numbered[0] and all(numbered[1:]):
-        del rows[min(rows)]  # a header
+    if len(rows) > 1 and (len(rows[min(rows)]) == 1 or (not numbered[0] and all(numbered[1:]))):
+        del rows[min(rows)]  # a header, in which pandas leaves the words' column unnamed
+    columns = _columns(list(rows.values()))
     classes: dict[str, str] = {}
     for number, fields in rows.items():
-        if len(fields) != 2:
-            raise InputError(f"{source}, line {number}: there must be 2 fields, not {len(fields)}; {_REMEDY}")
-        word, name = fields
+        if len(fields) != len(columns):
+            problem = f"there must be {len(columns)} fields ({', '.join(columns)}), not {len(fields)}"
+            raise InputError(f"{source}, line {number}: {problem}")
+        word, name = fields[columns.index("word")], fields[columns.index("class")]
         if classes.setdefault(word, name) != name:
             remedy = "put the word first" if word.isdecimal() and not name.isdecimal() else "give it only one"
             raise InputError(f"{source}, line {number}: {word[:40]!r} has a second class; {remedy}")
     if not classes:
-        raise InputError(f"{source} holds no classes; {_REMEDY}")
+        raise InputError(f"{source} holds no classes; write a word, a tab and its class on each line")
     return classes
-
-
-def unquoted(field: str) -> str:
-    """Without the quotes that a spreadsheet puts around a field."""
-    return field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) else field
-
-
-def _lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    with open_input(path) as stream:  # Not as text, which would lose a word that is a BOM.
-        lines = stream.read().removeprefix(codecs.BOM_UTF8).splitlines()
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                yield number, line.decode()
-        except UnicodeDecodeError:
-            place = f"{display_name(path)}, line {number}"
-            raise InputError(f"{place}: this is not UTF-8; save the classes as that") from None
-
-
-def _rows(lines: dict[int, str]) -> dict[int, list[str]]:
-    """The fields of each line that has any."""
-    found = Counter(map(_separator, lines.values()))
-    separator = next((mark for mark, times in found.items() if times > len(lines) / 2), " ")
-    rows = {number: _fields(line, separator) for number, line in lines.items()}
-    if separator in ",;" and 2 * sum(len(fields) == 2 for fields in rows.values()) > len(rows):
-        for number, fields in rows.items():
-            if len(fields) != 2 or not fields[0]:
-                rows[number] = _around_last(lines[number], separator)
-    if len(rows.get(1, ())) == 1 and lines[1].startswith(separator):
-        del rows[1]  # a header that leaves the words' column unnamed, as pandas does
-    return {number: fields for number, fields in rows.items() if fields}
 
 
 def _separator(line: str) -> str:
@@ -206,39 +222,31 @@ def _separator(line: str) -> str:
 
 def _fields(line: str, separator: str) -> list[str]:
     if separator in ",;":
-        line = line.rstrip(_SPACES + separator)
-        with suppress(csv.Error):
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True), [])
-            return [cell.strip(_SPACES) for cell in cells]
-        return _around_last(line, separator)
-    cells = line.split("\t") if separator == "\t" == _separator(line) else re.split(f"[{_SPACES}]", line)
-    return _filled(cells)
+        cells = [
+            _unquoted(cell.strip(_SPACES)) for cell in line.rstrip(_SPACES + separator).rsplit(separator, 1)
+        ]
+    else:
+        cells = line.split("\t") if separator == "\t" == _separator(line) else re.split(f"[{_SPACES}]", line)
+    fields = [cell.strip(_SPACES) for cell in cells if cell.strip(_SPACES)]
+    return list(map(_unquoted, fields)) if all(map(_QUOTED.fullmatch, fields)) else fields
 
 
-def _around_last(line: str, separator: str) -> list[str]:
-    """A script seldom quotes the words that hold the separator."""
-    return _filled(line.rstrip(_SPACES + separator).rsplit(separator, 1))
+def _unquoted(field: str) -> str:
+    """Without the quotes that a spreadsheet puts around a field."""
+    return field[1:-1].replace('""', '"') if _QUOTED.fullmatch(field) else field
 
 
-def _filled(cells: list[str]) -> list[str]:
-    return [cell.strip(_SPACES) for cell in cells if cell.strip(_SPACES)]
-
-
-def _are_brown_paths(rows: list[list[str]]) -> bool:
-    """Brown clustering writes a class as a string of bits, then a word and its frequency."""
-    return all(len(row) == 3 and not row[0].strip("01") and row[2].isdecimal() for row in rows)
-
-
-def _has_frequencies(rows: list[list[str]]) -> bool:
-    """ClusterCat's --print-freqs. Its order, by class and then commonest first, tells the columns apart."""
-    if not all(len(row) == 3 and re.fullmatch(r"\d{1,18} \d{1,18}", f"{row[1]} {row[2]}") for row in rows):
-        return False
-    keys = [(int(name), -int(frequency)) for _, name, frequency in rows]
-    return keys == sorted(keys)
-
-
-CLASS_ORDER = 4
-_RECENCY = Decay(300)
+def _columns(rows: list[list[str]]) -> tuple[str, ...]:
+    counted = [row for row in rows if len(row) == 3 and re.fullmatch(r"\d{1,18}", row[2])]
+    if counted and 2 * len(counted) >= len(rows):
+        if not any(row[0].strip("01") for row in counted):  # Brown clustering names a class by its bits.
+            return "class", "word", "frequency"
+        if all(re.fullmatch(r"\d{1,18}", row[1]) for row in counted):
+            # ClusterCat's order, by class and then commonest first, tells its two numbers apart.
+            keys = [(int(name), -int(frequency)) for _, name, frequency in counted]
+            if keys == sorted(keys):
+                return "word", "class", "frequency"
+    return "word", "class"
 
 
 @dataclass(frozen=True)
@@ -254,8 +262,8 @@ def labels_of_words(
     labels, numbers = np.zeros(len(trie.vocabulary), np.int64), dict[Any, int]()
     for word, label in classes.items():
         found = find_word(trie.vocabulary.index, "<unk>" if word == tokenizer.unk else word)
-        if found < 0 and unquoted(word) not in classes:  # Spreadsheets quote some words, even between tabs.
-            found = find_word(trie.vocabulary.index, unquoted(word))
+        if found < 0 and _unquoted(word) not in classes:  # Spreadsheets quote some words, even between tabs.
+            found = find_word(trie.vocabulary.index, _unquoted(word))
         if found < 0 and tokenizer.lowercase and word.lower() not in classes:
             found = find_word(trie.vocabulary.index, word.lower())
         if found >= 0:
@@ -267,7 +275,7 @@ def labels_of_words(
     if missing > total / 10:
         _warn(
             f"{missing / total:.0%} of the text's words have no class in {name}, and share one; "
-            "make the classes from this text, with the same tokenizer and --min-count"
+            "make the classes from this text, with the same tokenizer and vocabulary"
         )
     return labels
 
@@ -283,7 +291,7 @@ def by_frequency(labels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
 def class_model(
     workspace: Workspace, trie: Trie[CountLevel], labels: np.ndarray, pruning: Pruning, cache: bool
 ) -> ClassScorer:
-    """Its order is that of `pruning`, or else CLASS_ORDER. The class of <unk> is the class model's <unk>."""
+    """Its order is that of `pruning`, or else _CLASS_ORDER. The class of <unk> is the class model's <unk>."""
     counts = np.asarray(trie.levels[0].counts).astype(np.int64)
     ranked, numbers = by_frequency(labels, counts)
     classes = np.full(len(counts), UNK, np.uint32)
@@ -294,68 +302,10 @@ def class_model(
     counts[: len(MARKERS)] = np.maximum(counts[: len(MARKERS)], 1)
     emissions = counts / np.bincount(classes, counts)[classes]
     names = b"".join(b"%010d\n" % number for number in range(len(MARKERS), classes.max() + 1))
-    thresholds = pruning.thresholds[:CLASS_ORDER]
+    thresholds = pruning.thresholds[:_CLASS_ORDER]
     counted = recount(
         workspace, [trie], [classes], WordTable(Words(MARKERS.text.tobytes() + names)), len(thresholds)
     )
-    fitter = Fitter(workspace, counted, len(thresholds), once=True)
-    ngrams, training = fitter.model(_ClassKneserNey(), pruning=Pruning(thresholds))
-    model = ModelData(TrieScorer(ngrams).outliving(workspace), Tokenizer(), training)
-    return ClassScorer(model, trie.vocabulary, classes, emissions, _RECENCY if cache else None)
-
-
-class WordClasses(Mapping[str, int]):
-    """Maps each word to its class, from 0 to `k` - 1. Class 0 has the commonest word, and so on.
-
-    `perplexities` are those of the text under a class bigram model without smoothing: at the start, and
-    after each pass over the words. They never rise.
-    """
-
-    perplexities: tuple[float, ...]
-    _classes: dict[str, int]
-    _members: list[list[str]]
-
-    def __init__(self) -> None:
-        raise TypeError("WordClasses come from statnlp.word_classes")
-
-    @classmethod
-    def _of(cls, trie: Trie[CountLevel], clustering: Clustering) -> "WordClasses":
-        self, words = object.__new__(cls), list(Vocabulary(trie.vocabulary))
-        ranked, classes = by_frequency(clustering.classes, np.asarray(trie.levels[0].counts))
-        self.perplexities = tuple(np.exp(np.negative(clustering.log_likelihoods)).tolist())
-        self._classes = dict(zip(map(words.__getitem__, ranked.tolist()), classes.tolist(), strict=True))
-        self._members = [[] for _ in range(classes.max() + 1)]
-        for word, number in self._classes.items():
-            self._members[number].append(word)
-        return self
-
-    @property
-    def k(self) -> int:
-        return len(self._members)
-
-    def words(self, number: int) -> list[str]:
-        """The words of a class, the commonest first."""
-        if whole_number("number", number, 0) >= self.k:
-            raise OptionError(f"the classes are numbered from 0 to {self.k - 1}, not {number}")
-        return list(self._members[number])
-
-    def save(self, path: PathLike) -> None:
-        """Write a word, a tab and its class on each line, class by class."""
-        with Output(path) as output:
-            self._write(output)
-
-    def _write(self, output: Any) -> None:
-        for number, words in enumerate(self._members):
-            output.write("".join(f"{word}\t{number}\n" for word in words).encode(errors="surrogateescape"))
-
-    def __getitem__(self, word: str) -> int:
-        return self._classes[word]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._classes)
-
-    def __len__(self) -> int:
-        return len(self._classes)
-
-    def __repr__(self) -> str:
-        return f"<WordClasses: {len(self):,} words in {self.k:,} classes>"
+    model = pipeline(TrainingData(counted), _ClassKneserNey(), Pruning(thresholds), workspace)
+    model = replace(model, scorer=model.scorer.outliving(workspace))
+    return ClassScorer(model, trie.vocabulary, classes, emissions, _DECAY if cache else None)

@@ -16,9 +16,10 @@ class _OneDiscount(InterpolatedOrBackoff):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check("discount", float, 1e-6, 1, optional=True)
+        if self.discount is not None:
+            self._check_real("discount", 1e-6, 1)
         if self.backoff and self.discount == 1:
-            raise OptionError("with backoff, discount must be below 1, or n-grams seen once get nothing")
+            raise OptionError("with `backoff`, `discount` must be below 1, or n-grams seen once get nothing")
 
     def _fit(self, statistics: Statistics) -> Parameters:
         if self.discount is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from statnlp._core.smoothing import back_off, count_sums, discount_and_back_off, interpolate_reserves
 from statnlp._core.trie import spread
 from statnlp._trie.statistics import Statistics
-from statnlp.errors import OptionError, _warn
+from statnlp.errors import OptionError, _warn, whole_number
 from statnlp.smoothing._heldout import Splits
 
 Parameters = dict[str, Any]  # what JSON can hold: it is stored in the model
@@ -67,8 +67,12 @@ class Estimator:
     def _uses_heldout(self) -> bool:
         return False
 
+    def _splits_text(self, has_heldout: bool) -> bool:
+        """Whether it is fitted on parts of the training text, which counts cannot give."""
+        return self._uses_halves or (self._uses_heldout and not has_heldout)
+
     def __str__(self) -> str:
-        """The estimator as `--smoothing` takes it."""
+        """The estimator as `smoothing` takes it."""
         given = [
             (name, value) for name, value in vars(self).items() if value != getattr(type(self), name, None)
         ]
@@ -90,18 +94,16 @@ class Estimator:
         """P(w|h) for each n-gram, and the back-off weight of each history."""
         raise NotImplementedError
 
-    def _check(self, option: str, kind: type, low: float, high: float, optional: bool = False) -> None:
-        """Refuse an option that is not an int or a float from `low` to `high`."""
+    def _check_whole(self, option: str, most: int) -> None:
+        object.__setattr__(self, option, whole_number(option, getattr(self, option), 1, most))
+
+    def _check_real(self, option: str, low: float, high: float) -> None:
         value = getattr(self, option)
-        if value is None and optional:
-            return
-        is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
-        if not (is_number and low <= value <= high):
-            number = "a whole number" if kind is int else "a number"
+        if not isinstance(value, Real) or isinstance(value, bool) or not low <= float(value) <= high:
             raise OptionError(
-                f"{option} of {self.name} must be {number} from {low:g} to {high:g}, not {value!r}"
+                f"`{option}` of {self.name} must be a number from {low:g} to {high:g}, not {value!r}"
             )
-        object.__setattr__(self, option, kind(value))
+        object.__setattr__(self, option, float(value))
 
     def _warn_of_fallback(self, failed: list[bool], what: str, fallback: str) -> None:
         """`failed` says for each order whether `what` could not be estimated."""
@@ -152,7 +154,7 @@ class InterpolatedOrBackoff(Estimator):
 
     def __post_init__(self) -> None:
         if self.backoff not in (False, True):
-            raise OptionError(f"backoff of {self.name} must be true or false, not {self.backoff!r}")
+            raise OptionError(f"`backoff` of {self.name} must be true or false, not {self.backoff!r}")
         object.__setattr__(self, "backoff", bool(self.backoff))
 
     @property

@@ -18,7 +18,7 @@ class _Measured(Reestimating):
     min_ngrams: int = 20
 
     def __post_init__(self) -> None:
-        self._check("min_ngrams", int, 1, 1e9)
+        self._check_whole("min_ngrams", 10**9)
 
     def _r_star(self, r: np.ndarray, order: int, parameters: Parameters) -> np.ndarray:
         return tabulated(r, parameters["r_star"][order - 1], r)

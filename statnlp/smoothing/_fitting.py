@@ -12,7 +12,6 @@ from statnlp.errors import OptionError
 from statnlp.smoothing._base import Estimator, Parameters
 from statnlp.smoothing._heldout import Splits
 from statnlp.smoothing._pipeline import Pruning, smooth, smooth_into_parts
-from statnlp.smoothing._reestimating import stored_share
 
 T = TypeVar("T")
 
@@ -51,7 +50,11 @@ class Fitter:
         if not (estimator._uses_heldout or estimator._uses_halves):
             return estimator._fit(self.statistics(order))
         splits = self._splits or Splits(
-            self._workspace, self._tokens, self._heldout, self._order, self.statistics
+            self._workspace,
+            self._order,
+            text=self._tokens,
+            heldout=self._heldout,
+            whole=self._heldout and self.statistics(self._order),
         )
         self._splits = None if self._once else splits
         return estimator._tune(splits, order)
@@ -81,7 +84,7 @@ class Fitter:
         self, smoother: Callable[..., T], estimator: Estimator, order: int, pruning: Pruning
     ) -> tuple[T, dict[str, Any]]:
         if self._once and not estimator._uses_counts and not pruning.affects(order - 1):
-            self.statistics(order).adjusted(drop_counts=True)
+            self.statistics(order).adjusted(True)
         # Fitting comes first, so that the counts of a split are gone before those of the whole text come.
         parameters = self.parameters(estimator, order)
         statistics = self.statistics(order)
@@ -91,7 +94,6 @@ class Fitter:
             "normalised": estimator._is_normalised,
             "prune": list(pruning.thresholds),
         }
-        training |= stored_share(estimator, statistics, pruning)
         return smoother(statistics, estimator, parameters, pruning, consume=self._once), training
 
 

@@ -34,7 +34,8 @@ class GoodTuring(Reestimating):
     name = "good-turing"
 
     def __post_init__(self) -> None:
-        self._check("threshold", int, 1, 1000, optional=True)
+        if self.threshold is not None:
+            self._check_whole("threshold", 1000)
 
     def _fit(self, statistics: Statistics) -> Parameters:
         tables = [count_of_counts(statistics.workspace, counts) for counts in statistics.counts]

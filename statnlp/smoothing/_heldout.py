@@ -20,9 +20,108 @@ from statnlp._trie.tokens import Tokens
 from statnlp._trie.trie import local_offsets, spans
 from statnlp.errors import _warn
 
-BUCKETS = 4000
-_BASES = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)  # one for each independent hash
+_BUCKETS = 4000
+HASH_BASES = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)  # one for each independent hash
 _UNLIMITED = 2**62
+
+
+class Splits:
+    """The counts of a text and of its parts, each made once, for models of up to `order`.
+
+    Without `heldout`, a tenth of `text` is set aside. `whole` has the counts of all of it, if they exist yet.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        order: int,
+        *,
+        text: Tokens | None = None,
+        heldout: Tokens | None = None,
+        whole: Statistics | None = None,
+    ) -> None:
+        self._workspace, self._order = workspace, order
+        self._text, self._given, self._whole = text, heldout, whole
+        self._samples: dict[int, Statistics] = {}
+
+    def whole(self, order: int) -> Statistics:
+        if self._whole is None:  # The text has too few distinct sentences to split.
+            assert self._text is not None
+            self._whole = self._count(self._text, self._order)
+        return self._whole.up_to(order)
+
+    def training(self, order: int) -> Statistics:
+        """The counts against which the held-out text is measured."""
+        return self.whole(order) if self._tenth is None else self._nine_tenths.up_to(order)
+
+    @property
+    def growth(self) -> float:
+        """How many times as large as `training` the whole text is."""
+        if self._tenth is None:
+            return 1.0
+        return float(self._buckets.sizes.sum() / self._buckets.sizes[~self._tenth].sum())
+
+    def heldout(self, order: int) -> Statistics | None:
+        """The counts of the held-out text. None, with a warning, if the text is too small to spare any."""
+        return None if self._heldout is None else self._heldout_counts.up_to(order)
+
+    def sample(self, order: int) -> Statistics | None:
+        """The counts of as much of the held-out text as may be held in memory."""
+        # The size must not depend on the budget, or the model's bytes would. It shrinks past order 5.
+        size = tuning().sample_tokens * 5 // max(order, 5)
+        if self._heldout is None or len(self._heldout.ids) <= size:
+            return self.heldout(order)
+        if order not in self._samples:
+            self._samples[order] = self._count(sample_sentences(self._workspace, self._heldout, size), order)
+        return self._samples[order]
+
+    def halves(self, order: int) -> list[Statistics] | None:
+        """The counts of each half of the text, or None as for `heldout`."""
+        return self._halves and [half.up_to(order) for half in self._halves]
+
+    @lazy
+    def _buckets(self) -> "_SentenceBuckets":
+        assert self._text is not None
+        return _SentenceBuckets(self._workspace, self._text)
+
+    @lazy
+    def _tenth(self) -> np.ndarray | None:
+        if self._given is not None:
+            return None
+        return self._part(10, "to set a tenth aside; using default parameters (give `heldout` to fit them)")
+
+    @lazy
+    def _nine_tenths(self) -> Statistics:
+        assert self._tenth is not None
+        return self._count(self._buckets.select(~self._tenth), self._order)
+
+    @lazy
+    def _heldout(self) -> Tokens | None:
+        if self._given is not None:
+            return in_vocabulary(self._workspace, self._given, self.whole(self._order).vocabulary)
+        return None if self._tenth is None else self._buckets.select(self._tenth)
+
+    @lazy
+    def _heldout_counts(self) -> Statistics:
+        assert self._heldout is not None
+        return self._count(self._heldout, self._order)
+
+    @lazy
+    def _halves(self) -> list[Statistics] | None:
+        half = self._part(2, "to split in halves; counts of seen n-grams stay as they are")
+        if half is None:
+            return None
+        return [self._count(self._buckets.select(wanted), self._order) for wanted in (half, ~half)]
+
+    def _part(self, parts: int, failure: str) -> np.ndarray | None:
+        wanted = np.arange(_BUCKETS) % parts == 0
+        if self._buckets.sizes[wanted].any() and self._buckets.sizes[~wanted].any():
+            return wanted
+        _warn(f"the text has too few distinct sentences {failure}")
+        return None
+
+    def _count(self, tokens: Tokens, order: int) -> Statistics:
+        return Statistics(self._workspace, count_tokens(self._workspace, tokens, order))
 
 
 class _Hashing(NamedTuple):
@@ -40,15 +139,15 @@ class _Chunk(NamedTuple):
     last_bucket: int
 
 
-class SentenceBuckets:
+class _SentenceBuckets:
     """The sentences of a text by bucket. Each is cut to `longest` tokens and its </s>."""
 
     def __init__(
         self, workspace: Workspace, tokens: Tokens, salt: int = 0, longest: int = _UNLIMITED
     ) -> None:
         self._workspace, self._vocabulary = workspace, tokens.vocabulary
-        self._hashing = _Hashing(workspace.share(tokens.vocabulary.words.hashes()), _BASES[salt], longest)
-        self.sizes = np.zeros(BUCKETS, np.int64)  # in tokens
+        self._hashing = _Hashing(workspace.share(tokens.vocabulary.words.hashes()), HASH_BASES[salt], longest)
+        self.sizes = np.zeros(_BUCKETS, np.int64)  # in tokens
         self._chunks: list[_Chunk] = []
         pieces = [tokens.ids[start:stop] for start, stop in ranges(len(tokens.ids), workspace.rows())]
         surveys = workspace.map(_survey, ((ids, self._hashing) for ids in pieces))
@@ -85,7 +184,7 @@ def sample_sentences(workspace: Workspace, tokens: Tokens, size: int) -> Tokens:
     """About `size` tokens at most. More remain only where they are copies of one sentence."""
     for salt in (1, 2):
         if len(tokens.ids) > size:
-            buckets = SentenceBuckets(workspace, tokens, salt, size - 1)
+            buckets = _SentenceBuckets(workspace, tokens, salt, size - 1)
             totals = np.cumsum(buckets.sizes)
             tokens = buckets.select(totals <= max(size, totals[totals > 0][0]))
     return tokens
@@ -93,13 +192,15 @@ def sample_sentences(workspace: Workspace, tokens: Tokens, size: int) -> Tokens:
 
 def _bucket(hashes: np.ndarray) -> np.ndarray:
     half = np.uint64(32)
-    return (((hashes ^ hashes >> half) * np.uint64(_BASES[0]) >> half) % np.uint64(BUCKETS)).astype(np.intp)
+    return (((hashes ^ hashes >> half) * np.uint64(HASH_BASES[0]) >> half) % np.uint64(_BUCKETS)).astype(
+        np.intp
+    )
 
 
 def _survey(ids: Column, hashing: _Hashing) -> tuple[tuple[int, int], tuple[int, int] | None, np.ndarray]:
     """The hash and length up to the first </s> and after the last, and the buckets' sizes in between."""
     hashes, lengths = hash_sentences(np.asarray(ids), np.asarray(hashing.word_hashes), hashing.base)
-    sizes = np.bincount(_bucket(hashes[1:-1]), np.minimum(lengths[1:-1], hashing.longest + 1), BUCKETS)
+    sizes = np.bincount(_bucket(hashes[1:-1]), np.minimum(lengths[1:-1], hashing.longest + 1), _BUCKETS)
     head, tail = ((int(hashes[at]), int(lengths[at])) for at in (0, -1))
     return head, tail if len(hashes) > 1 else None, sizes.astype(np.int64)
 
@@ -117,96 +218,7 @@ def _select(chunk: _Chunk, hashing: _Hashing, wanted: np.ndarray) -> np.ndarray:
     return ids[selected]
 
 
-class Splits:
-    """`whole` gives the counts of all of `text` up to an order. `text` is None if only those are known."""
-
-    def __init__(
-        self,
-        workspace: Workspace,
-        text: Tokens | None,
-        heldout: Tokens | None,
-        order: int,
-        whole: Callable[[int], Statistics],
-    ) -> None:
-        self._workspace, self._text, self._given = workspace, text, heldout
-        self._order, self.whole = order, whole
-        self._samples: dict[int, Statistics] = {}
-
-    def training(self, order: int) -> Statistics:
-        """The counts against which the held-out text is measured."""
-        return self.whole(order) if self._tenth is None else self._nine_tenths.up_to(order)
-
-    @property
-    def growth(self) -> float:
-        """How many times as large as `training` the whole text is."""
-        if self._tenth is None:
-            return 1.0
-        return float(self._buckets.sizes.sum() / self._buckets.sizes[~self._tenth].sum())
-
-    def heldout(self, order: int) -> Statistics | None:
-        """The counts of the held-out text. None, with a warning, if the text is too small to spare any."""
-        return None if self._heldout is None else self._heldout_counts.up_to(order)
-
-    def sample(self, order: int) -> Statistics | None:
-        """The counts of as much of the held-out text as may be held in memory."""
-        # The size must not depend on the budget, or the model's bytes would. It shrinks past order 5.
-        size = tuning().sample_tokens * 5 // max(order, 5)
-        if self._heldout is None or len(self._heldout.ids) <= size:
-            return self.heldout(order)
-        if order not in self._samples:
-            self._samples[order] = self._count(sample_sentences(self._workspace, self._heldout, size), order)
-        return self._samples[order]
-
-    def halves(self, order: int) -> list[Statistics] | None:
-        """The counts of each half of the text, or None as for `heldout`."""
-        return self._halves and [half.up_to(order) for half in self._halves]
-
-    @lazy
-    def _buckets(self) -> SentenceBuckets:
-        assert self._text is not None
-        return SentenceBuckets(self._workspace, self._text)
-
-    @lazy
-    def _tenth(self) -> np.ndarray | None:
-        if self._given is not None:
-            return None
-        return self._part(10, "to set a tenth aside; using default parameters (give heldout to fit them)")
-
-    @lazy
-    def _nine_tenths(self) -> Statistics:
-        assert self._tenth is not None
-        return self._count(self._buckets.select(~self._tenth), self._order)
-
-    @lazy
-    def _heldout(self) -> Tokens | None:
-        if self._given is not None:
-            return _in_vocabulary(self._workspace, self._given, self.whole(self._order).vocabulary)
-        return None if self._tenth is None else self._buckets.select(self._tenth)
-
-    @lazy
-    def _heldout_counts(self) -> Statistics:
-        assert self._heldout is not None
-        return self._count(self._heldout, self._order)
-
-    @lazy
-    def _halves(self) -> list[Statistics] | None:
-        half = self._part(2, "to split in halves; counts of seen n-grams stay as they are")
-        if half is None:
-            return None
-        return [self._count(self._buckets.select(wanted), self._order) for wanted in (half, ~half)]
-
-    def _part(self, parts: int, failure: str) -> np.ndarray | None:
-        wanted = np.arange(BUCKETS) % parts == 0
-        if self._buckets.sizes[wanted].any() and self._buckets.sizes[~wanted].any():
-            return wanted
-        _warn(f"the text has too few distinct sentences {failure}")
-        return None
-
-    def _count(self, tokens: Tokens, order: int) -> Statistics:
-        return Statistics(self._workspace, count_tokens(self._workspace, tokens, order))
-
-
-def aligned(training: Statistics, other: Statistics) -> Iterator[Column]:
+def _aligned(training: Statistics, other: Statistics) -> Iterator[Column]:
     """Order by order, the node in `training` of each n-gram of `other`, or a value past all nodes."""
     nodes = other.levels[0].words
     yield nodes
@@ -222,7 +234,7 @@ def cross_totals(training: Statistics, other: Statistics, size: int) -> np.ndarr
     In both, the last column is for all larger r.
     """
     workspace, totals = training.workspace, np.zeros((training.order, 2, size + 1), np.int64)
-    for depth, nodes in enumerate(aligned(training, other)):
+    for depth, nodes in enumerate(_aligned(training, other)):
         known, counts = gather(workspace, training.counts[depth], nodes), other.counts[depth]
         spans = ranges(len(counts), workspace.rows())
         jobs = ((known[start:stop], counts[start:stop], size) for start, stop in spans)
@@ -238,7 +250,7 @@ def _cross_totals(known: Column, counts: Column, size: int) -> np.ndarray:
     return np.concatenate(sums).astype(np.int64)
 
 
-def _in_vocabulary(workspace: Workspace, tokens: Tokens, vocabulary: WordTable) -> Tokens:
+def in_vocabulary(workspace: Workspace, tokens: Tokens, vocabulary: WordTable) -> Tokens:
     found = tokens.vocabulary.index.find_all(vocabulary.words)
     known = np.flatnonzero(found != NO_WORD)
     new_ids = np.zeros(len(tokens.vocabulary), np.uint32)
@@ -294,7 +306,7 @@ def gather_events(training: Statistics, heldout: Statistics, describe: Describe 
     nodes, seen = [np.zeros((1, 3), np.uint32)], []
     history_nodes = np.zeros(1, np.uint32)
     numbers = _NONE  # of the nodes of the order below
-    for depth, found in enumerate(aligned(training, heldout)):
+    for depth, found in enumerate(_aligned(training, heldout)):
         sizes = np.diff(local_offsets(heldout.levels[depth].offsets)).astype(np.intp)
         asked = np.flatnonzero((history_nodes < training.levels[depth].histories) & (sizes > 0))
         table, rows = _history_table(training, depth, adjusted[depth], history_nodes[asked], describe)

@@ -36,7 +36,7 @@ class JelinekMercer(Estimator):
     _gives_parts = True
 
     def __post_init__(self) -> None:
-        self._check("buckets", int, 1, 1000)
+        self._check_whole("buckets", 1000)
         if self.lambdas is not None:
             given: Any = self.lambdas
             values = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
@@ -44,7 +44,7 @@ class JelinekMercer(Estimator):
                 isinstance(value, Real) and 1e-9 <= float(value) <= 1 for value in values
             ):
                 raise OptionError(
-                    f"lambdas of {self.name} must be numbers above 0 and at most 1, one for each order "
+                    f"`lambdas` of {self.name} must be numbers above 0 and at most 1, one for each order "
                     f"from the unigrams up, not {given!r}"
                 )
             object.__setattr__(self, "lambdas", tuple(map(float, values)))

@@ -20,7 +20,7 @@ class Katz(Estimator):
     _precision = np.float64  # A back-off weight divides by 1 minus a sum of lower probabilities.
 
     def __post_init__(self) -> None:
-        self._check("threshold", int, 1, 1000)
+        self._check_whole("threshold", 1000)
 
     def _fit(self, statistics: Statistics) -> Parameters:
         tables = (count_of_counts(statistics.workspace, counts) for counts in statistics.counts)

@@ -33,7 +33,8 @@ class Lidstone(Reestimating):
     name = "lidstone"
 
     def __post_init__(self) -> None:
-        self._check("delta", float, 1e-30, 1e6, optional=True)
+        if self.delta is not None:
+            self._check_real("delta", 1e-30, 1e6)
 
     @property
     def _uses_heldout(self) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from statnlp._text.vocabulary import BOS, EOS, NO_WORD, WordTable
 from statnlp._trie.join import gather
 from statnlp._trie.statistics import Statistics
 from statnlp._trie.trie import ModelLevel, PartsLevel, Trie, local_offsets, search_tiers, spans, unigram_shape
-from statnlp.errors import OptionError, _warn
+from statnlp.errors import OptionError, _warn, whole_number
 from statnlp.smoothing._base import Estimator, Histories, Parameters
 
 
@@ -28,18 +27,23 @@ class Pruning:
 
     @classmethod
     def from_option(cls, prune: int | Sequence[int] | None, order: int) -> "Pruning":
-        given = [0] if prune is None else list(prune) if isinstance(prune, Sequence | np.ndarray) else [prune]
-        if not given or not all(isinstance(value, Integral) and value >= 0 for value in given):
-            raise OptionError(f"prune takes a count for each order, such as (0, 0, 1), not {prune!r}")
+        is_list = isinstance(prune, Sequence | np.ndarray) and not isinstance(prune, str)
+        listed: Any = [0] if prune is None else prune if is_list else [prune]
+        if not (given := [whole_number("prune", value, 0) for value in listed]):
+            raise OptionError("`prune` takes a count for each order, such as 0,0,1")
         if len(given) > order:
             raise OptionError(
-                f"prune has {len(given)} thresholds, but the order is {order}; give one an order"
+                f"`prune` has {len(given)} thresholds, but the order is {order}; give one an order"
             )
         if any(later < earlier for earlier, later in pairwise(given)):
             raise OptionError(
-                f"the thresholds of prune must not fall from one order to the next, as in {prune!r}"
+                f"the thresholds of `prune` must not fall from one order to the next, as in {prune!r}"
             )
-        return cls(tuple(map(int, given + given[-1:] * (order - len(given)))))
+        return cls(tuple(given + given[-1:] * (order - len(given))))
+
+    @property
+    def order(self) -> int:
+        return len(self.thresholds)
 
     def affects(self, depth: int) -> bool:
         return self.allowed is not None or self.thresholds[depth] > 0
@@ -99,7 +103,7 @@ def smooth_into_parts(
 
 
 @dataclass
-class _Job:
+class _SmoothingTask:
     """`Histories` before its columns are read, and what pruning needs."""
 
     order: int
@@ -178,7 +182,16 @@ class _Smoother:
         counts, adjusted = np.asarray(statistics.counts[0]), np.asarray(self._adjusted[0])
         offsets, is_top = unigram_shape(size)[0], statistics.order == 1
         unigrams = Histories(
-            1, word_count, offsets, counts, adjusted, uniform, predicted, slice(0, 0), is_top, size - 1
+            order=1,
+            word_count=word_count,
+            offsets=offsets,
+            counts=counts,
+            adjusted=adjusted,
+            lower=uniform,
+            kept=predicted,
+            initial=slice(0, 0),
+            is_top=is_top,
+            unpruned_word_count=size - 1,
         )
         probability = self._estimator._smooth(unigrams, self._parameters)[0].astype(uniform.dtype, copy=False)
         probability[BOS] = 1
@@ -221,17 +234,19 @@ class _Smoother:
         counts = self._statistics.counts[depth] if self._estimator._uses_counts or prunes else _NONE
         for span in spans(level, self._statistics.workspace.rows()):
             first, last = span.histories.start, span.histories.stop
-            job = _Job(
-                depth + 1,
-                len(self.vocabulary) - 1,
-                slice(*(min(max(bound, first), last) - first for bound in (initial.start, initial.stop))),
-                level.offsets[span.offsets],
-                counts[span.ngrams],
-                self._adjusted[depth][span.ngrams],
-                lower[span.ngrams],
-                is_top,
-                len(self._statistics.vocabulary) - 1,
-                self._as_parts,
+            job = _SmoothingTask(
+                order=depth + 1,
+                word_count=len(self.vocabulary) - 1,
+                initial=slice(
+                    *(min(max(bound, first), last) - first for bound in (initial.start, initial.stop))
+                ),
+                offsets=level.offsets[span.offsets],
+                counts=counts[span.ngrams],
+                adjusted=self._adjusted[depth][span.ngrams],
+                lower=lower[span.ngrams],
+                is_top=is_top,
+                unpruned_word_count=len(self._statistics.vocabulary) - 1,
+                as_parts=self._as_parts,
             )
             if (totals := self._statistics.history_counts) is not None:
                 last_words = self._statistics.levels[depth - 1].words
@@ -243,7 +258,7 @@ class _Smoother:
             yield job
 
 
-def _smooth(estimator: Estimator, parameters: Parameters, job: _Job) -> _Smoothed:
+def _smooth(estimator: Estimator, parameters: Parameters, job: _SmoothingTask) -> _Smoothed:
     offsets, counts = local_offsets(job.offsets), np.asarray(job.counts)
     kept, words, kept_histories = None, _NONE, slice(None)
     if job.threshold is not None:
@@ -255,16 +270,16 @@ def _smooth(estimator: Estimator, parameters: Parameters, job: _Job) -> _Smoothe
             kept &= (words != NO_WORD) & np.repeat(kept_histories, np.diff(offsets))  # type: ignore[call-overload]
     adjusted, lower = np.asarray(job.adjusted), np.asarray(job.lower)
     histories = Histories(
-        job.order,
-        job.word_count,
-        offsets,
-        counts,
-        adjusted,
-        lower,
-        kept,
-        job.initial,
-        job.is_top,
-        job.unpruned_word_count,
+        order=job.order,
+        word_count=job.word_count,
+        offsets=offsets,
+        counts=counts,
+        adjusted=adjusted,
+        lower=lower,
+        kept=kept,
+        initial=job.initial,
+        is_top=job.is_top,
+        unpruned_word_count=job.unpruned_word_count,
     )
     if job.history_ngrams is not None:
         last_words, totals = map(np.asarray, job.history_ngrams)

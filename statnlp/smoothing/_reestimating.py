@@ -6,11 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from statnlp._core.smoothing import back_off, look_up
-from statnlp._models.base import UNK_PENALTY, rarest_share
-from statnlp._text.vocabulary import BOS, UNK
-from statnlp._trie.statistics import Statistics
+from statnlp._text.vocabulary import BOS
 from statnlp.smoothing._base import Estimator, Histories, Parameters
-from statnlp.smoothing._pipeline import Pruning, above
 
 _TABULATED = 256
 _LEAST_UNSEEN = 1e-80  # Probabilities stay above 1e-99, which in an ARPA file means zero.
@@ -62,16 +59,6 @@ class MLE(Reestimating):
 
     def _r_star(self, r: np.ndarray, order: int, parameters: Parameters) -> np.ndarray:
         return r
-
-
-def stored_share(estimator: Estimator, statistics: Statistics, pruning: Pruning) -> dict[str, float]:
-    """What a model must record of the unknown word's share, where its unigrams will be filler."""
-    if not isinstance(estimator, Reestimating) or statistics.order == 1:
-        return {}
-    counts = np.asarray(statistics.counts[0])
-    kept = np.where(above(counts, pruning.thresholds[0]), counts, 0)
-    kept[UNK] = counts[UNK]
-    return {UNK_PENALTY: rarest_share(kept)} if counts[UNK] else {}
 
 
 def unseen_ngrams(n: Counter[int], word_count: int, order: int) -> int:

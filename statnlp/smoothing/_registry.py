@@ -44,11 +44,11 @@ def as_estimator(smoothing: Any) -> Estimator:
     if isinstance(smoothing, Estimator):
         return smoothing
     if isinstance(smoothing, type):
-        raise OptionError(f"smoothing takes an instance, such as {smoothing.__name__}(), not the class")
+        raise OptionError(f"`smoothing` takes an instance, such as {smoothing.__name__}(), not the class")
     name, _, listed = str(smoothing).partition(":")
     kind: Any = ESTIMATORS.get(name.strip().lower().replace("_", "-"))
     if kind is None:
-        hint = "; to compare several, repeat --smoothing (or give a list)" if "," in name else ""
+        hint = "; to compare several, give `smoothing` for each, as a list in Python" if "," in name else ""
         raise OptionError(f"unknown smoothing {name!r}; choose from {', '.join(ESTIMATORS)}{hint}")
     valid, options = [field.name for field in fields(kind)], {}
     for item in filter(str.strip, _NEXT_OPTION.split(listed)):

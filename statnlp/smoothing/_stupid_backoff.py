@@ -20,7 +20,7 @@ class StupidBackoff(Estimator):
     _is_normalised = False
 
     def __post_init__(self) -> None:
-        self._check("alpha", float, 1e-6, 1)
+        self._check_real("alpha", 1e-6, 1)
 
     def _fit(self, statistics: Statistics) -> Parameters:
         return {"alpha": self.alpha}
