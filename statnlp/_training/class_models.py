@@ -14,7 +14,7 @@ import numpy as np
 
 from statnlp._core.classes import feature_products, softmax_weights
 from statnlp._core.smoothing import log10
-from statnlp._models.base import BackoffScorer, ModelData, Passage, Scorer
+from statnlp._models.base import BackoffScorer, DocumentTokens, ModelData, Scorer
 from statnlp._models.classes import CacheScorer, ClassMixture, Decay, Evidence, gate_shape
 from statnlp._models.files import Destination
 from statnlp._runtime.columns import chunks
@@ -132,7 +132,7 @@ def train_with_classes(
     del fitter
 
     if kept is not None:
-        vocabulary, context = components[0].scorer.vocabulary, _DECAY.reach * spec.cache
+        vocabulary, context = components[0].scorer.vocabulary, _DECAY.context_length * spec.cache
         read = partial(heldout_documents, kept, text.tokenizer, vocabulary, context)
         gate, weights = trainer.weights(components, _sampled(read, size))
     elif tokens and (split := _set_aside(workspace, tokens)):
@@ -176,7 +176,7 @@ class _ComponentTrainer:
             for labels in labellings
         ]
         words = fitter.model(self.spec.estimator, self.pruning, self.as_parts)
-        return [replace(words, scorer=words.scorer.outliving(self.workspace)), *others]
+        return [replace(words, scorer=words.scorer.detached(self.workspace)), *others]
 
     def trial(
         self, rest: Tokens, runs: list[np.ndarray], classings: Sequence[Clustering | np.ndarray]
@@ -188,7 +188,9 @@ class _ComponentTrainer:
         new_ids = np.where(
             is_seen, translation(rest.vocabulary, components[0].scorer.vocabulary)[0], np.uint32(UNK)
         )
-        return components, _sampled(lambda: (Passage(new_ids.take(run)) for run in runs), sum(map(len, runs)))
+        return components, _sampled(
+            lambda: (DocumentTokens(new_ids.take(run)) for run in runs), sum(map(len, runs))
+        )
 
     def _settled_again(
         self, classings: Sequence[Clustering | np.ndarray], counts: Trie[CountLevel]
@@ -215,7 +217,7 @@ class _ComponentTrainer:
         with workspace.progress.stage("Fitting weights"):
             if gate is not None:
                 return _fit_gate(CacheScorer(components, gate, _DECAY), heldout, workspace)
-            with workspace.borrowing(heldout.size * count * 20, "fitting the weights"):
+            with workspace.claim("fitting the weights", heldout.size * count * 20):
                 scorers = [each.scorer for each in components]
                 return None, fitted_weights(scorers, scorers[0].vocabulary, heldout, workspace.threads)
 
@@ -235,7 +237,7 @@ def _checked(classing: Any) -> int | _GivenClasses:
     return whole_number("classes", classing, 1, MAX_CLASSES)
 
 
-def _sampled(documents: Callable[[], Iterable[Passage]], size: int) -> HeldOutText:
+def _sampled(documents: Callable[[], Iterable[DocumentTokens]], size: int) -> HeldOutText:
     step = 1 << (max(0, size - 1) // _MOST_TOKENS).bit_length()
     return HeldOutText(documents, min(size, _MOST_TOKENS), step)
 
@@ -296,7 +298,7 @@ def _fit_gate(
     scorer: CacheScorer, heldout: HeldOutText, workspace: Workspace
 ) -> tuple[np.ndarray, np.ndarray]:
     """The gate under which the text is likeliest, and the mean of the weights that it gives there."""
-    start = _default_gate(len(scorer.parts))
+    start = _default_gate(len(scorer.components))
     sample = _Sample(scorer, heldout, workspace)
     size = sample.size
 

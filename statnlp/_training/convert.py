@@ -51,8 +51,7 @@ def converted(
         raise OptionError(
             f"give only one of `{'lexicon' if words.vocab is None else 'vocab'}` and `vocab_size`"
         )
-    with workspace.borrowing(0, "this model and the list of words"):  # Reading a list changes the reserve.
-        limits = words.limits(model.tokenizer, workspace)
+    limits = words.limits(model.tokenizer, workspace)
     trie = (
         scorer.to_trie(workspace) if limits.listed is None else scorer.trie_of_words(limits.listed, workspace)
     )
@@ -91,7 +90,7 @@ def advise_training(destination: Destination, model: ModelData) -> None:
     """Say so if a model that is being converted would be smaller if it were trained again."""
     scorer, name = model.scorer, model.training.get("smoothing")
     if isinstance(scorer, ClassMixture | CacheScorer):
-        scorer = scorer.parts[0].scorer  # the word model
+        scorer = scorer.components[0].scorer  # the word model
     if not (isinstance(destination.format, Compact) and isinstance(scorer, BackoffScorer)):
         return
     if isinstance(scorer, CompactScorer) and scorer.model.has_parts:
@@ -172,24 +171,25 @@ class Use(Flag):
 
 
 def within_budget(models: list[ModelData], use: Use, workspace: Workspace) -> list[ModelData]:
-    """The models, in a form that keeps to the budget. A strict one refuses what cannot spill or fit.
+    """The models, in a form that keeps to the budget. A chosen one refuses what cannot spill or fit.
 
     A plain trie is read from its file a piece at a time, if it must be. All words stay in memory, as does any
     other kind of model.
     """
     tries = [model.scorer for model in models if isinstance(model.scorer, TrieScorer)]
     others = [model for model in models if not isinstance(model.scorer, TrieScorer)]
-    whole = sum(_whole_bytes(model, use) for model in models) if workspace.is_strict else 0
+    whole = sum(_whole_bytes(model, use) for model in models) if workspace.has_chosen_budget else 0
     word_count = sum(model.scorer.ngram_counts[0] for model in models)
     text_size = sum(len(scorer.vocabulary.words.text) for scorer in tries)
     kept = _KEPT_WORD_BYTES * word_count + text_size
     if Use.BUNDLED in use:  # Each is written with its index, and then mapped again.
         kept += (_INDEX_WORD_BYTES + 8) * word_count + text_size
         kept += sum(min(scorer.mapped_bytes or HUGE_PAGE, 2 * HUGE_PAGE) for scorer in tries)
-    followers = len(models) if len(models) > 1 else 0
-    most = kept + _working_bytes(word_count, text_size, word_count, followers)
+    mixed = len(models) if len(models) > 1 else 0
+    most = kept + _working_bytes(word_count, text_size, word_count, mixed)
     size = whole + most + sum(scorer.mapped_bytes for scorer in tries)
-    if workspace.is_roomy(size) and workspace.reserve(size):
+    if workspace.is_roomy(size):
+        workspace.claim("the models", size)
         return models
 
     widest = []  # of each model, the most n-grams after one history
@@ -203,16 +203,17 @@ def within_budget(models: list[ModelData], use: Use, workspace: Workspace) -> li
     united += sum(model.scorer.ngram_counts[0] for model in others)
     widths = min(united, sum(widest) + united * bool(others)) if Use.WALKED in use else 0
     if Use.WALKED in use:  # Each model that must be searched keeps an index and every word's id in it.
-        searched = [scorer for scorer in tries if followers and has_unknown_ngrams(scorer.unmapped().trie)]
+        searched = [scorer for scorer in tries if mixed and has_unknown_ngrams(scorer.unmapped().trie)]
         kept += sum(5 * united + _INDEX_WORD_BYTES * scorer.ngram_counts[0] for scorer in searched)
-    size = whole + kept + _working_bytes(united, text_size, widths, followers)
+    size = whole + kept + _working_bytes(united, text_size, widths, mixed)
     longest = sum(max(scorer.ngram_counts) for scorer in tries)
-    window = longest * (_WINDOW_NGRAM_BYTES + 4 * followers) // _MOST_WINDOWS
-    if not (workspace.reserve(size + window) and workspace.reserve(size)):
-        what = f"a vocabulary of about {united:,} words"
-        if whole > size // 2:
-            what = "a model that must be in memory whole, as it is not a plain binary or ARPA file"
-        raise workspace.too_small(size + window, what)
+    window = longest * (_WINDOW_NGRAM_BYTES + 4 * mixed) // _MOST_WINDOWS
+    what = f"a vocabulary of about {united:,} words"
+    if whole > size // 2:
+        what = "a model that must be in memory whole, as it is not a plain binary or ARPA file"
+    with workspace.claim("the models", size + window, what):
+        pass  # The windows of a join must fit too, but columns may use their room between joins.
+    workspace.claim("the models", size, what)
     release_freed_memory()
     return [
         replace(model, scorer=model.scorer.unmapped()) if isinstance(model.scorer, TrieScorer) else model
@@ -220,10 +221,10 @@ def within_budget(models: list[ModelData], use: Use, workspace: Workspace) -> li
     ]
 
 
-def _working_bytes(word_count: int, text_size: int, widest: int, followers: int) -> int:
+def _working_bytes(word_count: int, text_size: int, widest: int, mixed: int) -> int:
     """The more of uniting the words and of walking. A task is never given less than one history."""
-    uniting = _UNITING_WORD_BYTES * word_count + _UNITING_TEXT_COPIES * text_size if followers else 0
-    walking = model_bytes(word_count, text_size) + 4 * followers * word_count + row_bytes(followers) * widest
+    uniting = _UNITING_WORD_BYTES * word_count + _UNITING_TEXT_COPIES * text_size if mixed else 0
+    walking = model_bytes(word_count, text_size) + 4 * mixed * word_count + row_bytes(mixed) * widest
     return max(uniting, walking)
 
 

@@ -72,7 +72,7 @@ def refuse_overlap(workspace: Workspace, training: Tokens, heldout: Tokens) -> N
     if is_shared.mean() > 0.5:
         raise InputError(
             f"{is_shared.mean():.0%} of the held-out text is also in the training text, sentence after "
-            "sentence, so it cannot stand for new text; take it out of the training text, or hold out other text"
+            "sentence; take it out of the training text, or hold out other text"
         )
 
 

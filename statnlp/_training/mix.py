@@ -10,14 +10,15 @@ from statnlp._core.mixing import add_share, exp10, split_keys
 from statnlp._core.smoothing import log10
 from statnlp._core.words import frame_sentences
 from statnlp._models.arpa.format import SPELLING
-from statnlp._models.base import UNK_PENALTY, BackoffScorer, ModelData, Passage, Scorer
-from statnlp._models.mixture import Component, MixtureScorer, fit_weights
+from statnlp._models.base import UNK_PENALTY, BackoffScorer, DocumentTokens, ModelData, Scorer
+from statnlp._models.mixture import AlignedScorer, MixtureScorer, fit_weights
 from statnlp._models.trie import TrieScorer
 from statnlp._runtime.columns import Column
 from statnlp._runtime.threads import map_in_order
 from statnlp._runtime.workspace import Workspace
-from statnlp._scoring.scorer import Notices, document_layout, earlier_tokens, text_cutting, with_lead_ins
+from statnlp._scoring.scorer import document_layout, earlier_tokens, text_cutting, with_lead_ins
 from statnlp._text.corpus import TextSource
+from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, WordTable, translation, united_vocabulary
 from statnlp._trie.join import find_nodes, gather
@@ -47,14 +48,16 @@ def exact_mixture(models: Sequence[ModelData], weights: np.ndarray) -> ModelData
     for model, weight in zip(models, weights, strict=True):
         scorer = model.scorer
         own = (
-            zip(scorer.parts, scorer.weights, strict=True)
+            zip(scorer.components, scorer.weights, strict=True)
             if isinstance(scorer, MixtureScorer)
             else [(model, 1)]
         )
         shares += [(part, weight * share) for part, share in own if weight * share]
-    parts, flat = zip(*shares, strict=True)
-    training = _training(models, weights, all(part.training.get("normalised") is not False for part in parts))
-    return ModelData(MixtureScorer(parts, np.array(flat)), models[0].tokenizer, training)
+    components, flat = zip(*shares, strict=True)
+    training = _training(
+        models, weights, all(part.training.get("normalised") is not False for part in components)
+    )
+    return ModelData(MixtureScorer(components, np.array(flat)), models[0].tokenizer, training)
 
 
 def _training(models: Sequence[ModelData], weights: np.ndarray, normalised: bool) -> dict[str, Any]:
@@ -146,20 +149,22 @@ def heldout_weights(models: Sequence[ModelData], heldout: TextSource, workspace:
     for model in models:
         model.scorer.check()
     vocabulary = united_vocabulary([model.scorer.vocabulary for model in models])
-    reach = max(model.scorer.reach for model in models)
+    context_length = max(model.scorer.context_length for model in models)
     token_bytes = _TOKEN_BYTES + _MODEL_TOKEN_BYTES * len(models)
     if orders := [model.scorer.order for model in models if _has_spilled(model.scorer)]:
         token_bytes = max(
             token_bytes, _EXCERPT_TOKEN_BYTES + _EXCERPT_NGRAM_BYTES * max(orders) + 4 * len(models)
         )
-    passages, size = [], 0
-    for passage in heldout_documents(heldout, models[0].tokenizer, vocabulary, reach):
-        size += len(passage.tokens)
-        if workspace.could_hold(size * token_bytes):  # The rest is read only to name a budget that will do.
-            passages.append(passage)
-    with workspace.borrowing(size * token_bytes + 1, f"{size:,} tokens of held-out text"):
-        scorers = (_in_memory(model.scorer, vocabulary, passages, workspace) for model in models)
-        return fitted_weights(scorers, vocabulary, HeldOutText(lambda: passages, size), workspace.threads)
+    blocks, size = [], 0
+    for documents in heldout_documents(heldout, models[0].tokenizer, vocabulary, context_length):
+        size += len(documents.tokens)
+        workspace.claim("the held-out text", size * token_bytes, f"{size:,} tokens of held-out text")
+        blocks.append(documents)
+    scorers = (_in_memory(model.scorer, vocabulary, blocks, workspace) for model in models)
+    weights = fitted_weights(scorers, vocabulary, HeldOutText(lambda: blocks, size), workspace.threads)
+    blocks.clear()
+    workspace.release("the held-out text")
+    return weights
 
 
 def _has_spilled(scorer: Scorer) -> bool:
@@ -171,16 +176,16 @@ def _has_spilled(scorer: Scorer) -> bool:
 
 
 def _in_memory(
-    scorer: Scorer, vocabulary: WordTable, passages: list[Passage], workspace: Workspace
+    scorer: Scorer, vocabulary: WordTable, blocks: list[DocumentTokens], workspace: Workspace
 ) -> Scorer:
-    """A scorer that is the same on these passages, and takes no more memory than they do."""
+    """A scorer that is the same on these blocks, and takes no more memory than they do."""
     if not isinstance(scorer, TrieScorer):
         return scorer
     trie = Trie(WordTable(scorer.vocabulary.words), scorer.trie.levels)  # Its index goes when it does.
     if not _has_spilled(scorer):
         return scorer if scorer.mapped_bytes else TrieScorer(trie)
     tokens = translation(vocabulary, trie.vocabulary)[0].take(
-        np.concatenate([each.tokens for each in passages])
+        np.concatenate([each.tokens for each in blocks])
     )
     return TrieScorer(_excerpt(trie, tokens, workspace))
 
@@ -188,11 +193,11 @@ def _in_memory(
 class HeldOutText(NamedTuple):
     """Text to fit weights on. `documents` reads it anew at each call."""
 
-    documents: Callable[[], Iterable[Passage]]
+    documents: Callable[[], Iterable[DocumentTokens]]
     size: int  # the most tokens that are sampled
     step: int = 1  # Of the tokens that are predicted, one in so many is sampled.
 
-    def sampled(self) -> Iterator[tuple[Passage, np.ndarray]]:
+    def sampled(self) -> Iterator[tuple[DocumentTokens, np.ndarray]]:
         """Each block of documents, with the positions of its sampled tokens."""
         seen = 0
         for documents in self.documents():
@@ -207,7 +212,7 @@ def fitted_weights(
     """The constant weights under which the text is likeliest. One scorer is held at a time."""
 
     def logprobs(scorer: Scorer) -> np.ndarray:
-        aligned = Component(scorer, vocabulary)
+        aligned = AlignedScorer(scorer, vocabulary)
         pieces = map_in_order(
             lambda documents, at: aligned.score(documents)[0].take(at), heldout.sampled(), threads
         )
@@ -218,19 +223,19 @@ def fitted_weights(
 
 
 def heldout_documents(
-    heldout: TextSource, tokenizer: Tokenizer, vocabulary: WordTable, reach: int
-) -> Iterator[Passage]:
-    """The text as it would be scored by a model with this vocabulary and `Scorer.reach`."""
-    notices, has_words = Notices(tokenizer, heldout.name), False
-    for block in with_lead_ins(heldout.blocks(text_cutting(tokenizer)), tokenizer, reach):
+    heldout: TextSource, tokenizer: Tokenizer, vocabulary: WordTable, context_length: int
+) -> Iterator[DocumentTokens]:
+    """The text as it would be scored by a model with this vocabulary and `Scorer.context_length`."""
+    diagnostics, has_words = Diagnostics(), False
+    for block in with_lead_ins(heldout.blocks(text_cutting(tokenizer)), tokenizer, context_length):
         ids, line_ends, non_ascii, item_ends = block.scan(tokenizer, vocabulary.index)
         tokens, misplaced = frame_sentences(ids, line_ends, True)
-        notices.markers(misplaced)
-        notices.unknown_words(non_ascii)
+        diagnostics.check_markers(misplaced, heldout.name)
+        diagnostics.check_words(non_ascii, tokenizer, source=heldout.name)
         if len(tokens) > 2 * len(line_ends):
             has_words = True
             is_counted, starts = document_layout(tokens, item_ends)
-            yield Passage(tokens[is_counted], starts, earlier_tokens(block, vocabulary.index))
+            yield DocumentTokens(tokens[is_counted], starts, earlier_tokens(block, vocabulary.index))
     if not has_words:
         raise InputError(f"{heldout.name} holds no words; give held-out text with one sentence a line")
 

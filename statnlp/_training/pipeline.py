@@ -45,7 +45,7 @@ def pipeline(
     counts = count_tokens(workspace, source, order, consume=True) if isinstance(source, Tokens) else source
     if destination is not None and not pruning.affects(order - 1):
         destination.format.expect(counts.sizes, workspace)
-    statistics = Statistics(workspace, counts, is_text)
+    statistics = Statistics(workspace, counts, is_of_sentences=is_text)
     del source, counts
 
     # 3. Link each n-gram to its suffix, which is the n-gram that it backs off to.
@@ -54,7 +54,7 @@ def pipeline(
 
     # 4. Adjust: below the top order, Kneser-Ney counts the distinct words before an n-gram.
     if estimator._uses_adjusted:
-        statistics.adjusted(not estimator._uses_counts and not pruning.affects(order - 1))
+        statistics.adjusted(consume=not estimator._uses_counts and not pruning.affects(order - 1))
 
     # 5. Fit the discounts or weights, on the counts alone or on held-out text.
     if parameters is None:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from statnlp._models.metadata import is_side_file, metadata_beside
 from statnlp._models.trie import read_counts
 from statnlp._runtime.container import Container, is_container, open_unpacked
-from statnlp._runtime.input import OpenPipe, PathLike, need, peekable
-from statnlp._runtime.machine import MIB
+from statnlp._runtime.input import OpenPipe, PathLike, peekable
+from statnlp._runtime.machine import MIB, resident_bytes
 from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.corpus import Corpus, Text, TextSource, as_source, files_of
@@ -46,6 +46,9 @@ class CountOptions(NamedTuple):
     merges: bool = False  # The output holds all of the input, so it may replace a file of binary counts.
 
 
+_ONLY_COMPLETE = CountOptions()
+
+
 @dataclass(frozen=True)
 class TrainingText:
     """What `train` or `count` was given, checked. The counts have been read, and the text has not."""
@@ -66,12 +69,13 @@ class TrainingText:
         options: TextOptions,
         workspace: Workspace,
         *,
-        counting: CountOptions = CountOptions(),
+        counting: CountOptions = _ONLY_COMPLETE,
         heldout: Text | None = None,
         test: Text | None = None,
         out: PathLike | None = None,
     ) -> "TrainingText":
         """The files of `heldout` and `test` are left out, and an `out` that is an input is refused."""
+        held_before = resident_bytes()
         # The options come first, since a pipe may keep us waiting.
         tokenizing, words = split_text_options(options)
         order = None if order is None else check_order(order)
@@ -91,7 +95,7 @@ class TrainingText:
             raise nothing_remains(given.name)
 
         tokenizer = _tokenizer_of_counts(counts, count_files, tokenizing, tokenizer)
-        workspace.plan()  # The tokenizer and the counts have taken memory.
+        workspace.claim("the tokenizer and the counts", max(0, resident_bytes() - held_before))
         limits = WordOptions(**words).limits(tokenizer, workspace)
         if count_files is not None:
             orders = Orders(order, takes_cut_offs=counting.takes_cut_offs, repairs=counting.repairs)
@@ -106,7 +110,7 @@ class TrainingText:
         return cls(corpus, counts, heldout, settled, tokenizer, limits, lost_text)
 
     def read(self, workspace: Workspace, estimator: Estimator | None = None) -> TrainingData:
-        """Tokenize the text, and merge it with any counts. Held-out text that `estimator` needs is read too."""
+        """Tokenize the text and merge any counts. Held-out text is read too, unless `estimator` has no use."""
         # Held-out text comes first: a fault in it shows at once, and the training words set the budget last.
         heldout = self._read_heldout(workspace, estimator)
         tries = [each.trie for each in self.counts]
@@ -235,8 +239,10 @@ def _text_and_counts(
         path = path if holds_pipe else peekable(path)
         if is_container(path):
             container = open_unpacked(path, workspace.scratch, verify=verify, threads=workspace.threads)
-            _allow_for_checking(container)
-            trie, tokenizer = read_counts(container)
+            with workspace.claim(
+                "checking", _checking_bytes(container), f"the vocabulary of {container.name}"
+            ):
+                trie, tokenizer = read_counts(container)
             if counts and tokenizer == counts[0].tokenizer:
                 tokenizer = counts[0].tokenizer  # A subword tokenizer is large.
             read = CountData(trie, tokenizer, path)
@@ -247,13 +253,12 @@ def _text_and_counts(
     return corpus.with_paths(texts) if texts else None, counts
 
 
-def _allow_for_checking(container: Container) -> None:
+def _checking_bytes(container: Container) -> int:
     """Checking a file of counts holds its words a few times over. Every budget has room for a few."""
     size = 3 * sum(
         section.size for name, section in container.sections.items() if name.startswith("vocabulary.")
     )
-    if size > 16 * MIB:
-        need("checking", size, f"the vocabulary of {container.name}")
+    return size if size > 16 * MIB else 0
 
 
 def _count_files(files: Any) -> TextSource | None:

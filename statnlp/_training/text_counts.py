@@ -18,10 +18,10 @@ import numpy as np
 from statnlp._core.counting import Records, take
 from statnlp._core.text import BadLine, count_text, parse_counts
 from statnlp._core.words import Words, WordSet
-from statnlp._models.files import refuse_foreign_name
 from statnlp._models.metadata import Metadata, OutputWithSideFile
 from statnlp._models.trie import write_counts
 from statnlp._runtime.columns import Column, chunks, index_dtype
+from statnlp._runtime.container import refuse_foreign_name
 from statnlp._runtime.input import PathLike, display_name, is_stream
 from statnlp._runtime.threads import ranges
 from statnlp._runtime.workspace import Workspace
@@ -42,7 +42,7 @@ from statnlp._trie.counting import (
     shard_rows,
     without_padding,
 )
-from statnlp._trie.tokens import collect_words, reserve_for_model
+from statnlp._trie.tokens import claim_vocabulary, collect_words
 from statnlp._trie.trie import MAX_ORDER, CountLevel, Trie, local_offsets
 from statnlp.errors import InputError, OptionError, _warn, whole_number
 
@@ -117,9 +117,8 @@ def read_text_counts(
         (block, spelling, orders, key) for block in map(markers.respelled, cut(splitting) if cut else usual)
     )
     with workspace.progress.stage("Reading counts", size) as advance:
-        for leaves in (blocks := workspace.map(_parse, jobs)):
-            rest = (Words(np.asarray(later.words)) for later in blocks)
-            word_ids = collect_words(workspace, words, Words(np.asarray(leaves.words)), rest)
+        for leaves in workspace.map(_parse, jobs):
+            word_ids = collect_words(workspace, words, Words(np.asarray(leaves.words)))
             pieces = list(zip(builders, (leaves.rows, leaves.counts, word_ids), strict=True))
             places.append((len(leaves.sums), [slice(len(to), len(to) + len(new)) for to, new in pieces]))
             for builder, piece in pieces:
@@ -134,7 +133,7 @@ def read_text_counts(
         unknown = words.add(Words(b"<UNK>\n"))
         kept = np.arange(len(words)) != unknown
     vocabulary, new_ids = sorted_vocabulary(words.release(), kept)
-    reserve_for_model(workspace, vocabulary)
+    claim_vocabulary(workspace, vocabulary)
     packing = Records(order, len(vocabulary), True)
     rows, counts, ids = (builder.finish() for builder in builders)
     pack = _pack_all if has_cut_offs else _pack_leaves

@@ -114,7 +114,7 @@ class Bigrams:
         if self._room is None and workspace.is_local:
             # Columns may take three quarters of any budget.
             what = f"{max(sizes):,} classes of {len(level):,} bigrams"
-            raise workspace.too_small(4 * size, what, is_last=True)
+            raise workspace.too_small(4 * size, what)
         if max(np.asarray(each.counts).sum(dtype=np.float64) for each in trie.levels[:2]) > _MOST_TOKENS:
             raise InputError(
                 f"classes take counts that add up to at most {_MOST_TOKENS:.0e}; count the text again"
@@ -307,5 +307,5 @@ def class_model(
         workspace, [trie], [classes], WordTable(Words(MARKERS.text.tobytes() + names)), len(thresholds)
     )
     model = pipeline(TrainingData(counted), _ClassKneserNey(), Pruning(thresholds), workspace)
-    model = replace(model, scorer=model.scorer.outliving(workspace))
+    model = replace(model, scorer=model.scorer.detached(workspace))
     return ClassScorer(model, trie.vocabulary, classes, emissions, _DECAY if cache else None)

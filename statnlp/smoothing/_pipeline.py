@@ -85,7 +85,7 @@ def smooth(
     trie = _Smoother(statistics, estimator, parameters, pruning, as_parts=False).run(consume)
     for level in trie.levels[1:]:
         level.tiers = search_tiers(level.words, len(trie.vocabulary), statistics.workspace)
-    trie.is_of_sentences = statistics.owns_text_counts and not any(map(pruning.affects, range(trie.order)))
+    trie.is_of_sentences = statistics.is_of_sentences and not any(map(pruning.affects, range(trie.order)))
     return trie
 
 
