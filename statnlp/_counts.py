@@ -305,7 +305,7 @@ def _delivered(output: CountsOutput | None, counts: CountData, workspace: Worksp
     """Write the counts if there is a file, and return them, needing the temporary folder no longer."""
     if output is not None:
         output.save(counts, workspace)
-    return Counts._of(CountData(counts.trie.with_columns(workspace.outliving), counts.tokenizer))
+    return Counts._of(CountData(counts.trie.with_columns(workspace.detach), counts.tokenizer))
 
 
 def _from_bytes(content: bytes) -> Counts:

@@ -74,7 +74,7 @@ def mix(
     source = None if heldout is None else as_source(heldout, training=True)
     if source is not None:
         source.size()  # Refuses a missing text before any model is read.
-    refuse_overwriting(out, files_of(source, vocab), "`out`")
+    refuse_overwriting(out, files_of(source, vocab))
     kind = MixtureScorer if exact else BackoffScorer
     resources = Resources(threads=threads, progress=progress, memory=memory, temp_dir=temp_dir)
     with (
@@ -131,7 +131,7 @@ def prune(
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
     check_target(threshold, size)
-    refuse_overwriting(out, files_of(vocab), "`out`")
+    refuse_overwriting(out, files_of(vocab))
     with (
         Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk)) as destination,
         Resources(
@@ -175,7 +175,7 @@ def convert(
     verify: check binary files for damage, as `load` does.
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
-    refuse_overwriting(out, files_of(vocab, lexicon), "`out`")
+    refuse_overwriting(out, files_of(vocab, lexicon))
     with (
         Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk)) as destination,
         Resources(

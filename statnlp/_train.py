@@ -68,7 +68,7 @@ def train(
     """
     spec = ModelSpec.of(smoothing, classes=classes, cache=cache)
     check_input(spec.estimator, has_text=not read_counts, has_heldout=heldout is not None)
-    refuse_overwriting(out, spec.class_files, "`out`")
+    refuse_overwriting(out, spec.class_files)
     counting = CountOptions(read_counts, verify=verify, takes_cut_offs=spec.takes_cut_offs)
     resources = Resources(
         threads=threads, progress=progress, memory=memory, temp_dir=temp_dir, executor=executor

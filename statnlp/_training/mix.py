@@ -23,8 +23,16 @@ from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, WordTable, translation, united_vocabulary
 from statnlp._trie.join import find_nodes, gather
 from statnlp._trie.trie import Level, ModelLevel, Trie, has_unknown_ngrams, search_tiers, unigram_shape
-from statnlp._trie.union import Member, united_level
-from statnlp._trie.walk import NO_BACKOFF, NOTHING, BackoffLookup, Follower, Step, Walk, normalised_unigrams
+from statnlp._trie.union import UnionComponent, united_level
+from statnlp._trie.walk import (
+    NO_BACKOFF,
+    NOTHING,
+    BackoffLookup,
+    ComponentLookup,
+    Step,
+    Walk,
+    normalised_unigrams,
+)
 from statnlp.errors import InputError, OptionError
 
 
@@ -75,20 +83,20 @@ def mixed_trie(
     tries: Sequence[Trie[ModelLevel]], weights: np.ndarray, workspace: Workspace
 ) -> Trie[ModelLevel]:
     vocabulary = united_vocabulary([trie.vocabulary for trie in tries])
-    members = [Member(trie, vocabulary) for trie in tries]
+    components = [UnionComponent(trie, vocabulary) for trie in tries]
     # Only where the others' words can match a model's n-grams as <unk> must those be searched for.
-    followers: list[Follower] = [
+    lookups: list[ComponentLookup] = [
         BackoffLookup(trie, vocabulary, unknown_is_zero=True, workspace=workspace)
         if len(trie.vocabulary) < len(vocabulary) and has_unknown_ngrams(trie)
-        else member
-        for trie, member in zip(tries, members, strict=True)
+        else component
+        for trie, component in zip(tries, components, strict=True)
     ]
-    logprob = _blend((each.unigrams() for each in followers), weights, len(vocabulary))
+    logprob = _blend((each.unigrams() for each in lookups), weights, len(vocabulary))
     levels = [ModelLevel(*unigram_shape(len(vocabulary)), normalised_unigrams(logprob), NO_BACKOFF)]
-    walk, order = Walk(levels[0], workspace, followers), max(trie.order for trie in tries)
+    walk, order = Walk(levels[0], workspace, lookups), max(trie.order for trie in tries)
     with workspace.progress.stage("Mixing", sum(sum(trie.sizes[1:]) for trie in tries)) as advance:
         for depth in range(1, order):
-            shape, is_top = united_level(members, len(levels[-1]), workspace), depth + 1 == order
+            shape, is_top = united_level(components, len(levels[-1]), workspace), depth + 1 == order
             outputs = [workspace.builder(np.float32, size) for size in (len(shape), shape.histories)]
             logprobs, levels[-1].backoff = walk.climb(shape, partial(_mix, weights, is_top), outputs, is_top)
             tiers = search_tiers(shape.words, len(vocabulary), workspace)
@@ -99,9 +107,9 @@ def mixed_trie(
 
 
 def _mix(weights: np.ndarray, is_top: bool, step: Step) -> list[np.ndarray]:
-    logprob = np.minimum(_blend((each.logprob for each in step.followed), weights, len(step.batch.words)), 0)
+    logprob = np.minimum(_blend((each.logprob for each in step.looked_up), weights, len(step.batch.words)), 0)
     sums = step.sums(logprob)
-    former = _blend((each.backoff for each in step.followed), weights, len(step.unseen))
+    former = _blend((each.backoff for each in step.looked_up), weights, len(step.unseen))
     backoff = sums.normalise(logprob, former)
     return [NOTHING if is_top else sums.masses(backoff), logprob, backoff]
 

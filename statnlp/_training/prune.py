@@ -87,7 +87,7 @@ def _losses(
     with workspace.progress.stage("Weighing n-grams", sum(trie.sizes[1:])) as advance:
         for depth, level in enumerate(trie.levels[1:], 1):
             if is_top := depth + 1 == trie.order:
-                walk.followers = []
+                walk.components = []
             task = partial(_weigh, level, trie.levels[depth - 1].backoff, likelihood, is_top)
             outputs = [workspace.builder(np.float32, len(level)) for _ in range(2)]
             loss, likelihood = walk.climb(level, task, outputs, is_top, keeps_links=True)
@@ -115,7 +115,7 @@ def _weigh(
     losses = sums.losses(masses, before, step.lower_logprob)
     if is_top:
         return [NOTHING, losses, NOTHING]
-    last_word = step.followed[0].logprob if step.followed else logprob
+    last_word = step.looked_up[0].logprob if step.looked_up else logprob
     return [masses, losses, take(before, step.batch.owners) + last_word]
 
 

@@ -10,7 +10,7 @@ from statnlp._models.trie import read_counts
 from statnlp._runtime.container import Container, is_container, open_unpacked
 from statnlp._runtime.input import OpenPipe, PathLike, peekable
 from statnlp._runtime.machine import MIB, resident_bytes
-from statnlp._runtime.output import refuse_overwriting
+from statnlp._runtime.output import is_an_input, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.corpus import Corpus, Text, TextSource, as_source, files_of
 from statnlp._text.tokenizer import TextOptions, Tokenizer, TokenizerOptions, split_text_options
@@ -83,11 +83,11 @@ class TrainingText:
         if text is None and count_files is None:
             raise OptionError("give text, counts or `read_counts`")
         others = files_of(count_files, heldout, tokenizing.tokenizer, *words.values())
-        refuse_overwriting(out, [*others, *files_of(None if counting.merges else text)], "`out`")
+        refuse_overwriting(out, [*others, *files_of(None if counting.merges else text)])
 
         given, counts = (None, []) if text is None else _text_and_counts(text, workspace, counting.verify)
         kept_whole = [] if counting.merges else [each.path for each in counts]
-        refuse_overwriting(out, files_of(given, *kept_whole), "`out`")
+        refuse_overwriting(out, files_of(given, *kept_whole))
         if order and counts and order > (highest := min(each.trie.order for each in counts)):
             raise OptionError(f"the counts go up to order {highest}, not {order}; count the text again")
         corpus = _without_heldout(given, text, [heldout, test])
@@ -110,7 +110,7 @@ class TrainingText:
         return cls(corpus, counts, heldout, settled, tokenizer, limits, lost_text)
 
     def read(self, workspace: Workspace, estimator: Estimator | None = None) -> TrainingData:
-        """Tokenize the text and merge any counts. Held-out text is read too, unless `estimator` has no use."""
+        """Tokenize, and merge any counts. Held-out text is read too, if `estimator` has a use for it."""
         # Held-out text comes first: a fault in it shows at once, and the training words set the budget last.
         heldout = self._read_heldout(workspace, estimator)
         tries = [each.trie for each in self.counts]
@@ -206,16 +206,8 @@ def _refuse_losing_counts(
             loss = "its completeness, since other counts have cut-offs; leave those out"
         else:
             continue
-        if is_input(out, [each.path]):
+        if is_an_input(out, [each.path]):
             raise OptionError(f"{out} is also an input, and would lose {loss}, or choose another `out`")
-
-
-def is_input(out: PathLike | None, inputs: list[Any]) -> bool:
-    try:
-        refuse_overwriting(out, inputs)
-    except OptionError:
-        return True
-    return False
 
 
 def _text_and_counts(

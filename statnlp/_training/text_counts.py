@@ -10,7 +10,7 @@ import re
 import secrets
 from bisect import bisect
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,12 +33,12 @@ from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, sorted_vocabulary
 from statnlp._training.counts import CountData
 from statnlp._trie.counting import (
     PAD,
-    Source,
+    PackedRecords,
+    RecordSource,
     check_token_total,
     count_records,
     padded,
     records_with_suffixes,
-    sample_positions,
     shard_rows,
     without_padding,
 )
@@ -146,8 +146,8 @@ def read_text_counts(
     most_records = len(counts) * (order - 1 if has_cut_offs else 1)
     records = workspace.collect(pack, packing_jobs, np.uint64, most_records * packing.limbs)
     step = shard_rows(workspace, len(records) // packing.limbs, packing, order)
-    sources: list[Source] = [
-        _Packed(records[start:stop], packing.limbs)
+    sources: list[RecordSource] = [
+        PackedRecords(records[start:stop], packing.limbs)
         for start, stop in ranges(len(records), step * packing.limbs)
     ]
     rows = counts = ids = records = np.empty(0)  # Their memory goes to the sort.
@@ -277,21 +277,6 @@ def _pack_leaves(rows: Column, counts: Column, new_ids: Column, packing: Records
 def _pack_all(rows: Column, counts: Column, new_ids: Column, packing: Records, longest: int) -> np.ndarray:
     ngrams = take(np.asarray(new_ids), np.asarray(rows)).reshape(len(counts), -1)
     return records_with_suffixes(packing, padded(ngrams, longest), np.asarray(counts))
-
-
-@dataclass
-class _Packed:
-    items: Column
-    limbs: int
-
-    def __len__(self) -> int:
-        return len(self.items) // self.limbs
-
-    def records(self, packing: Records) -> np.ndarray:
-        return np.asarray(self.items)
-
-    def sample(self, packing: Records, step: int) -> np.ndarray:
-        return self.records(packing).reshape(-1, self.limbs)[sample_positions(len(self), step)].flatten()
 
 
 def write_text_counts(
