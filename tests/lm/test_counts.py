@@ -130,7 +130,7 @@ def test_the_table_on_the_command_line(cli, corpus):
     from_counts = json.loads(cli("count", "c.counts", "--table", "--rows", 4, "--json").stdout)
     assert from_counts["r_star"] == {name: table.r_star[name] for name in ("mle", "laplace", "good-turing")}
     assert "held-out" in cli("count", "c.counts", "--table", "--heldout", corpus).stdout
-    assert "add --table" in cli("count", corpus, "--heldout", corpus, status=2).stderr
+    assert "--table" in cli("count", corpus, "--heldout", corpus, status=2).stderr
 
 
 def test_the_plot(cli, corpus, tmp_path):

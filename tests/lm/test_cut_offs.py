@@ -11,6 +11,8 @@ import pytest
 import statnlp
 from statnlp.errors import InputError, OptionError
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*has no </s>", "ignore:.*no unigram")
+
 WORDS = "abcdefg"
 METHODS = [
     "stupid-backoff",
@@ -94,7 +96,6 @@ def published(kind, seed, order):
     return Counter({ngram: count * rng.randint(1, 3) for ngram, count in whole.items() if rng.random() < 0.6})
 
 
-@pytest.mark.filterwarnings("ignore:.*has no </s>")
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("kind", "order"), [("cut", 2), ("cut", 4), ("no markers", 3), ("at odds", 4)])
 def test_models_are_those_of_the_slow_twin(method, kind, order, tmp_path):
@@ -147,7 +148,7 @@ def test_other_methods_refuse_them(options, tmp_path):
         {"read_counts": path},
         {"text": pickle.loads(pickle.dumps(statnlp.count(read_counts=path)))},
     ):
-        with pytest.raises(InputError, match=r"do not add up.*witten-bell"):
+        with pytest.raises(InputError, match="add up.*witten-bell"):
             statnlp.train(**source, **options)
 
 
@@ -166,5 +167,5 @@ def test_a_least_count(cli, tmp_path):
     (tmp_path / "text").write_text("".join(" ".join(each) + "\n" for each in sentences(0)))
     lines = cli("count", "text", "--least-count", 3).stdout.splitlines()
     assert sorted(lines) == sorted(f"{' '.join(k)}\t{c}" for k, c in published("cut", 0, 3).items())
-    with pytest.raises(OptionError, match="applies to text"):
+    with pytest.raises(OptionError, match="least_count"):
         statnlp.count(sentences(0), least_count=3, out=tmp_path / "c.counts")

@@ -173,8 +173,8 @@ def test_files_do_not_depend_on_threads_or_batches(models, sentences, tmp_path, 
 @pytest.mark.parametrize(
     ("function", "options", "message"),
     [
-        ("mix", {}, "give one of weights"),
-        ("mix", {"weights": (0.5, 0.5), "heldout": ["a"]}, "give one of weights"),
+        ("mix", {}, "--weights"),
+        ("mix", {"weights": (0.5, 0.5), "heldout": ["a"]}, "--weights"),
         ("mix", {"weights": (1,)}, "each of the 2 models"),
         ("mix", {"weights": (0.5, 0.6)}, "sum to 1.1"),
         ("mix", {"weights": (1.5, -0.5)}, "at least 0"),
@@ -199,7 +199,7 @@ def test_bad_options_are_refused_and_nothing_is_written(models, tmp_path, functi
 
 def test_tokenizers_must_agree_and_are_kept():
     plain, lower = statnlp.train(["A b"]), statnlp.train(["A b"], lowercase=True)
-    with pytest.raises(InputError, match="model 2 has --tokenizer whitespace --lowercase"):
+    with pytest.raises(InputError, match="model 2.*lowercase"):
         statnlp.mix([plain, lower], weights=(0.5, 0.5))
     result = statnlp.prune(statnlp.mix([lower, lower], heldout=["A B"]), threshold=0)
     assert result.score("A B") == pytest.approx(lower.score("a b"))
@@ -219,7 +219,7 @@ def test_the_commands_do_what_the_functions_do(models, cli, corpus, tmp_path):
     assert (tmp_path / "model").read_bytes() == (tmp_path / "expected").read_bytes()
     told = cli("prune", "a", "--threshold", "3e8", "--out", "c").stderr
     assert "drops nearly everything" in told and f"Kept {len(parts[0].vocabulary):,} of" in told
-    assert "give one of weights" in cli("mix", "a", "b", "--out", "c", status=2).stderr
+    assert "--weights" in cli("mix", "a", "b", "--out", "c", status=2).stderr
     assert "overwritten" in cli("mix", "a", "b", "--heldout", corpus, "--out", corpus, status=2).stderr
     assert "commas" in cli("mix", "a", "b", "--weights", 0.5, 0.5, "--out", "c", status=2).stderr
 

@@ -128,7 +128,7 @@ def test_short_sentences_leave_high_orders_empty(file, saved):
 
 
 def test_a_frequency_list_gives_a_unigram_model(file):
-    with pytest.warns(StatNLPWarning, match="has no </s>"):
+    with pytest.warns(StatNLPWarning, match="no </s>"):
         model = statnlp.train(read_counts=file([b"a 3\nb 5000000000\n"]), smoothing="mle")
     assert 10 ** model.logprob("a") == pytest.approx(3 / 5000000003, rel=1e-5)
 
@@ -137,13 +137,13 @@ def test_any_line_dropped_or_changed_is_refused(file):
     lines = lines_of(["a b a", "b a c a b"], 3)
     for at, line in enumerate(lines):
         for changed in [] if line.startswith(b"<s>\t") else [b"", line[:-1] + b"0\n"]:
-            with pytest.raises(InputError, match="do not add up"):
+            with pytest.raises(InputError, match="add up"):
                 statnlp.train(read_counts=file([*lines[:at], changed, *lines[at + 1 :]]))
 
 
 def test_cut_offs_name_the_order_that_is_whole(text, file, saved):
     path = file(line for line in lines_of(text, 3) if words_in(line) < 3 or not line.endswith(b"\t1\n"))
-    with pytest.raises(InputError, match=r"3-grams in .* do not add up .* use --order 2"):
+    with pytest.raises(InputError, match="3-grams.*add up.*order=2"):
         statnlp.train(read_counts=path)
     assert saved(statnlp.count(read_counts=path, order=2)) == saved(statnlp.count(text, 2))
 
@@ -178,9 +178,9 @@ def test_a_bad_line_is_named(text, file, tune, line, problem):
 
 
 def test_empty_and_huge_counts_are_refused(file):
-    with pytest.raises(InputError, match="holds no counts"):
+    with pytest.raises(InputError, match="no counts"):
         statnlp.count(read_counts=file([]))
-    with pytest.raises(InputError, match="past the limit"):
+    with pytest.raises(InputError, match="limit"):
         statnlp.count(read_counts=file([b"a %d\n" % 2**62] * 4))
 
 

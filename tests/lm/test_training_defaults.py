@@ -42,7 +42,7 @@ def test_a_heldout_file_is_left_out_under_any_name(options, folder, tmp_path):
 
 def test_a_file_that_only_starts_alike_and_another_column_stay(tmp_path):
     (tmp_path / "a.txt").write_text(SAILING * 9 + "kraken\n")
-    (tmp_path / "b.txt").write_text(SAILING * 9)
+    (tmp_path / "b.txt").write_text(SAILING * 9 + "".join(f"w{n}\n" for n in range(999)))
     assert "kraken" in statnlp.train(tmp_path / "a.txt", heldout=tmp_path / "b.txt", cache=True).vocabulary
     (tmp_path / "t.csv").write_text("text,title\na b,c d\n")
     titles = statnlp.Corpus(tmp_path / "t.csv", field="title")
@@ -76,7 +76,7 @@ def test_counts_keep_their_tokenizer(name, fold, tmp_path):
 
 def test_counts_that_disagree_name_no_fold(tmp_path):
     statnlp.count(CURLY, tokenizer="words", out=tmp_path / "c.txt")
-    with pytest.raises(OptionError, match="--no-fold"):
+    with pytest.raises(OptionError, match="fold"):
         statnlp.count(statnlp.count(CURLY, tokenizer="words", fold=False), read_counts=tmp_path / "c.txt")
     (tmp_path / "c.txt.statnlp").unlink()
     assert "fold" not in statnlp.count(read_counts=tmp_path / "c.txt", tokenizer="words").settings

@@ -14,11 +14,13 @@ import statnlp
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.corpus import as_source
 from statnlp._text.tokenizer import Tokenizer
+from statnlp._training.pipeline import Fitter
+from statnlp._training.sources import TrainingData
 from statnlp._trie.tokens import WordLimits, read_tokens
 from statnlp.smoothing import _heldout as _splits
 from statnlp.smoothing import _tuned_kneser_ney as tuned
-from statnlp.smoothing._fitting import Fitter
 from statnlp.smoothing._heldout import gather_events, sample_sentences
+from statnlp.smoothing._pipeline import Pruning
 from statnlp.smoothing._registry import ESTIMATORS, as_estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
@@ -68,8 +70,8 @@ def test_em_takes_the_reference_steps_and_never_loses(texts, buckets):
 
 def test_the_gradient_of_tuned_kneser_ney(texts):
     with Workspace() as workspace:
-        fitter = Fitter(workspace, tokens_of(workspace, texts[0]), 3)
-        splits = _splits.Splits(workspace, None, tokens_of(workspace, texts[1]), 3, fitter.statistics)
+        text, heldout = (tokens_of(workspace, each) for each in texts)
+        splits = _splits.Splits(workspace, 3, text=text, heldout=heldout)
         events = gather_events(splits.training(3), splits.sample(3), tuned._describe)
     point = np.random.default_rng(0).normal(0, 0.3, (3, 14))
     objective = tuned._Objective(events, point / 2)
@@ -158,10 +160,10 @@ def test_counts_give_the_model_that_text_does(smoothing, texts, tmp_path):
 
 def test_one_fitter_gives_every_model_that_train_does(texts):
     with Workspace() as workspace:
-        fitter = Fitter(workspace, tokens_of(workspace, texts[0]), 3)
+        fitter = Fitter(workspace, TrainingData(tokens_of(workspace, texts[0])), 3)
         for smoothing in ESTIMATORS:
             for order in (2, 3, 1):
-                trie, _ = fitter.model(as_estimator(smoothing), order)
+                trie = fitter.model(as_estimator(smoothing), Pruning.from_option(None, order)).scorer.trie
                 alone = statnlp.train(texts[0], order, smoothing=smoothing)._data.scorer.trie
                 for one, other in zip(trie.levels, alone.levels, strict=True):
                     assert np.array_equal(one.logprob, other.logprob), smoothing

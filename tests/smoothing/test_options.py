@@ -37,10 +37,10 @@ def test_names_with_parameters(written, estimator):
         ("lidstone:0.5", "takes delta=VALUE"),
         ("katz:threshold=5,threshold=6", "once"),
         ("laplace:delta=2", "no parameters"),
-        ("katz:threshold=2.5", "a whole number from 1 to 1000"),
-        ("lidstone:delta=0", "a number from"),
-        ("lidstone:delta=nan", "a number from"),
-        ("absolute:discount=half", "a number from .* to 1, not 'half'"),
+        ("katz:threshold=2.5", "threshold.*1 to 1,000"),
+        ("lidstone:delta=0", "delta"),
+        ("lidstone:delta=nan", "delta"),
+        ("absolute:discount=half", "discount.*'half'"),
     ],
 )
 def test_a_bad_estimator_is_refused_with_what_is_valid(smoothing, message):
@@ -50,17 +50,17 @@ def test_a_bad_estimator_is_refused_with_what_is_valid(smoothing, message):
 
 @pytest.mark.parametrize("smoothing", ["lidstone", "held-out", "jelinek-mercer", "tuned-kneser-ney"])
 def test_counts_need_heldout_text(smoothing, corpus):
-    with pytest.raises(OptionError, match="give --heldout"):
+    with pytest.raises(OptionError, match="`heldout`"):
         statnlp.train(statnlp.count(corpus), smoothing=smoothing)
 
 
 def test_deleted_refuses_counts(corpus):
-    with pytest.raises(OptionError, match="give the text"):
+    with pytest.raises(OptionError, match="halves"):
         statnlp.train(statnlp.count(corpus), smoothing="deleted", heldout=corpus)
 
 
 def test_unused_heldout_text_is_warned_of(corpus):
-    with pytest.warns(statnlp.StatNLPWarning, match="lidstone:delta=1.0 fits nothing"):
+    with pytest.warns(statnlp.StatNLPWarning, match="lidstone:delta=1.0.*heldout"):
         statnlp.train(corpus, smoothing=Lidstone(1), heldout=["a b"])
 
 

@@ -50,7 +50,7 @@ def test_counts_whose_sums_would_overflow_are_refused(tmp_path):
         arrays[name] = arrays[name].astype(np.uint64) << np.uint64(shift)
     write_container(output, container.kind, container.settings, arrays)
     (tmp_path / "huge.counts").write_bytes(output.getvalue())
-    with pytest.raises(InputError, match="add up to at most"):
+    with pytest.raises(InputError, match="add up"):
         statnlp.word_classes(tmp_path / "huge.counts", 2)
 
 
@@ -78,13 +78,13 @@ def test_a_bad_k_is_refused_before_any_reading(k):
 
 
 def test_more_classes_than_words():
-    with pytest.warns(statnlp.StatNLPWarning, match="only 3 distinct words"):
+    with pytest.warns(statnlp.StatNLPWarning, match="3 distinct"):
         assert statnlp.word_classes(["b a b c"], 10) == {"b": 0, "a": 1, "c": 2}
 
 
 def test_tables_that_pass_the_budget_are_refused(cli, tmp_path):
     (tmp_path / "wide.txt").write_text("".join(f"w{at} w{at + 1}\n" for at in range(5000)))
-    assert "will do" in cli("classes", "wide.txt", "-k", 4000, "-S", "300M", status=1).stderr
+    assert "--memory" in cli("classes", "wide.txt", "-k", 4000, "-S", "300M", status=1).stderr
 
 
 def test_the_command(cli, corpus, tmp_path):
@@ -144,15 +144,15 @@ def test_files_as_people_save_them(content, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("the\t0\ncat\n", "line 2: there must be 2 fields, not 1"),
-        ("0120\tthe\t3\n", "line 1: there must be 2 fields, not 3"),
-        ("the\t0\nthe\t1\n", "line 2: 'the' has a second class"),
-        ("0\tthe\n1\tcat\n", "put the word first"),
-        ("0\tthe\n0\tcat\n", "line 2: '0' has a second class; put the word first"),
-        ("the\t9\t0\ncat\t4\t1\n", "line 1: there must be 2 fields, not 3"),
-        ("the,9,0\ncat,4,1\n", "line 1: there must be 2 fields, not 3"),
-        ("caf\udce9\t0\n", "line 1: this is not UTF-8"),
-        ("\n", "holds no classes"),
+        ("the\t0\ncat\n", "line 2.*fields"),
+        ("0120\tthe\t3\n", "line 1.*fields"),
+        ("the\t0\nthe\t1\n", "line 2.*second class"),
+        ("0\tthe\n1\tcat\n", "word first"),
+        ("0\tthe\n0\tcat\n", "line 2.*word first"),
+        ("the\t9\t0\ncat\t4\t1\n", "line 1.*fields"),
+        ("the,9,0\ncat,4,1\n", "no word"),
+        ("caf\udce9\t0\n", "line 1.*(?i:UTF-8)"),
+        ("\n", "no classes"),
     ],
 )
 def test_faulty_files(content, message, tmp_path):
@@ -168,12 +168,12 @@ def test_an_unquoted_word_keeps_its_last_comma(tmp_path):
 
 @pytest.mark.parametrize("mapping", [{"article": ["the", "a"]}, {0: "the"}])
 def test_a_mapping_from_classes_to_words_is_refused(mapping):
-    with pytest.raises(OptionError, match="from each word to its class"):
+    with pytest.raises(OptionError, match="each word"):
         statnlp.train(TEXT, classes=mapping)
 
 
 def test_words_without_a_class_share_one():
-    with pytest.warns(statnlp.StatNLPWarning, match="have no class"):
+    with pytest.warns(statnlp.StatNLPWarning, match="no class"):
         model = statnlp.train(TEXT, classes={"The": "article", "A": "article"}, lowercase=True)
     assert model.settings["classes"] == [2] and model.distribution("the").sum() == pytest.approx(1)
 

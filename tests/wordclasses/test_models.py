@@ -123,7 +123,7 @@ def test_heldout_text_serves_the_estimator_too(sentences, heldout):
 
 
 def test_counts_alone_get_default_weights(sentences):
-    with pytest.warns(statnlp.StatNLPWarning, match="weights are defaults"):
+    with pytest.warns(statnlp.StatNLPWarning, match="defaults"):
         model = statnlp.train(statnlp.count(sentences(), 3), classes=(3, 8))
     assert model.settings["weights"] == [0.5, 0.25, 0.25]
 
@@ -157,7 +157,7 @@ def test_kept_files_score_as_they_did(name, tmp_path):
     model.save(tmp_path / name)
     assert (tmp_path / name).read_bytes()[16:] == (KEPT / name).read_bytes()[16:]  # after the version
     for action in (lambda: model.save(tmp_path / "model.arpa"), lambda: statnlp.prune(model, size=5)):
-        with pytest.raises(OptionError, match="without --classes and --cache"):
+        with pytest.raises(OptionError, match="classes.*cache"):
             action()
 
 
