@@ -58,20 +58,23 @@ def nothing_remains(name: str) -> OptionError:
 def refuse_overlap(workspace: Workspace, training: Tokens, heldout: Tokens) -> None:
     """Refuse held-out text whose sentences mostly stand in the training text too, in the same order."""
     heldout = in_vocabulary(workspace, heldout, training.vocabulary)
-    start = next(_sentence_hashes(heldout))[:_SHINGLE]
-    if len(start) < _LEAST_SENTENCES:
+    width = min(_SHINGLE, sum(map(len, _sentence_hashes(heldout))))
+    if width < _LEAST_SENTENCES:
         return
-    sample = np.empty(0, np.uint64)
-    for shingles in _shingles(heldout, len(start)):
-        sample = np.union1d(sample, shingles)[:_SAMPLED_SHINGLES]
+    sample, times = np.empty(0, np.uint64), np.empty(0)  # the lowest hashes, and how often each occurs
+    for shingles in _shingles(heldout, width):
+        sample, places = np.unique(np.append(sample, shingles), return_inverse=True)
+        times = np.bincount(places, np.append(times, np.ones(len(shingles))))
+        sample, times = sample[:_SAMPLED_SHINGLES], times[:_SAMPLED_SHINGLES]
     is_shared = np.zeros(len(sample), bool)
-    for shingles in _shingles(training, len(start)):
+    for shingles in _shingles(training, width):
         shingles = shingles[shingles <= sample[-1]]
         places = sample.searchsorted(shingles)
         is_shared[places[sample[places] == shingles]] = True
-    if is_shared.mean() > 0.5:
+    # Runs of boilerplate or of unknown words repeat, so it must be most both with and without the repeats.
+    if (share := min(is_shared.mean(), times[is_shared].sum() / times.sum())) > 0.5:
         raise InputError(
-            f"{is_shared.mean():.0%} of the held-out text is also in the training text, sentence after "
+            f"{share:.0%} of the held-out text is also in the training text, sentence after "
             "sentence; take it out of the training text, or hold out other text"
         )
 
