@@ -2,10 +2,10 @@
 
 import copy
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,13 +17,15 @@ from statnlp._runtime.input import PathLike
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.resources import Resources
 from statnlp._runtime.workspace import Workspace
-from statnlp._scoring.evaluate import Evaluation, evaluate, score_documents
+from statnlp._scoring.evaluate import Evaluation, Models, evaluate, score_batch, score_documents
 from statnlp._scoring.generate import DEFAULT_MAX_WORDS, NextWords, Prediction, Sampling, SentenceGenerator
-from statnlp._scoring.scorer import ScoredBlock, Sentence, TextScorer, TokenScore
-from statnlp._text.corpus import Text, TextSource, as_source
+from statnlp._scoring.scorer import Sentence, TextScorer, TokenScore
+from statnlp._text.corpus import Text, as_source
 from statnlp._text.tokenizer import Tokenizer, TokenizerOptions
 from statnlp._text.vocabulary import Vocabulary
 from statnlp.errors import OptionError, _warn
+
+_Kind = TypeVar("_Kind", bound="Model")
 
 
 class Model:
@@ -38,7 +40,7 @@ class Model:
         raise TypeError("a Model comes from statnlp.train or statnlp.load")
 
     @classmethod
-    def _of(cls, data: ModelData) -> "Model":
+    def _of(cls: type[_Kind], data: ModelData) -> _Kind:
         model = object.__new__(cls)
         model._data = data
         return model
@@ -69,9 +71,9 @@ class Model:
         """
         return self._data.unk_penalty
 
-    def with_unk_penalty(self, penalty: float) -> "Model":
+    def with_unk_penalty(self: _Kind, penalty: float) -> _Kind:
         """The same model with another `unk_penalty`, whose sign is ignored. 0 scores as KenLM does."""
-        return Model._of(self._data.with_unk_penalty(penalty))
+        return self._of(self._data.with_unk_penalty(penalty))
 
     def score(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> float:
         """The log probability of a sentence: after `<s>` if `bos`, and followed by `</s>` if `eos`.
@@ -86,7 +88,7 @@ class Model:
         return total
 
     def score_tokens(self, sentence: Sentence, bos: bool = True, eos: bool = True) -> list[TokenScore]:
-        """For each token: the word, its log probability, the order that matched, and if it is unknown."""
+        """For each token: the word, its log probability, the order that matched, `oov` and `surprisal`."""
         return self._text.score_tokens(sentence, bos, eos)
 
     def score_batch(
@@ -106,9 +108,8 @@ class Model:
             raise OptionError(
                 "score_batch takes a list of sentences or a pathlib.Path; for one sentence use score"
             )
-        resources = Resources(threads, progress, None, temp_dir, executor)
-        blocks = _scored_blocks(self._text, as_source(sentences), resources)
-        return np.concatenate([np.empty(0), *(block.items()["logprob"].copy() for block in blocks)])
+        resources = Resources(threads=threads, progress=progress, temp_dir=temp_dir, executor=executor)
+        return score_batch(self._text, as_source(sentences), resources)
 
     def score_documents(
         self,
@@ -126,7 +127,9 @@ class Model:
         if isinstance(documents, str):
             raise OptionError("score_documents takes a list of documents or a pathlib.Path, not one str")
         other = None if minus is None else text_scorer("minus", minus)
-        return score_documents(self._text, as_source(documents), other, Resources(threads, progress))
+        return score_documents(
+            Models(self._text, other), as_source(documents), Resources(threads=threads, progress=progress)
+        )
 
     def score_words(
         self,
@@ -163,8 +166,8 @@ class Model:
         """Perplexity and related figures. Blank lines are skipped, and no `unk_penalty` is paid."""
         if self._data.training.get("normalised") is False:
             _warn("this model's scores do not sum to 1, so its perplexity compares with no other model's")
-        source, resources = as_source(text), Resources(threads, progress, None, temp_dir, executor)
-        return evaluate(_scored_blocks(self._unpenalised, source, resources), source.name)
+        resources = Resources(threads=threads, progress=progress, temp_dir=temp_dir, executor=executor)
+        return evaluate(self._unpenalised, as_source(text), resources)
 
     def distribution(self, context: Sentence = "") -> np.ndarray:
         """P(word | context) for each word of `vocabulary`. The context is literal, as in `logprob`."""
@@ -209,7 +212,14 @@ class Model:
         allow_unk: let `<unk>` be drawn.
         seed: the same seed gives the same sentences.
         """
-        sampling = Sampling(temperature, top_k, top_p, max_words, allow_unk, seed)
+        sampling = Sampling(
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            max_words=max_words,
+            allow_unk=allow_unk,
+            seed=seed,
+        )
         return list(chain.from_iterable(self._generator.batches(count, prompt, sampling)))
 
     def save(
@@ -226,11 +236,13 @@ class Model:
 
         An existing file stays until the new one is complete.
 
-        format: overrides what the path implies, as `--format` does.
+        format: overrides what the path implies.
         bits: quantise each value to this many bits, in a format that can.
         write_unk: the unknown word's spelling in an ARPA file, or "none" to leave it out.
         """
-        destination = Destination(path, SaveOptions(format, bits, write_unk), type(self._data.scorer))
+        destination = Destination(
+            path, SaveOptions(format=format, bits=bits, write_unk=write_unk), type(self._data.scorer)
+        )
         with destination, Workspace(threads, progress) as workspace:
             destination.write(self._data, workspace)
 
@@ -239,13 +251,15 @@ class Model:
         return f"<Model of order {self.order}, {sum(self.ngram_counts):,} n-grams{kind}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if (file := self._data.file) and is_in_place(file):
-            return _reopen, (file.path, file.fingerprint, self._data.tokenizer, self._data.training)
+        data = self._data
+        if data.file and is_in_place(data.file):
+            return _reopen, (type(self), data.file.path, data.file.fingerprint, data.tokenizer, data.training)
         stream = io.BytesIO()
-        write_model(stream, self._data)
+        write_model(stream, data)
         return _from_bytes, (
+            type(self),
             stream.getvalue(),
-            None if self._data.tokenizer.is_storable else self._data.tokenizer,
+            None if data.tokenizer.is_storable else data.tokenizer,
         )
 
     @lazy
@@ -269,31 +283,6 @@ class Model:
         return self._text.quick_scorer()
 
 
-def _scored_blocks(model: TextScorer, source: TextSource, resources: Resources) -> Iterator[ScoredBlock]:
-    if resources.executor is None:
-        return model.score_source(source, resources)
-    from statnlp._scoring.evaluate import score_remotely
-
-    return score_remotely(model, source, resources)
-
-
-def text_scorer(argument: str, model: Model) -> TextScorer:
-    """What scores text for a model that a user passed."""
-    if not isinstance(model, Model):
-        raise OptionError(f"{argument} must be a Model, as statnlp.load gives, not {type(model).__name__}")
-    return model._text
-
-
-def _reopen(path: str, fingerprint: int, tokenizer: Tokenizer, training: dict[str, Any]) -> Model:
-    model = reopen(path, fingerprint, "its model was pickled")
-    return Model._of(replace(model, tokenizer=tokenizer, training=training))
-
-
-def _from_bytes(content: bytes, tokenizer: Tokenizer | None) -> Model:
-    data = read_model(Container(content, "the pickled model"))
-    return Model._of(replace(data, tokenizer=tokenizer or data.tokenizer))
-
-
 def load(
     path: PathLike,
     *,
@@ -315,3 +304,22 @@ def load(
     options = TokenizerOptions(tokenizer=tokenizer, lowercase=lowercase, unk=unk, fold=fold)
     loading = LoadOptions(options, encoding=encoding, threads=threads, progress=progress, verify=verify)
     return Model._of(read_model_file(path, loading))
+
+
+def text_scorer(argument: str, model: Model, unk_penalty: float | None = None) -> TextScorer:
+    """What scores text for a model that a user passed."""
+    if not isinstance(model, Model):
+        raise OptionError(f"`{argument}` must be a Model, as statnlp.load gives, not {type(model).__name__}")
+    return (model if unk_penalty is None else model.with_unk_penalty(unk_penalty))._text
+
+
+def _reopen(
+    kind: type[Model], path: str, fingerprint: int, tokenizer: Tokenizer, training: dict[str, Any]
+) -> Model:
+    model = reopen(path, fingerprint, "its model was pickled")
+    return kind._of(replace(model, tokenizer=tokenizer, training=training))
+
+
+def _from_bytes(kind: type[Model], content: bytes, tokenizer: Tokenizer | None) -> Model:
+    data = read_model(Container(content, "the pickled model"))
+    return kind._of(replace(data, tokenizer=tokenizer or data.tokenizer))

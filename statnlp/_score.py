@@ -1,28 +1,18 @@
 """`score_files`."""
 
+import math
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 from statnlp._model import Model, text_scorer
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.resources import Resources
-from statnlp._scoring.evaluate import check_comparable
-from statnlp._scoring.files import (
-    FileTasks,
-    Job,
-    Models,
-    ScoreSummary,
-    check_job,
-    check_names,
-    with_cutoffs,
-    write_scores,
-)
-from statnlp._scoring.options import FilterOptions
+from statnlp._scoring.evaluate import Models
+from statnlp._scoring.files import Job, ScoreSummary, write_scores
+from statnlp._scoring.options import FilterOptions, RowOptions, ScoreOptions, group_names, rising_pair
 from statnlp._scoring.shards import is_folder, write_shards
 from statnlp._text.corpus import Corpus, as_source
-from statnlp._text.files import Diagnostics
 from statnlp.errors import OptionError
 
 
@@ -76,46 +66,36 @@ def score_files(
     skip_malformed: leave out records that cannot be read, with one warning that counts them.
     executor: a Dask `Client` or a `concurrent.futures.Executor` whose workers share `temp_dir` and the files.
     """
-    models = _scorers(model, minus)
-    if unk_penalty is not None:
-        model = model.with_unk_penalty(unk_penalty)
-        minus = None if minus is None else minus.with_unk_penalty(unk_penalty)
-        models = _scorers(model, minus)
-    check_comparable(*models)
+    other = None if minus is None else text_scorer("minus", minus, unk_penalty)
+    models = Models(text_scorer("model", model, unk_penalty), other)
     corpus = as_source(files).with_reading(skip_malformed=True) if skip_malformed else as_source(files)
     if not corpus.paths:
         raise OptionError(
             "score_files takes a path, a list of pathlib.Path or a Corpus of files; "
             "for documents in memory use Model.score_documents"
         )
-    options = FilterOptions(
+    lowest, example = (0, "250,600") if minus is None else (-math.inf, "-0.5,0.5")
+    filters = FilterOptions(
         min_perplexity=min_perplexity,
         max_perplexity=max_perplexity,
         max_difference=max_difference,
         keep=keep,
-        buckets=buckets,
-        cutoffs=cutoffs,
-        tokens=tokens,
-        words=words,
-        group=group,
-        json=json,
-        header=header,
-        prefix=prefix,
+        buckets=rising_pair("buckets", buckets, 0, 1, "0.3,0.6"),
+        cutoffs=rising_pair("cutoffs", cutoffs, lowest, math.inf, example),
     )
-    request = options.request(corpus.reading, minus is not None, rejected is not None)
-    job = Job(corpus, [out] if rejected is None else [out, rejected], request, Diagnostics())
-    resources = Resources(threads, progress, None, temp_dir, executor)
+    rows = RowOptions(
+        tokens=tokens, words=words, groups=group_names(group), json=json, header=header, prefix=prefix
+    )
+    options = ScoreOptions(
+        reading=corpus.reading,
+        filters=filters,
+        rows=rows,
+        has_minus=minus is not None,
+        has_rejected=rejected is not None,
+    )
     if rejected is not None and is_folder(out) != is_folder(rejected):
-        raise OptionError("--out and --rejected must both be files, or both be folders that end in /")
-    if is_folder(out):
-        return write_shards(models, job, resources)
-    corpus.size()  # Refuses a missing file.
-    check_names(corpus, job.targets, models.files)
-    check_job(job)
-    with ExitStack() as stack:
-        job = with_cutoffs(job, FileTasks(models, resources, stack))
-    return write_scores(models, job, resources)
-
-
-def _scorers(model: Model, minus: Model | None) -> Models:
-    return Models(text_scorer("model", model), None if minus is None else text_scorer("minus", minus))
+        raise OptionError("`out` and `rejected` must both be files, or both be folders that end in /")
+    job = Job(corpus, [out] if rejected is None else [out, rejected], options)
+    resources = Resources(threads=threads, progress=progress, temp_dir=temp_dir, executor=executor)
+    with resources.workspace(spills=False) as workspace:
+        return (write_shards if is_folder(out) else write_scores)(models, job, workspace)

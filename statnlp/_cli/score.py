@@ -1,7 +1,5 @@
 """The commands that apply a model: `score`, `evaluate`, `predict` and `generate`."""
 
-import csv
-import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +10,11 @@ from typing import Any
 import click
 
 from statnlp._cli import flags
+from statnlp._cli.main import _with_flags
 from statnlp._cli.printing import (
     print_fields,
     print_json,
     print_table,
-    safe,
     safe_on_terminal,
     shows_progress,
     tell,
@@ -27,8 +25,7 @@ from statnlp._scoring.evaluate import Evaluation
 from statnlp._scoring.files import ScoreSummary, check_names
 from statnlp._scoring.generate import DEFAULT_MAX_WORDS, Sampling
 from statnlp._scoring.shards import ShardError, cutoffs_text, is_folder
-from statnlp._text.corpus import as_source, file_format
-from statnlp._text.tables.header import allow_long_cells
+from statnlp._text.corpus import as_source
 from statnlp._text.vocabulary import UNK
 from statnlp.errors import InputError, _warn
 
@@ -142,17 +139,12 @@ def score_command(
     loading = flags.take_loading(options, model_encoding, progress)
     read = _load_for_ccnet if ccnet else load
     model, other = read(model_path, **loading), None if minus is None else read(minus, **loading)
-    target: Any = out
-    if out == "-" and sys.stdout.isatty():
-        is_lines = file_format(source.paths[0], source.reading) == "lines"
-        is_table = not as_json and (options["tokens"] or (is_lines and not is_filtering))
-        options["header"] |= is_table
-        target, progress = _AlignedTable() if is_table else out, False
+    progress &= not (out == "-" and sys.stdout.isatty())  # The bar would run through the rows.
     with flags.connected(scheduler) as executor, _listing_bad_shards():
         summary = score_files(
             model,
             corpus,
-            out=target,
+            out=out,
             minus=other,
             json=as_json,
             executor=executor,
@@ -174,10 +166,9 @@ def _listing_bad_shards() -> Iterator[None]:
     try:
         yield
     except ShardError as error:
-        summary, *faults = str(error).split("\n")
-        for fault in faults:
-            tell(f"statnlp: error: {fault.strip()}")
-        raise InputError(summary) from None
+        for failure in error.failures:
+            tell(f"statnlp: error: {_with_flags(failure, ['score'])}")
+        raise InputError(error.summary) from None
 
 
 def _tell_summary(summary: ScoreSummary, is_filtering: bool) -> None:
@@ -195,27 +186,6 @@ def _load_for_ccnet(path: str, **loading: Any) -> Model:
         if loading.pop(name):
             raise click.UsageError(f"--ccnet normalises the text by its own rules; leave out --{name}")
     return ccnet.load(path, **loading)
-
-
-class _AlignedTable:
-    """Shows tab-separated rows in columns, for a terminal."""
-
-    _WIDTH = 14
-
-    def __init__(self) -> None:
-        self._headings = {"surprisal": "bits", "cross_entropy_difference": "difference"}
-
-    def write(self, data: bytes) -> None:
-        if data.startswith(b"{"):  # The pipe turned out to hold JSON.
-            print(data.decode(), end="")
-            return
-        allow_long_cells()
-        for cells in csv.reader(io.StringIO(data.decode(), newline=""), delimiter="\t"):
-            print(" ".join(safe(self._headings.get(cell, cell)).rjust(self._WIDTH) for cell in cells))
-            self._headings = {}
-
-    def flush(self) -> None:
-        sys.stdout.flush()
 
 
 @click.command("evaluate")
@@ -247,10 +217,10 @@ def evaluate_command(
         result = model.evaluate(
             corpus, threads=options["threads"], executor=executor, temp_dir=temp_dir, progress=progress
         )
-    print_evaluation(result, as_json)
+    _print_evaluation(result, as_json)
 
 
-def print_evaluation(result: Evaluation, as_json: bool) -> None:
+def _print_evaluation(result: Evaluation, as_json: bool) -> None:
     if as_json:
         print_json(asdict(result))
         return

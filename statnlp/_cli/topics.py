@@ -16,7 +16,7 @@ from statnlp._runtime.workspace import Workspace
 from statnlp._text.documents import read_documents
 from statnlp._text.files import TEXT_FORMATS
 from statnlp._training.sources import DEFAULT_ORDER
-from statnlp.topics import TopicMixture, format_for
+from statnlp.topics import TopicMixture, _format_for
 
 
 @click.group("topics")
@@ -83,7 +83,7 @@ def train(
         options["text_format"], format = format, None
     reading = flags.take_reading(options)
     flags.open_word_lists(options, reading)
-    saving = SaveOptions(format or format_for(out))
+    saving = SaveOptions(format=format or _format_for(out))
     with Destination(out, saving, TopicScorer) as destination, Workspace() as workspace:
         mixture = TopicMixture.train(
             read_documents(*paths, **reading),
@@ -92,7 +92,7 @@ def train(
             progress=shows_progress(quiet),
             **options,
         )
-        destination.write(mixture._model._data, workspace)
+        destination.write(mixture._data, workspace)
     if as_json:
         print_json({name: getattr(mixture, name) for name in ("priors", "weights", "telling_words")})
     elif not quiet and out not in flags.STANDARD_OUTPUT:

@@ -1,10 +1,9 @@
-"""From scored blocks to figures: a text's perplexity, and those by which documents are ranked."""
+"""Scoring a whole text on threads or workers: its perplexity, and the figures that rank its documents."""
 
 import math
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +11,21 @@ from statnlp._models.base import ModelData
 from statnlp._models.binary import write_model
 from statnlp._models.files import is_in_place, reopen
 from statnlp._runtime.container import Container
-from statnlp._runtime.distributed import ClusterWorkspace
 from statnlp._runtime.resources import Resources
 from statnlp._runtime.spilling import new_path, scratch_errors
-from statnlp._runtime.threads import map_in_order, tuning
+from statnlp._runtime.threads import tuning
 from statnlp._runtime.workspace import Workspace
-from statnlp._scoring.scorer import BITS_PER_DIGIT, ScoredBlock, TextScorer
+from statnlp._scoring.scorer import BITS_PER_DIGIT, ScoredBlock, TextScorer, with_overlaps
 from statnlp._text.blocks import Block, Lines
 from statnlp._text.corpus import TextSource
+from statnlp._text.diagnostics import Diagnostics
+from statnlp._text.files import Splitting
 from statnlp._text.splits import shared_blocks
 from statnlp._text.tokenizer import Tokenizer
 from statnlp.errors import InputError, OptionError, _warn
 
+DIFFERENCE = "cross_entropy_difference"
+_UNKNOWN_BITS = 1  # the least that a word which the first model lacks adds to the difference
 _FEW_WORDS = 5
 
 
@@ -41,17 +43,83 @@ class Evaluation:
     perplexity_excluding_oovs: float
 
 
-def _perplexity(logprob: float, tokens: int) -> float:
-    exponent = -logprob / tokens
-    return math.inf if exponent > 308 else 10**exponent
+@dataclass(frozen=True)
+class Models:
+    """A model and, for the cross-entropy difference, a second that reads text in the same way."""
+
+    first: TextScorer
+    minus: TextScorer | None = None
+
+    def __post_init__(self) -> None:
+        if self.minus and (ours := self.first.tokenizer) != (theirs := self.minus.tokenizer):
+            raise OptionError(
+                f"the model reads text with {ours.describe(in_full=True)} and the `minus` model with "
+                f"{theirs.describe(in_full=True)}, so their tokens differ; train both with the same options"
+            )
+
+    @property
+    def scorers(self) -> list[TextScorer]:
+        return [self.first, self.minus] if self.minus else [self.first]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """To read the text once for both. A piece that a model lacks is unknown however it is spelled."""
+        return (self.minus if self.minus and self.minus.tokenizer.spells_unknown else self.first).tokenizer
+
+    @property
+    def context_length(self) -> int:
+        return max(each.scorer.context_length for each in self.scorers)
+
+    @property
+    def files(self) -> list[str]:
+        """Those that the models and their tokenizers were read from."""
+        paths: list[str | None] = []
+        for model in (each.model for each in self.scorers):
+            paths += [model.tokenizer.path, *((model.file.path, *model.file.sources) if model.file else ())]
+        return list(filter(None, paths))
+
+    def shared(self, workspace: Workspace) -> Any:
+        """What to put in a job, so that its task gets these models."""
+        return self if workspace.is_local else _SharedModels(self, workspace)
+
+    def splitting(self, workspace: Workspace, growth: int = 1) -> Splitting:
+        """A worker's block is worth a round trip, if its result is `growth` times as large."""
+        if workspace.is_local:
+            return self.first.splitting()
+        return self.first.splitting(tuning().worker_block_bytes // growth)
+
+    def with_overlaps(self, splits: Iterable[Any]) -> Iterator[Any]:
+        """Blocks, or references to numbered ones, with as much of the text before them as the models need."""
+        return with_overlaps(splits, self.first.tokenizer, self.context_length)
+
+    def scores(self, block: Block, lines: Lines | None = None) -> tuple[np.ndarray, ScoredBlock]:
+        """The figures of each line or document."""
+        model, minus = self.first, self.minus
+        if minus is not None and lines is None and block.is_text:
+            lines = block.lines(self.tokenizer)
+        ours = model.score_text(block, lines, finds_unknown=minus is not None)
+        scored = ours.totals()
+        items = scored.items()
+        scores = np.empty(len(items), score_dtype(minus is not None))
+        scores["logprob"], scores["tokens"] = items["logprob"], items["tokens"]
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores["perplexity"] = 10 ** (-items["logprob"] / items["tokens"])
+            if minus is not None:
+                theirs = minus.score_text(block, lines)
+                # A small model lacks most words, so its <unk> would make foreign text look its own.
+                floor = ours.logprobs[ours.unknown] + _UNKNOWN_BITS / BITS_PER_DIGIT
+                theirs.logprobs[ours.unknown] = np.maximum(theirs.logprobs[ours.unknown], floor)
+                other = theirs.totals().items()["logprob"]
+                scores[DIFFERENCE] = (other - items["logprob"]) * BITS_PER_DIGIT / items["tokens"]
+        return scores, scored
 
 
-def evaluate(blocks: Iterator[ScoredBlock], source: str) -> Evaluation:
+def evaluate(model: TextScorer, text: TextSource, resources: Resources) -> Evaluation:
     totals = dict.fromkeys(("tokens", "oovs", "zeros"), 0)
     sums = dict.fromkeys(("logprob", "known_logprob"), 0.0)
-    sentences = 0
-    for block in blocks:
-        lines = block.lines[block.lines["tokens"] > 1]
+    sentences, source = 0, text.name
+    for lines in _over_blocks(_line_totals, Models(model), text, resources):
+        lines = lines[lines["tokens"] > 1]
         sentences += len(lines)
         for name in totals:
             totals[name] += int(lines[name].sum())
@@ -63,7 +131,7 @@ def evaluate(blocks: Iterator[ScoredBlock], source: str) -> Evaluation:
     if totals["oovs"] > max(_FEW_WORDS, (tokens - sentences) / 2):
         _warn(
             f"{source}: most tokens ({totals['oovs'] / (tokens - sentences):.0%}) are unknown to the model; "
-            "check that the letter case (--lowercase) and the --tokenizer are those that it was trained with"
+            "check that the letter case (`lowercase`) and the `tokenizer` are those that it was trained with"
         )
     return Evaluation(
         sentences=sentences,
@@ -75,8 +143,18 @@ def evaluate(blocks: Iterator[ScoredBlock], source: str) -> Evaluation:
     )
 
 
-DIFFERENCE = "cross_entropy_difference"
-_UNKNOWN_BITS = 1  # the least that a word which the first model lacks adds to the difference
+def _perplexity(logprob: float, tokens: int) -> float:
+    exponent = -logprob / tokens
+    return math.inf if exponent > 308 else 10**exponent
+
+
+def score_batch(model: TextScorer, text: TextSource, resources: Resources) -> np.ndarray:
+    return np.concatenate([np.empty(0), *_over_blocks(_logprobs, Models(model), text, resources)])
+
+
+def score_documents(models: Models, text: TextSource, resources: Resources) -> np.ndarray:
+    empty = np.empty(0, _document_dtype(models))
+    return np.concatenate([empty, *_over_blocks(_document_scores, models, text, resources)])
 
 
 def score_dtype(has_minus: bool) -> np.dtype:
@@ -84,97 +162,82 @@ def score_dtype(has_minus: bool) -> np.dtype:
     return np.dtype([*fields, (DIFFERENCE, "f8")] if has_minus else fields)
 
 
-def check_comparable(model: TextScorer, minus: TextScorer | None) -> None:
-    if minus is None:
-        return
-    ours, theirs = model.tokenizer, minus.tokenizer
-    if ours != theirs:
-        raise OptionError(
-            f"the model reads text with {ours.describe(in_full=True)} and the --minus model with "
-            f"{theirs.describe(in_full=True)}, so their tokens differ; train both with the same options"
+_Measure = Callable[[Models, Block], tuple[np.ndarray, Diagnostics]]
+
+
+def _over_blocks(
+    measure: _Measure, models: Models, text: TextSource, resources: Resources
+) -> Iterator[np.ndarray]:
+    """What `measure` makes of each block, in order. Memory does not grow with the text."""
+    diagnostics = Diagnostics()
+    with (
+        resources.workspace(spills=False) as workspace,
+        workspace.progress.stage("Scoring", text.size()) as advance,
+    ):
+        shared = models.shared(workspace)
+        blocks = shared_blocks(
+            text, models.splitting(workspace), workspace, numbered=models.context_length > 0
         )
+        jobs = ((block, shared, measure) for block in models.with_overlaps(blocks))
+        for values, found, size in workspace.map(_measure_block, jobs, fetch=True):
+            diagnostics.merge(found)
+            advance(size)
+            yield values
 
 
-def shared_tokenizer(model: TextScorer, minus: TextScorer | None) -> Tokenizer:
-    """To read the text once for both. A piece that a model lacks is unknown however it is spelled."""
-    return minus.tokenizer if minus and minus.tokenizer.spells_unknown else model.tokenizer
+def _measure_block(split: Any, models: Models, measure: _Measure) -> tuple[np.ndarray, Diagnostics, int]:
+    block = split.load()
+    return *measure(models, block), len(block.data)
 
 
-def block_scores(
-    block: Block, model: TextScorer, minus: TextScorer | None, lines: Lines | None = None
-) -> tuple[np.ndarray, ScoredBlock]:
-    """The figures of each line or document."""
-    if minus is not None and lines is None and block.is_text:
-        lines = block.lines(shared_tokenizer(model, minus))
-    ours = model.score_text(block, lines, finds_unknown=minus is not None)
-    scored = ours.totals(block)
-    items = scored.items()
-    scores = np.empty(len(items), score_dtype(minus is not None))
-    scores["logprob"], scores["tokens"] = items["logprob"], items["tokens"]
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores["perplexity"] = 10 ** (-items["logprob"] / items["tokens"])
-        if minus is not None:
-            theirs = minus.score_text(block, lines)
-            # A small model lacks most words, so its <unk> would make foreign text look its own.
-            floor = ours.logprobs[ours.unknown] + _UNKNOWN_BITS / BITS_PER_DIGIT
-            theirs.logprobs[ours.unknown] = np.maximum(theirs.logprobs[ours.unknown], floor)
-            other = theirs.totals(block).items()["logprob"]
-            scores[DIFFERENCE] = (other - items["logprob"]) * BITS_PER_DIGIT / items["tokens"]
-    return scores, scored
+def _line_totals(models: Models, block: Block) -> tuple[np.ndarray, Diagnostics]:
+    scored = models.first.score_text(block).totals()
+    return scored.lines, scored.diagnostics
 
 
-def score_documents(
-    model: TextScorer, source: TextSource, minus: TextScorer | None, resources: Resources
-) -> np.ndarray:
-    check_comparable(model, minus)
-    dtype = np.dtype([*score_dtype(minus is not None).descr, ("oovs", "i8")])
-    parts = [np.empty(0, dtype)]
-
-    def scored_blocks() -> Iterator[ScoredBlock]:
-        jobs = ((block, model, minus) for block in model.running(source.blocks(model.cutting()), minus))
-        for scores, scored in map_in_order(block_scores, jobs, resources.threads):
-            parts.append(part := np.empty(len(scores), dtype))
-            part[list(scores.dtype.names or ())], part["oovs"] = scores, scored.items()["oovs"]
-            yield scored
-
-    deque(model.reporting(source, scored_blocks(), resources), maxlen=0)
-    return np.concatenate(parts)
+def _logprobs(models: Models, block: Block) -> tuple[np.ndarray, Diagnostics]:
+    scored = models.first.score_text(block).totals()
+    return scored.items()["logprob"].copy(), scored.diagnostics
 
 
-class SharedModel(NamedTuple):
-    """A file that the workers can map, and what tells them that it still holds the same model."""
-
-    path: str
-    fingerprint: int
-    tokenizer: Tokenizer
-    unk_penalty: float
-
-    def open(self) -> TextScorer:
-        model = reopen(self.path, self.fingerprint, "this run began")
-        return TextScorer(replace(model, tokenizer=self.tokenizer).with_unk_penalty(self.unk_penalty))
+def _document_scores(models: Models, block: Block) -> tuple[np.ndarray, Diagnostics]:
+    scores, scored = models.scores(block)
+    documents = np.empty(len(scores), _document_dtype(models))
+    documents[list(scores.dtype.names or ())], documents["oovs"] = scores, scored.items()["oovs"]
+    return documents, scored.diagnostics
 
 
-def shared_model(model: ModelData, workspace: Workspace) -> SharedModel:
-    """The model's own file if the workers see that, or else a copy."""
+def _document_dtype(models: Models) -> np.dtype:
+    return np.dtype([*score_dtype(models.minus is not None).descr, ("oovs", "i8")])
+
+
+class _SharedModels:
+    """Models in files that workers can map. Unpickling this gives the `Models` themselves."""
+
+    def __init__(self, models: Models, workspace: Workspace) -> None:
+        self._handles = [_handle(each.model, workspace) for each in models.scorers]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self._handles,)
+
+
+_Handle = tuple[str, int, Tokenizer, float]  # a file, its fingerprint, and the tokenizer and `unk_penalty`
+
+
+def _handle(model: ModelData, workspace: Workspace) -> _Handle:
+    """To the model's own file if the workers see that, or else to a copy."""
     file = model.file
     if file and file.path and next(workspace.map(is_in_place, [(file,)])):
-        return SharedModel(file.path, file.fingerprint, model.tokenizer, model.unk_penalty)
+        return file.path, file.fingerprint, model.tokenizer, model.unk_penalty
     path = new_path(workspace.scratch.folder)
     with scratch_errors(workspace.scratch.folder), open(path, "wb") as copy:
         write_model(copy, model)
-    return SharedModel(path, Container.open(path, verify=False).checksum, model.tokenizer, model.unk_penalty)
+    return path, Container.open(path, verify=False).checksum, model.tokenizer, model.unk_penalty
 
 
-def score_remotely(model: TextScorer, source: TextSource, resources: Resources) -> Iterator[ScoredBlock]:
-    with ClusterWorkspace(resources.executor, False, None, resources.temp_dir) as workspace:
-        shared = shared_model(model.model, workspace)
-        cutting = model.cutting(tuning().worker_block_bytes)
-        blocks = shared_blocks(source, cutting, workspace, numbered=model.reach() > 0)
-        jobs = ((shared, block) for block in model.running(blocks))
-        for scored in model.reporting(source, workspace.map(_score, jobs), resources):
-            item_ends = None if scored.item_ends is None else np.asarray(scored.item_ends)
-            yield scored._replace(lines=np.asarray(scored.lines), item_ends=item_ends)
-
-
-def _score(model: SharedModel, block: Any) -> ScoredBlock:
-    return model.open().score_block(block.load())
+def _reopened(handles: list[_Handle]) -> Models:
+    models = (
+        replace(reopen(path, fingerprint, "this run began"), tokenizer=tokenizer).with_unk_penalty(penalty)
+        for path, fingerprint, tokenizer, penalty in handles
+    )
+    return Models(*map(TextScorer, models))

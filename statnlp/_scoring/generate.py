@@ -15,7 +15,12 @@ from statnlp._scoring.scorer import Sentence, TextScorer
 from statnlp._text.vocabulary import BOS, EOS
 from statnlp.errors import OptionError, whole_number
 
+DEFAULT_MAX_WORDS = 1000
+
 _CELLS_PER_JOB = 1 << 21
+_BATCH_BYTES = 1 << 13
+_NO_LIMIT = 2**63
+_LOWEST_TEMPERATURE = 1e-300  # Its inverse is finite, and any lower one draws the same words.
 
 
 class Prediction(NamedTuple):
@@ -64,7 +69,7 @@ class NextWords:
                 if (tokens := order.translated(listed[at])) is not None:
                     self._scorer.distribution(self._model.checked_context(tokens), row)
                 else:
-                    self._fill(ids.spelled(listed[at], None if vocabulary is None else order.words), row)
+                    self._fill(ids.decoded(listed[at], None if vocabulary is None else order.words), row)
                 row.take(order.columns, out=rows[at], mode="clip")  # "raise" would copy.
 
         list(map_in_order(fill_rows, ranges(len(rows), max(1, _CELLS_PER_JOB // self._size)), threads))
@@ -84,13 +89,6 @@ class NextWords:
         ]
 
 
-DEFAULT_MAX_WORDS = 1000
-
-_BATCH_BYTES = 1 << 13
-_NO_LIMIT = 2**63
-_LOWEST_TEMPERATURE = 1e-300  # Its inverse is finite, and any lower one draws the same words.
-
-
 @dataclass(frozen=True)
 class Sampling:
     """The options of `Model.generate`, checked."""
@@ -104,9 +102,11 @@ class Sampling:
 
     def __post_init__(self) -> None:
         if not isinstance(self.temperature, Real) or not 0 <= self.temperature < math.inf:
-            raise OptionError(f"temperature must be a finite number of at least 0, not {self.temperature!r}")
+            raise OptionError(
+                f"`temperature` must be a finite number of at least 0, not {self.temperature!r}"
+            )
         if not isinstance(self.top_p, Real) or not 0 < self.top_p <= 1:
-            raise OptionError(f"top_p must be above 0 and at most 1, not {self.top_p!r}")
+            raise OptionError(f"`top_p` must be above 0 and at most 1, not {self.top_p!r}")
         whole_number("max_words", self.max_words, 1)
         if self.top_k is not None:
             whole_number("top_k", self.top_k, 1)
@@ -129,6 +129,11 @@ class SentenceGenerator:
     def batches(self, count: int, prompt: Sentence, sampling: Sampling) -> Iterator[list[str]]:
         """The sentences, a few at a time. Each depends only on the options and its position."""
         count = min(whole_number("count", count, 0), _NO_LIMIT)
+        if self._model.tokenizer.lacking:
+            raise OptionError(
+                "the model's subword tokenizer was not found, so its pieces cannot be joined into text; "
+                "name its file as `tokenizer`"
+            )
         text, ids = self._opening(prompt)
         key = int(np.random.SeedSequence(sampling.seed).generate_state(1, np.uint64)[0])
         max_words = min(int(sampling.max_words), _NO_LIMIT)
@@ -150,6 +155,6 @@ class SentenceGenerator:
             words, ids = words[1:], ids[1:]
         if BOS in ids or EOS in ids:
             raise OptionError(
-                "a prompt is the start of one sentence; leave out </s>, and any <s> but a first one"
+                "a `prompt` is the start of one sentence; leave out </s>, and any <s> but a first one"
             )
         return b" ".join(words), np.concatenate((np.array([BOS], np.uint32), ids))

@@ -11,7 +11,7 @@ from statnlp._models.base import Scorer
 from statnlp._runtime.lazy import lazy
 from statnlp._text.ids import id_words, is_id, plain_items
 from statnlp._text.tokenizer import Tokenizer
-from statnlp._text.vocabulary import BOS, MARKERS, find_word, word_ids
+from statnlp._text.vocabulary import BOS, MARKERS, word_ids
 from statnlp.errors import InputError, OptionError
 
 _MOST_COLUMNS = 1 << 24
@@ -45,7 +45,7 @@ class TokenIds:
         self._tokenizer, self._scorer = tokenizer, scorer
         self._last_given: tuple[Any, IdOrder] | None = None
 
-    def spelled(self, sentence: Any, words: Sequence[str] | None = None) -> Any:
+    def decoded(self, sentence: Any, words: Sequence[str] | None = None) -> Any:
         """The sentence with a word for each id. What is no sequence is left for the reader to refuse."""
         if isinstance(sentence, str | bytes | dict) or not isinstance(sentence, Iterable):
             return sentence
@@ -70,32 +70,17 @@ class TokenIds:
         if vocabulary is None:
             return self._own_order
         if isinstance(vocabulary, str) or not isinstance(vocabulary, Sequence | np.ndarray):
-            raise OptionError(f"vocabulary must be a list of each id's word, not {type(vocabulary).__name__}")
+            raise OptionError(
+                f"`vocabulary` must be a list of each id's word, not {type(vocabulary).__name__}"
+            )
         given = vocabulary if isinstance(vocabulary, range) else plain_items(vocabulary)
         last = self._last_given  # A decoder gives the same one at every step.
         if last is None or last[0] != given:
-            words = self.spelled(given)
+            words = self.decoded(given)
             if not all(isinstance(word, str) for word in words):
-                raise OptionError("vocabulary must hold a word for each id")
+                raise OptionError("`vocabulary` must hold a word for each id")
             last = self._last_given = given, self._order_of(words)
         return last[1]
-
-    def check_one_sentence(self, tokens: Any) -> None:
-        """Refuse sentences that have no spaces to show it. `join_tokens` refuses the others."""
-        if self._tokenizer.name == "whitespace" or self._tokenizer.lacking or not isinstance(tokens, list):
-            return
-        texts = [item for item in tokens[:100] if isinstance(item, str)]
-        split = sum(
-            len(self._tokenizer.rewrite(text.encode(errors="replace")).split()) > 1
-            for text in texts
-            if find_word(self._scorer.index, text) < 0 and text not in self._piece_set
-        )
-        if split > max(1, len(texts) / 2):
-            raise InputError("these are sentences, not the tokens of one; score_batch gives each its score")
-
-    @lazy
-    def _piece_set(self) -> set[str]:
-        return set(self._pieces or ())
 
     def _order_of(self, words: list[str]) -> IdOrder:
         by_column, by_token = self._scorer.vocabulary.index, self._scorer.index
@@ -114,7 +99,7 @@ class TokenIds:
         if self._tokenizer.piece_names is not None:
             return self._order_of(self._tokenizer.piece_names)
         if not self._is_of_numbers:
-            raise OptionError(f"{_NO_IDS}; give each id's word as vocabulary=")
+            raise OptionError(f"{_NO_IDS}; give each id's word as `vocabulary`")
         if (size := self._number_count) > _MOST_COLUMNS:
             raise OptionError(f"the ids go up to {size - 1:,}, past the limit of {_MOST_COLUMNS:,} columns")
         return self._order_of(list(map(str, range(size))))

@@ -12,7 +12,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from hashlib import sha256
 from shutil import rmtree
 from types import SimpleNamespace
@@ -21,7 +21,6 @@ from typing import Any
 from statnlp._models.binary import write_model
 from statnlp._runtime.output import check_replaceable, inherit_permissions
 from statnlp._runtime.spilling import new_path
-from statnlp._scoring.options import Request
 from statnlp._scoring.scorer import TextScorer
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._version import __version__
@@ -217,8 +216,11 @@ def _is_held(path: str) -> bool | None:
 
 
 def _remove(claim: str) -> None:
+    rmtree(claim, ignore_errors=True)
+    # A late task may have added a draft. Once the folder is renamed, it finds none to write into.
+    # Renaming is the last resort, as a mount of an object store may then lose track of the files.
     ended = claim.removesuffix(".done") + ".done"
-    with suppress(OSError):  # Renamed first, so that a late task finds no folder to write into.
+    with suppress(OSError):
         os.rename(claim, ended)
         claim = ended
     rmtree(claim, ignore_errors=True)
@@ -248,12 +250,8 @@ def input_version(path: str) -> list[int] | None:
 
 
 def digest(*described: Any) -> str:
-    return sha256(repr(described).encode()).hexdigest()
-
-
-def settings_digest(models: list[Any], request: Request) -> str:
-    """Of all that bears on an output, apart from its input. `models` has their `model_identity`."""
-    return digest(__version__, asdict(request), models)
+    """It differs between releases, whose outputs may."""
+    return sha256(repr((__version__, described)).encode()).hexdigest()
 
 
 def model_identity(scorer: TextScorer) -> list[Any]:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,97 +12,23 @@ import numpy as np
 
 from statnlp._core.trie import SentenceScorer, Utf8, line_totals, mark_written_unks
 from statnlp._core.words import WordIndex, frame_sentences
-from statnlp._models.base import BackoffScorer, ModelData, Passage, Scorer
+from statnlp._models.base import BackoffScorer, ModelData
 from statnlp._runtime.lazy import lazy
-from statnlp._runtime.resources import Resources
-from statnlp._runtime.terminal import Progress
-from statnlp._runtime.threads import map_in_order
 from statnlp._scoring.ids import TokenIds
 from statnlp._text.blocks import Block, Lines, Scanned, sentence_blocks
-from statnlp._text.corpus import TextSource
+from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Splitting
 from statnlp._text.ids import is_id
-from statnlp._text.lint import lookalike_warning
+from statnlp._text.lint import unspaced_warning
 from statnlp._text.tokenizer import SPACE, Tokenizer
-from statnlp._text.vocabulary import BOS, EOS, MISPLACED_MARKERS, NO_WORD, UNK, word_ids
-from statnlp.errors import InputError, _warn
-
-_STEP_BYTES = 1 << 16
-
-
-def is_running_text(block: Block) -> bool:
-    """Whether its lines are those of a plain file, and not records, rows or the items of a batch."""
-    return block.field is None and block.item_bytes is None
-
-
-def earlier_tokens(block: Block, index: WordIndex) -> np.ndarray | None:
-    """What `Scorer.score_running` takes as `earlier`, or None if the block is not running text."""
-    return frame_sentences(*index.scan(block.lead_in)[:2], False)[0] if is_running_text(block) else None
-
-
-class _Continued(NamedTuple):
-    """A block, or a reference to one, with its lead-in."""
-
-    piece: Any
-    lead_in: bytes
-
-    def load(self) -> Block:
-        block = self.piece.load()
-        block.lead_in = self.lead_in
-        return block
-
-
-def with_lead_ins(pieces: Iterable[Any], tokenizer: Tokenizer, reach: int) -> Iterator[Any]:
-    """The same blocks, or references to numbered blocks, each with a `lead_in` of `reach` tokens or more."""
-    previous, lines = None, deque[tuple[bytes, int]]()
-    for piece in pieces:
-        block = copy.copy(piece).load() if reach and hasattr(piece, "load") else None
-        if not isinstance(block, Block) or not is_running_text(block):
-            yield piece
-            continue
-        if previous is None or block.first_line == 1:
-            lines.clear()
-        else:
-            lines = _last_lines(previous.data, lines, tokenizer, reach)
-        previous, continued = block, _Continued(piece, b"\n".join(line for line, _ in lines))
-        yield continued.load() if type(piece) is Block else continued
-
-
-def _last_lines(
-    data: bytes, before: deque[tuple[bytes, int]], tokenizer: Tokenizer, reach: int
-) -> deque[tuple[bytes, int]]:
-    """The tokenised lines, with their sizes, that hold the last `reach` tokens of `before` and `data`."""
-    lines = deque[tuple[bytes, int]]()
-    for line, size in _backwards(data, before, tokenizer):
-        if size > reach + 2:
-            line, size = b" ".join(line.rsplit(None, reach + 1)[1:]), reach + 2
-        lines.appendleft((line, size))
-        if (reach := reach - size) <= 0:
-            break
-    return lines
-
-
-def _backwards(
-    data: bytes, before: deque[tuple[bytes, int]], tokenizer: Tokenizer
-) -> Iterator[tuple[bytes, int]]:
-    stop = len(data)
-    while stop:
-        limit = max(0, stop - _STEP_BYTES)
-        start = data.rfind(b"\n", 0, limit) + 1 or data.rfind(b"\r", 0, limit) + 1
-        # A fault in the text is reported, with its line, where its own block is scored.
-        text = Block(data[start:stop], "", errors="replace").lines(tokenizer).text
-        for line in reversed(text.splitlines()):
-            words = line.split()
-            if size := len(words) - (words[:1] == [b"<s>"]) - (words[-1:] == [b"</s>"]):
-                yield line, size + 1
-        stop = start
-    yield from reversed(before)
-
+from statnlp._text.vocabulary import BOS, EOS, NO_WORD, UNK, word_ids
+from statnlp.errors import InputError
 
 Sentence = str | Sequence[str | int] | np.ndarray
 
 BITS_PER_DIGIT = math.log2(10)
 _BLANK = ([BOS], [EOS], [BOS, EOS])
+_STEP_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 20  # The more tokens are scored at once, the fewer pages of the model each needs.
 
 
@@ -112,19 +39,13 @@ class TokenScore(NamedTuple):
     logprob: float
     order: int  # of the longest n-gram that matched
     oov: bool
-
-    @property
-    def surprisal(self) -> float:
-        """In bits."""
-        return -self.logprob * BITS_PER_DIGIT
+    surprisal: float  # in bits
 
 
 class ScoredBlock(NamedTuple):
     lines: np.ndarray  # LINE_TOTALS for each line
     item_ends: np.ndarray | None
-    size: int  # in bytes
-    misplaced: int
-    non_ascii: bytes
+    diagnostics: Diagnostics
 
     def items(self) -> np.ndarray:
         """LINE_TOTALS for each line or document. A document pools its lines, leaving out the blank ones."""
@@ -143,59 +64,16 @@ class ScoredText(NamedTuple):
 
     ids: np.ndarray
     line_ends: np.ndarray
-    non_ascii: bytes
     item_ends: np.ndarray | None
     tokens: np.ndarray
-    misplaced: int
     logprobs: np.ndarray
     orders: np.ndarray
     unknown: np.ndarray  # the positions of the tokens that the model lacks; a written <unk> is not one
+    diagnostics: Diagnostics
 
-    def totals(self, block: Block) -> ScoredBlock:
+    def totals(self) -> ScoredBlock:
         lines = line_totals(self.tokens, self.logprobs, len(self.line_ends))
-        return ScoredBlock(lines, self.item_ends, len(block.data), self.misplaced, self.non_ascii)
-
-
-def counted_lines(tokens: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Which lines count in the documents that begin at `starts`, given each line's number of tokens."""
-    counted = tokens > 1
-    counted[starts] |= ~np.logical_or.reduceat(counted, starts)  # A blank document is one empty sentence.
-    return counted
-
-
-def document_layout(tokens: np.ndarray, item_ends: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Which tokens of these sentences are in lines that count, and where among those each document starts."""
-    lengths = np.diff(np.flatnonzero(tokens == EOS), prepend=-1)
-    firsts = np.arange(len(lengths)) if item_ends is None else np.concatenate(([0], item_ends[:-1]))
-    counted = counted_lines(lengths - 1, firsts)
-    return counted.repeat(lengths), np.concatenate(([0], np.cumsum(lengths * counted)))[firsts]
-
-
-class Notices:
-    """Gives each warning about the text once."""
-
-    def __init__(self, tokenizer: Tokenizer, source: str = "", scorer: Scorer | None = None) -> None:
-        self._prefix = f"{source}: " if source else ""
-        self._tokenizer, self._scorer = tokenizer, scorer
-        self._checks_words = self._checks_markers = True
-
-    def unknown_words(self, non_ascii: bytes) -> None:
-        if not (self._checks_words and non_ascii):
-            return
-        scorer = self._scorer
-        known = (scorer.vocabulary, scorer.index) if scorer and scorer.has_words else (None, None)
-        if warning := lookalike_warning(non_ascii, self._tokenizer, *known):
-            self._checks_words = False
-            _warn(self._prefix + warning)
-
-    def markers(self, misplaced: int) -> None:
-        if self._checks_markers and misplaced:
-            self._checks_markers = False
-            _warn(self._prefix + MISPLACED_MARKERS)
-
-
-def text_cutting(tokenizer: Tokenizer, size: int = _BLOCK_BYTES) -> Splitting:
-    return Splitting(size, plain_words=tokenizer.name == "whitespace")
+        return ScoredBlock(lines, self.item_ends, self.diagnostics)
 
 
 class TextScorer:
@@ -203,7 +81,7 @@ class TextScorer:
 
     def __init__(self, model: ModelData) -> None:
         self.model, self.scorer = model, model.scorer
-        self._notices = self.notices()
+        self._diagnostics = Diagnostics()  # of single sentences, so that each warning comes once
 
     @lazy
     def tokenizer(self) -> Tokenizer:
@@ -222,16 +100,19 @@ class TextScorer:
     def unk_penalty(self) -> float:
         return self.model.unk_penalty
 
-    def notices(self, source: str = "") -> Notices:
-        return Notices(self.model.tokenizer, source, self.scorer)
+    def _check_words(self, diagnostics: Diagnostics, non_ascii: bytes, source: str = "") -> None:
+        if non_ascii:
+            scorer = self.scorer
+            known = (scorer.vocabulary, scorer.index) if scorer.has_words else (None, None)
+            diagnostics.check_words(non_ascii, self.model.tokenizer, *known, source=source)
 
     def quick_scorer(self) -> Callable[[Any, bool, bool], float | None]:
         """A function of (sentence, bos, eos) that scores one short line, or returns None."""
         if not isinstance(self.scorer, BackoffScorer):
             return lambda sentence, bos, eos: None
-        scorer, tokenizer = self.scorer, self.tokenizer
+        scorer, tokenizer, check = self.scorer, self.tokenizer, partial(self._check_words, self._diagnostics)
         score: Callable[[Any, bool, bool], float | None] = SentenceScorer(
-            scorer.view, scorer.index, self._notices.unknown_words, self.unk_penalty, tokenizer.is_subword
+            scorer.view, scorer.index, check, self.unk_penalty, tokenizer.is_subword
         ).score_sentence
         if tokenizer.changes_text:
             score = partial(_score_rewritten, score, tokenizer)
@@ -246,12 +127,12 @@ class TextScorer:
         """`Scorer.score` for a block's lines. `item_ends` has the lines up to the end of each document."""
         if not self.scorer.reads_documents or not len(tokens):
             return self.scorer.score(tokens)
-        if self.scorer.reach and is_running_text(block):
+        if self.scorer.context_length and _is_running_text(block):
             item_ends = None
         is_counted, starts = document_layout(tokens, item_ends)
-        earlier = earlier_tokens(block, self.scorer.index) if self.scorer.reach else None
+        overlap = overlap_tokens(block, self.scorer.index) if self.scorer.context_length else None
         if item_ends is None:  # Every line counts.
-            return Passage(tokens, starts, earlier).scores(self.scorer)
+            return self.scorer.score(tokens, starts, overlap)
         logprobs, orders = np.zeros(len(tokens)), np.ones(len(tokens), np.uint8)
         logprobs[is_counted], orders[is_counted] = self.scorer.score(tokens[is_counted], starts)
         return logprobs, orders
@@ -267,7 +148,19 @@ class TextScorer:
         unknown = _unmark(tokens) if finds_unknown else np.empty(0, np.intp)
         logprobs, orders = self._score_framed(tokens, scanned.item_ends, block)
         logprobs[unknown] += self.unk_penalty
-        return ScoredText(*scanned, tokens, misplaced, logprobs, orders, unknown)
+        diagnostics = Diagnostics(deferred=True)
+        diagnostics.check_markers(misplaced, block.source)
+        self._check_words(diagnostics, scanned.non_ascii, block.source)
+        return ScoredText(
+            ids=scanned.ids,
+            line_ends=scanned.line_ends,
+            item_ends=scanned.item_ends,
+            tokens=tokens,
+            logprobs=logprobs,
+            orders=orders,
+            unknown=unknown,
+            diagnostics=diagnostics,
+        )
 
     def _marked(self, ids: np.ndarray, block: Block, lines: Lines | None) -> np.ndarray:
         """The ids, with NO_WORD for each <unk> that is written in the text."""
@@ -278,62 +171,47 @@ class TextScorer:
         mark_written_unks((lines or block.lines(self.tokenizer)).text, marked, has_pieces or block.tokenized)
         return marked
 
-    def score_block(self, block: Block, lines: Lines | None = None) -> ScoredBlock:
-        return self.score_text(block, lines).totals(block)
-
-    def cutting(self, size: int = _BLOCK_BYTES) -> Splitting:
-        return text_cutting(self.tokenizer, size)
-
-    def running(self, pieces: Iterable[Any], minus: "TextScorer | None" = None) -> Iterator[Any]:
-        """Blocks, or references to numbered ones, with as much of the text before them as the models need."""
-        return with_lead_ins(pieces, self.tokenizer, self.reach(minus))
-
-    def reach(self, minus: "TextScorer | None" = None) -> int:
-        return max(self.scorer.reach, minus.scorer.reach if minus else 0)
-
-    def score_source(self, source: TextSource, resources: Resources) -> Iterator[ScoredBlock]:
-        """Score a block at a time, so that memory does not grow with the text."""
-        jobs = ((block,) for block in self.running(source.blocks(self.cutting())))
-        return self.reporting(source, map_in_order(self.score_block, jobs, resources.threads), resources)
-
-    def reporting(
-        self, source: TextSource, blocks: Iterator[ScoredBlock], resources: Resources
-    ) -> Iterator[ScoredBlock]:
-        """The blocks, with a progress bar and the warnings about their text."""
-        notices = self.notices(source.name)
-        with Progress(resources.progress).stage("Scoring", source.size()) as advance:
-            for scored in blocks:
-                notices.markers(scored.misplaced)
-                notices.unknown_words(scored.non_ascii)
-                advance(scored.size)
-                yield scored
+    def splitting(self, size: int = _BLOCK_BYTES) -> Splitting:
+        return text_splitting(self.tokenizer, size)
 
     def score_whole(self, sentence: Sentence) -> float:
         """The score of one item of any length, with both markers."""
         ids = self._quick_ids(sentence)
         if ids is not None and (not self.unk_penalty or ids.min(initial=EOS + 1) > EOS):
             tokens, misplaced = frame_sentences(ids, np.array([len(ids)]), True)
-            self._notices.markers(misplaced)
+            self._diagnostics.check_markers(misplaced)
             return float(self.scorer.score(tokens)[0][1:].cumsum()[-1])  # in the order of `line_totals`
-        scored = self.score_block(self.block_of(sentence))
-        self._notices.markers(scored.misplaced)
-        self._notices.unknown_words(scored.non_ascii)
-        return float(scored.items()["logprob"][0])
+        block = self.block_of(sentence)
+        text = self.score_text(block)
+        self._check_one_sentence(block, text.ids)
+        self._diagnostics.merge(text.diagnostics)
+        return float(text.totals().items()["logprob"][0])
 
     def _quick_ids(self, sentence: Sentence) -> np.ndarray | None:
         return None if isinstance(sentence, str) else self.token_ids.translated(sentence)
 
     def block_of(self, sentence: Sentence) -> Block:
-        spelled = sentence if isinstance(sentence, str) else self.token_ids.spelled(sentence)
-        self.token_ids.check_one_sentence(spelled)
-        return next(sentence_blocks([spelled], _BLOCK_BYTES, training=False))
+        decoded = sentence if isinstance(sentence, str) else self.token_ids.decoded(sentence)
+        return next(sentence_blocks([decoded], _BLOCK_BYTES, training=False))
+
+    def _check_one_sentence(self, block: Block, ids: np.ndarray) -> None:
+        """Refuse a list of sentences that have no spaces to show it. `join_tokens` refuses the others."""
+        name = self.tokenizer.name
+        if block.tokenized and name != "whitespace" and 2 * np.count_nonzero(ids) < len(ids) > 1:
+            items = block.data.decode().split()
+            longer = sum(len(item) > 1 and item != "<unk>" for item in items)
+            if 2 * longer > len(items) and (name == "chars" or unspaced_warning("".join(items), name)):
+                raise InputError(
+                    "these are sentences, not the tokens of one; score_batch gives each its score"
+                )
 
     def _words_and_ids(self, sentence: Sentence) -> tuple[list[bytes], np.ndarray, np.ndarray]:
         """A sentence's tokens, their `_marked` ids, and the number of them up to the end of each line."""
         block = self.block_of(sentence)
         lines = block.lines(self.tokenizer)
         ids, line_ends, non_ascii, _ = self.scan(block, lines)
-        self._notices.unknown_words(non_ascii)
+        self._check_one_sentence(block, ids)
+        self._check_words(self._diagnostics, non_ascii)
         return lines.text.split(), self._marked(ids, block, lines), line_ends
 
     def context_ids(self, context: Sentence) -> np.ndarray:
@@ -366,28 +244,29 @@ class TextScorer:
         lines = [slice(*pair) for pair in zip([0, *line_ends], line_ends, strict=False) if pair[0] < pair[1]]
         # A line of markers alone is blank, and counts only if all are.
         lines = [line for line in lines if ids[line][:3].tolist() not in _BLANK] or lines[:1]
-        framed, spelled = [], []
+        framed, decoded = [], []
         for number, line in enumerate(lines or [slice(0, 0)], 1):
             line_words, is_first, is_last = words[line], number == 1, number >= len(lines)
             ends = np.array([len(line_words)], np.int64)
             tokens, misplaced = frame_sentences(
                 ids[line], ends, True, bos or not is_first, eos or not is_last
             )
-            self._notices.markers(misplaced)
+            self._diagnostics.check_markers(misplaced)
             framed.append(tokens)
             written = [word.decode() for word in line_words[int(line_words[:1] == [b"<s>"]) :]]
-            spelled += [*written, "</s>"][: np.count_nonzero(tokens != BOS)]
+            decoded += [*written, "</s>"][: np.count_nonzero(tokens != BOS)]
         tokens = np.concatenate(framed)
         if len(tokens) and tokens[0] != BOS:
             self.checked_context(tokens[:0])
         unknown = _unmark(tokens)
         logprobs, orders = self.scorer.score(tokens)
         logprobs[unknown] += self.unk_penalty
-        columns = (column[tokens != BOS].tolist() for column in (logprobs, orders, tokens == UNK))
-        return list(map(TokenScore, spelled, *columns))
+        bits = logprobs * -BITS_PER_DIGIT
+        columns = (column[tokens != BOS].tolist() for column in (logprobs, orders, tokens == UNK, bits))
+        return list(map(TokenScore, decoded, *columns))
 
     def logprob(self, word: str | int, context: Sentence) -> float:
-        token = self.token_ids.spelled([word])[0] if is_id(word) else word
+        token = self.token_ids.decoded([word])[0] if is_id(word) else word
         ids = word_ids(self.scorer.index, [token]) if isinstance(token, str) else np.empty(0, np.uint32)
         if isinstance(word, str) and not ids[0]:  # It is read as the context is: as text, or as a token.
             ids = self.context_ids(word if isinstance(context, str) else [word])
@@ -398,6 +277,96 @@ class TextScorer:
         tokens = np.concatenate((self.checked_context(self.context_ids(context)), ids))
         tokens = tokens if self.scorer.reads_documents else tokens[-self.scorer.order :]
         return float(self.scorer.score(tokens)[0][-1])
+
+
+def counted_lines(tokens: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Which lines count in the documents that begin at `starts`, given each line's number of tokens."""
+    counted = tokens > 1
+    counted[starts] |= ~np.logical_or.reduceat(counted, starts)  # A blank document is one empty sentence.
+    return counted
+
+
+def document_layout(tokens: np.ndarray, item_ends: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Which tokens of these sentences are in lines that count, and where among those each document starts."""
+    lengths = np.diff(np.flatnonzero(tokens == EOS), prepend=-1)
+    firsts = np.arange(len(lengths)) if item_ends is None else np.concatenate(([0], item_ends[:-1]))
+    counted = counted_lines(lengths - 1, firsts)
+    return counted.repeat(lengths), np.concatenate(([0], np.cumsum(lengths * counted)))[firsts]
+
+
+def text_splitting(tokenizer: Tokenizer, size: int = _BLOCK_BYTES) -> Splitting:
+    return Splitting(size, plain_words=tokenizer.name == "whitespace")
+
+
+def _is_running_text(block: Block) -> bool:
+    """Whether its lines are those of a plain file, and not records, rows or the items of a batch."""
+    return block.field is None and block.item_bytes is None
+
+
+def overlap_tokens(block: Block, index: WordIndex) -> np.ndarray | None:
+    """The ids of its `overlap`, as `Scorer.score` takes them. None unless it is running text."""
+    return frame_sentences(*index.scan(block.overlap)[:2], False)[0] if _is_running_text(block) else None
+
+
+class _Overlapping(NamedTuple):
+    """A block, or a reference to one, with the text before it."""
+
+    split: Any
+    overlap: bytes
+
+    @property
+    def pauses(self) -> bool:
+        return self.split.pauses
+
+    def load(self) -> Block:
+        return replace(self.split.load(), overlap=self.overlap)
+
+
+def with_overlaps(splits: Iterable[Any], tokenizer: Tokenizer, length: int) -> Iterator[Any]:
+    """The same blocks, or references to numbered blocks, each with an `overlap` of `length` tokens or more."""
+    previous, lines = None, deque[tuple[bytes, int]]()
+    for split in splits:
+        block = copy.copy(split).load() if length and hasattr(split, "load") else None
+        if not isinstance(block, Block) or not _is_running_text(block):
+            yield split
+            continue
+        if previous is None or block.first_line == 1:
+            lines.clear()
+        else:
+            lines = _last_lines(previous.data, lines, tokenizer, length)
+        previous, overlapping = block, _Overlapping(split, b"\n".join(line for line, _ in lines))
+        yield overlapping.load() if type(split) is Block else overlapping
+
+
+def _last_lines(
+    data: bytes, before: deque[tuple[bytes, int]], tokenizer: Tokenizer, length: int
+) -> deque[tuple[bytes, int]]:
+    """The tokenised lines, with their sizes, that hold the last `length` tokens of `before` and `data`."""
+    lines = deque[tuple[bytes, int]]()
+    for line, size in _backwards(data, before, tokenizer):
+        if size > length + 2:
+            line, size = b" ".join(line.rsplit(None, length + 1)[1:]), length + 2
+        lines.appendleft((line, size))
+        if (length := length - size) <= 0:
+            break
+    return lines
+
+
+def _backwards(
+    data: bytes, before: deque[tuple[bytes, int]], tokenizer: Tokenizer
+) -> Iterator[tuple[bytes, int]]:
+    stop = len(data)
+    while stop:
+        limit = max(0, stop - _STEP_BYTES)
+        start = data.rfind(b"\n", 0, limit) + 1 or data.rfind(b"\r", 0, limit) + 1
+        # A fault in the text is reported, with its line, where its own block is scored.
+        text = Block(data[start:stop], "", errors="replace").lines(tokenizer).text
+        for line in reversed(text.splitlines()):
+            words = line.split()
+            if size := len(words) - (words[:1] == [b"<s>"]) - (words[-1:] == [b"</s>"]):
+                yield line, size + 1
+        stop = start
+    yield from reversed(before)
 
 
 def _unmark(tokens: np.ndarray) -> np.ndarray:

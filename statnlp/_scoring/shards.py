@@ -1,63 +1,54 @@
 """Scoring each file into an output of its own, so that a run can fail in part and be taken up again."""
 
 import os
+from collections.abc import Collection
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from threading import Event
 from typing import Any, NamedTuple
 
 from statnlp._runtime.input import COMPRESSED_SUFFIXES, is_stream
-from statnlp._runtime.resources import Resources
+from statnlp._runtime.output import Output
 from statnlp._runtime.spilling import new_path
-from statnlp._runtime.terminal import Progress
-from statnlp._scoring.files import (
-    FileTasks,
-    Job,
-    Models,
-    ScoreSummary,
-    check_job,
-    run_job,
-    summary_of,
-    with_cutoffs,
-)
-from statnlp._scoring.options import Request
-from statnlp._scoring.receipts import (
-    OutputFolder,
-    check_claim,
-    digest,
-    input_version,
-    model_identity,
-    settings_digest,
-)
-from statnlp._scoring.rows import Written
+from statnlp._runtime.workspace import Workspace
+from statnlp._scoring.evaluate import Models
+from statnlp._scoring.files import Job, ScoreSummary, check_job, opened, write_splits
+from statnlp._scoring.options import ScoreOptions
+from statnlp._scoring.ranking import for_one_file, threads_for_each, with_cutoffs, with_file_ranks
+from statnlp._scoring.receipts import OutputFolder, check_claim, digest, input_version, model_identity
 from statnlp._text.corpus import TextSource, file_format
-from statnlp._text.files import Diagnostics, RecordCounts, named_format
+from statnlp._text.diagnostics import Diagnostics, RecordCounts
+from statnlp._text.files import named_format
 from statnlp.errors import FileError, InputError, OptionError
 
-_UNKNOWN_BYTES = 1 << 16  # of a shard's unknown words, for the warnings about them
 _LISTED_FILES = 20
 
 
-class Shard(NamedTuple):
+class _Shard(NamedTuple):
     given: str  # the input's name in messages
     path: str  # absolute, for workers
     source: str  # the same without links: what a receipt calls the input
     version: list[int] | None
     name: str  # of the output, within its folder
+    rank: float  # among the inputs, where that breaks ties
 
 
-class Outcome(NamedTuple):
-    notes: Diagnostics
+class _Outcome(NamedTuple):
+    diagnostics: Diagnostics
     drafts: tuple[str, ...] = ()  # one for each folder
     kept: int = 0
-    misplaced: int = 0
-    non_ascii: bytes = b""
-    fault: str | None = None
+    error: str | None = None
 
 
 class ShardError(InputError):
-    """Its message is a summary, and then a line for each shard that failed."""
+    """Some shards could not be scored. `failures` has the error of each."""
+
+    def __init__(self, summary: str, *failures: str) -> None:
+        super().__init__(summary, *failures)
+        self.summary, self.failures = summary, failures
+
+    def __str__(self) -> str:
+        return "\n  ".join(self.args)
 
 
 def is_folder(target: Any) -> bool:
@@ -66,62 +57,93 @@ def is_folder(target: Any) -> bool:
     )
 
 
-def write_shards(models: Models, job: Job, resources: Resources) -> ScoreSummary:
+def write_shards(models: Models, job: Job, workspace: Workspace) -> ScoreSummary:
     """`job.targets` are folders. Raises, once all else is done, if some shards could not be scored."""
-    paths = list(map(str, job.targets))
-    shards, notes = _planned(job, paths, models.files), job.notes
-    notices, identities = (
-        models.first.notices(job.corpus.name),
-        [each and model_identity(each) for each in models],
-    )
+    job = job._replace(options=with_file_ranks(job.options, job.corpus))
+    shards = {shard.name: shard for shard in _planned(job, models.files)}
+    identities = list(map(model_identity, models.scorers))
     with ExitStack() as stack:
-        names = [shard.name for shard in shards]
-        folders = [stack.enter_context(OutputFolder(path, names)) for path in paths]
-        _refuse_replacing(shards, folders)
-        tasks = FileTasks(models, resources, stack)
-        basis = digest(settings_digest(identities, job.request), sorted(shard.source for shard in shards))
-        job = _with_earlier_cutoffs(job, shards, folders[0], basis) or with_cutoffs(job, tasks)
-        request, settings = job.request, settings_digest(identities, job.request)
-        run = {"settings": settings, "basis": basis, "cutoffs": [request.cutoffs, request.last_kept]}
+        folders = [stack.enter_context(OutputFolder(path, list(shards))) for path in job.names]
+        _refuse_replacing(shards.values(), folders)
+        shared = models.shared(workspace)
+        basis = digest(identities, job.options, sorted(shard.source for shard in shards.values()))
+        options = _with_earlier_cutoffs(job.options, shards.values(), folders[0], basis)
+        options = options or with_cutoffs(job.options, job.corpus, shared, workspace)
+        settings = digest(identities, options)
+        run = {"settings": settings, "basis": basis, "cutoffs": [options.found_cutoffs, options.last_kept]}
 
-        outcomes = {shard.name: each for shard in shards if (each := _finished(shard, folders, settings))}
-        waiting = [shard for shard in shards if shard.name not in outcomes]
+        outcomes = {name: each for name in shards if (each := _finished(shards[name], folders, settings))}
+        waiting = [shard for name, shard in shards.items() if name not in outcomes]
         for shard in waiting:
             for folder in folders:
                 folder.prepare(shard.name)
-        advance = stack.enter_context(Progress(resources.progress).stage("Scoring shards", len(waiting)))
-        places = [(folder.path, folder.drafts) for folder in folders]
-        results = tasks.map(_score_shard, [(shard, request, places) for shard in waiting])
-        for at, outcome in stack.enter_context(closing(results)):
-            _publish(waiting[at], outcome, folders, run)
-            notices.markers(outcome.misplaced)
-            notices.unknown_words(outcome.non_ascii)
-            outcomes[waiting[at].name] = outcome._replace(non_ascii=b"")
-            advance(1)
-    for name in names:
-        notes.take_over(outcomes[name].notes)
-    notes.finish()
-    if faults := [fault.replace("\n", " ") for name in names if (fault := outcomes[name].fault)]:
-        cutoffs = f" with --cutoffs {cutoffs_text(request.cutoffs)}" * bool(request.shares)
-        done = f"{len(shards) - len(faults):,} finished in {job.out_name}{cutoffs}"
-        summary = (
-            f"{len(faults):,} of {len(shards):,} shards failed, and {done}; run again once they are mended"
+        advance = stack.enter_context(workspace.progress.stage("Scoring shards", len(waiting)))
+        places, threads = (
+            [(each.path, each.drafts) for each in folders],
+            threads_for_each(len(waiting), workspace),
         )
-        raise ShardError("\n  ".join([summary, *faults]))
-    return summary_of(job, sum(each.kept for each in outcomes.values()), len(shards) - len(waiting))
+        jobs = ((shard, shared, for_one_file(options, shard.given), places, threads) for shard in waiting)
+        # The tasks end before the folders are given up.
+        for at, outcome in stack.enter_context(closing(workspace.map_unordered(_score_shard, jobs))):
+            _publish(waiting[at], outcome, folders, run)
+            outcomes[waiting[at].name] = outcome
+            advance(1)
+    diagnostics = Diagnostics()
+    for name in shards:
+        diagnostics.merge(outcomes[name].diagnostics)
+    diagnostics.finish()
+    if failures := [error.replace("\n", " ") for name in shards if (error := outcomes[name].error)]:
+        cutoffs = f" with `cutoffs={cutoffs_text(options.cutoffs)}`" * bool(options.found_cutoffs)
+        done = f"{len(shards) - len(failures):,} finished in {job.names[0]}{cutoffs}"
+        failed = f"{len(failures):,} of {len(shards):,} shards failed"
+        raise ShardError(f"{failed}, and {done}; run again once they are mended", *failures)
+    kept = sum(each.kept for each in outcomes.values())
+    return job._replace(options=options).summary(diagnostics, kept, reused=len(shards) - len(waiting))
+
+
+def _score_shard(
+    shard: _Shard, models: Models, options: ScoreOptions, places: list[tuple[str, str]], threads: int
+) -> _Outcome:
+    """`places` has each folder with that of its drafts. An error in the input is returned, not raised."""
+    diagnostics, kept = Diagnostics(deferred=True), 0
+    drafts = tuple(new_path(folder) for _, folder in places)
+    try:
+        corpus = TextSource([shard.path], options.reading, shard.given)
+        job = Job(corpus, [os.path.join(folder, shard.name) for folder, _ in places], options)
+        check_job(job)
+        with ExitStack() as stack:
+            outputs = [
+                stack.enter_context(Output(draft, name=name))
+                for draft, name in zip(drafts, job.names, strict=True)
+            ]
+            writers = [stack.enter_context(opened(output, job)) for output in outputs]
+            workspace = stack.enter_context(Workspace(threads=threads))
+            for step in write_splits(job, writers, models, models, workspace):
+                check_claim(places[0][1])
+                diagnostics.merge(step.diagnostics)
+                kept += step.kept
+            diagnostics.refuse_if_none_sound()
+    except (InputError, FileError, OptionError) as error:
+        for _, folder in places:
+            check_claim(folder)
+        if isinstance(error, FileError) and error.filename in drafts:  # A full disk would fail every shard.
+            raise
+        problem = str(error) if shard.given in str(error) else f"{shard.given}: {error}"
+        return _Outcome(Diagnostics(), error=problem)
+    return _Outcome(diagnostics, drafts, kept)
 
 
 def cutoffs_text(cutoffs: tuple[float, ...]) -> str:
     return ",".join(map(repr, cutoffs))
 
 
-def _planned(job: Job, folders: list[str], model_files: list[str]) -> list[Shard]:
+def _planned(job: Job, model_files: list[str]) -> list[_Shard]:
     """Refuses outputs that would clash with one another or with an input."""
-    corpus = job.corpus
+    corpus, folders = job.corpus, job.names
     if any(map(is_stream, corpus.paths)):
-        raise OptionError("a folder gets an output for each file, and a stream is none; name a file as --out")
+        raise OptionError("a folder gets an output for each file, and a stream is none; name a file as `out`")
     if len(set(map(os.path.realpath, folders))) < len(folders):
-        raise OptionError("--out and --rejected need different folders")
+        raise OptionError("`out` and `rejected` need different folders")
     for source in set(corpus.folders.values()):
         for folder in folders:
             if Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(source)):
@@ -129,9 +151,9 @@ def _planned(job: Job, folders: list[str], model_files: list[str]) -> list[Shard
                     f"{folder} is within {source}, so its files would be read too; choose another"
                 )
     inputs = {os.path.realpath(path) for path in (*corpus.paths, *model_files)}
-    shards: dict[str, Shard] = {}
+    shards: dict[str, _Shard] = {}
     for path, name in zip([os.fspath(path) for path in corpus.paths], _relative_names(corpus), strict=True):
-        name = _output_name(name, file_format(path, corpus.reading), job.request)
+        name = _output_name(name, file_format(path, corpus.reading), job.options)
         if name in shards:
             raise OptionError(
                 f"{shards[name].given} and {path} would both be written to {name}; leave one out"
@@ -141,7 +163,14 @@ def _planned(job: Job, folders: list[str], model_files: list[str]) -> list[Shard
                 raise OptionError(
                     f"{target} is also an input, and would be overwritten; choose another folder"
                 )
-        shards[name] = Shard(path, os.path.abspath(path), os.path.realpath(path), input_version(path), name)
+        shards[name] = _Shard(
+            given=path,
+            path=os.path.abspath(path),
+            source=os.path.realpath(path),
+            version=input_version(path),
+            name=name,
+            rank=job.options.file_ranks.get(path, 0.0),
+        )
     return list(shards.values())
 
 
@@ -156,10 +185,12 @@ def _relative_names(corpus: TextSource) -> list[str]:
     return [os.path.relpath(path, common) for path in corpus.paths]
 
 
-def _output_name(name: str, format: str, request: Request) -> str:
+def _output_name(name: str, format: str, options: ScoreOptions) -> str:
     """The input's name, with another suffix if the output has another format."""
-    written = "jsonl" if request.as_json else "tsv" if request.tokens or format == "fasttext" else format
-    if written == "lines" and not request.filters:
+    written = (
+        "jsonl" if options.rows.json else "tsv" if options.rows.tokens or format == "fasttext" else format
+    )
+    if written == "lines" and not options.filters.drops_documents:
         written = "tsv"
     stem, packing = os.path.splitext(name) if name.lower().endswith(COMPRESSED_SUFFIXES) else (name, "")
     packing *= written != "parquet"  # It compresses its own columns.
@@ -170,7 +201,7 @@ def _output_name(name: str, format: str, request: Request) -> str:
     return f"{stem}.{'txt' if written == 'lines' else written}{packing}"
 
 
-def _refuse_replacing(shards: list[Shard], folders: list[OutputFolder]) -> None:
+def _refuse_replacing(shards: Collection[_Shard], folders: list[OutputFolder]) -> None:
     found = [
         folder.target(shard.name)
         for folder in folders
@@ -185,13 +216,15 @@ def _refuse_replacing(shards: list[Shard], folders: list[OutputFolder]) -> None:
         )
 
 
-def _with_earlier_cutoffs(job: Job, shards: list[Shard], folder: OutputFolder, basis: str) -> Job | None:
+def _with_earlier_cutoffs(
+    options: ScoreOptions, shards: Collection[_Shard], folder: OutputFolder, basis: str
+) -> ScoreOptions | None:
     """The cut-offs of a run on the same files, provided that none of those that it finished has changed.
 
     With new ones, a mended shard would have all the others scored again.
     """
     found = set()
-    for shard in shards if job.request.needs_ranking else ():
+    for shard in shards if options.filters.needs_ranking else ():
         if (receipt := folder.receipt(shard.name)).get("basis") == basis:
             if receipt["version"] != shard.version:
                 return None
@@ -199,67 +232,29 @@ def _with_earlier_cutoffs(job: Job, shards: list[Shard], folder: OutputFolder, b
     if len(found) != 1:
         return None
     cutoffs, last_kept = found.pop()
-    return job._replace(request=replace(job.request, cutoffs=cutoffs, last_kept=last_kept))
+    return replace(options, found_cutoffs=cutoffs, last_kept=last_kept)
 
 
-def _origin(shard: Shard, side: int) -> dict[str, Any]:
-    return {"input": shard.source, "version": shard.version, "rejected": bool(side)}
+def _origin(shard: _Shard, side: int) -> dict[str, Any]:
+    return {"input": shard.source, "version": shard.version, "rank": shard.rank, "rejected": bool(side)}
 
 
-def _finished(shard: Shard, folders: list[OutputFolder], settings: str) -> Outcome | None:
+def _finished(shard: _Shard, folders: list[OutputFolder], settings: str) -> _Outcome | None:
     """What came of the shard, if its outputs are already what this run would write."""
     for side, folder in enumerate(folders):
         if not (receipt := folder.vouches_for(shard.name, _origin(shard, side) | {"settings": settings})):
             return None
-    tally = RecordCounts(
-        receipt["documents"], receipt["skipped"], receipt["fault"] and InputError(receipt["fault"])
+    records = RecordCounts(
+        receipt["documents"], receipt["skipped"], receipt["error"] and InputError(receipt["error"])
     )
-    return Outcome(Diagnostics(tally=tally), kept=receipt["kept"])
+    return _Outcome(Diagnostics(records=records), kept=receipt["kept"])
 
 
-def _publish(shard: Shard, outcome: Outcome, folders: list[OutputFolder], run: dict[str, Any]) -> None:
-    sound, skipped, fault = outcome.notes.tally
-    result = {"documents": sound, "kept": outcome.kept, "skipped": skipped, "fault": fault and str(fault)}
+def _publish(shard: _Shard, outcome: _Outcome, folders: list[OutputFolder], run: dict[str, Any]) -> None:
+    sound, skipped, error = outcome.diagnostics.records
+    result = {"documents": sound, "kept": outcome.kept, "skipped": skipped, "error": error and str(error)}
     for side, folder in enumerate(folders):
-        if outcome.fault:
+        if outcome.error:
             folder.withdraw(shard.name, shard.source)
         else:
             folder.publish(shard.name, outcome.drafts[side], _origin(shard, side) | run | result)
-
-
-def _score_shard(
-    models: Models,
-    threads: int,
-    stopping: Event,
-    shard: Shard,
-    request: Request,
-    places: list[tuple[str, str]],
-) -> Outcome:
-    """`places` has each folder with that of its drafts. A fault of the input is returned, not raised."""
-    notes, misplaced, unknown = Diagnostics(deferred=True), 0, bytearray()
-    # A draft ends as its output does, since the suffixes choose the format.
-    drafts = tuple(new_path(folder) + os.path.basename(shard.name)[-20:] for _, folder in places)
-    targets = [os.path.join(folder, shard.name) for folder, _ in places]
-
-    def report(written: Written) -> None:
-        nonlocal misplaced
-        if stopping.is_set():
-            raise KeyboardInterrupt
-        check_claim(places[0][1])
-        misplaced += written.misplaced
-        unknown.extend(written.non_ascii if len(unknown) < _UNKNOWN_BYTES else b"")
-
-    try:
-        job = Job(TextSource([shard.path], request.reading, shard.given), list(targets), request, notes)
-        check_job(job)
-        kept = run_job(models, job._replace(targets=list(drafts)), Resources(threads), report)
-    except (InputError, FileError, OptionError) as error:
-        problem = str(error)
-        for (_, folder), draft, target in zip(places, drafts, targets, strict=True):
-            check_claim(folder)
-            if isinstance(error, FileError) and draft in problem:  # A full disk would fail every shard.
-                raise FileError(error.errno, problem.replace(draft, target)) from None
-        return Outcome(
-            Diagnostics(), fault=problem if shard.given in problem else f"{shard.given}: {problem}"
-        )
-    return Outcome(notes, drafts, kept, misplaced, bytes(unknown))

@@ -6,17 +6,68 @@ from typing import Any
 import numpy as np
 
 from statnlp._core.text import Texts
-from statnlp._scoring.options import group_names
-from statnlp._scoring.rows import clash_problem
+from statnlp._scoring.evaluate import Models
+from statnlp._scoring.options import RowOptions, group_names
 from statnlp._scoring.scorer import TextScorer
-from statnlp._scoring.words import Grouped, WordRows, block_words, grouped, warn_if_ungrouped, word_rows
+from statnlp._scoring.words import Grouped, WordRows, block_words, grouped, refuse_if_ungrouped, word_rows
 from statnlp._text.blocks import Block, joined_items
 from statnlp._text.corpus import IdSource, as_source
+from statnlp._text.diagnostics import Diagnostics, RecordCounts
 from statnlp._text.documents import is_na
-from statnlp._text.files import Diagnostics, Projection, RecordCounts
 from statnlp._text.tables.rows import Rows, as_rows
-from statnlp._text.tables.writer import listed
+from statnlp._text.tables.writer import clash_problem, listed
 from statnlp.errors import InputError, OptionError
+
+
+def score_words(
+    model: TextScorer, text: Any, field: str | None, group: Any, prefix: str
+) -> list[dict[str, Any]]:
+    groups, diagnostics, found = group_names(group), Diagnostics(), []
+    for cells, words, numbers in _scored(model, text, field, groups, diagnostics):
+        diagnostics.merge(words.diagnostics)
+        own = ({} if cells or numbers is None else {"line": numbers[words.rows]}) | words.columns
+        columns = {name: [values[row] for row in words.rows.tolist()] for name, values in cells.items()}
+        for name, values in own.items():
+            if prefix + name in columns:
+                raise InputError(clash_problem(prefix + name))
+            columns[prefix + name] = listed(values) if isinstance(values, Texts) else values.tolist()
+        found += [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    diagnostics.finish()
+    return found
+
+
+def _scored(
+    model: TextScorer, text: Any, field: str | None, groups: tuple[str, ...], diagnostics: Diagnostics
+) -> Iterator[tuple[dict[str, list[Any]], WordRows, np.ndarray | None]]:
+    """For each run of rows: the columns that are passed on, its words, and its rows' numbers."""
+    runs: Any
+    if isinstance(text, Mapping) or hasattr(text, "columns"):
+        runs = [_Frame(text, field or "text", groups)]
+    elif (source := as_source([text] if isinstance(text, str) else text)).paths:
+        source = source if field is None else source.with_reading(field=field)
+        projection = RowOptions(words=True, groups=groups).projection
+        splits = Models(model).with_overlaps(source.splits(model.splitting(), projection, diagnostics))
+        runs = (as_rows(split, source.reading) for split in splits)
+    else:
+        if groups or field is not None:
+            raise OptionError(
+                "`field` and `group` name columns; give a DataFrame, a pathlib.Path or a Corpus"
+            )
+        for block in source.blocks(model.splitting()):
+            if block.tokenized or isinstance(source, IdSource):
+                raise OptionError(
+                    "score_words takes sentences as they were written; for tokens use score_tokens"
+                )
+            numbers = block.first_line + np.arange(len(np.asarray(block.item_bytes)))
+            yield {}, block_words(block, model), None if isinstance(text, str) else numbers
+        return
+    for number, split in enumerate(grouped(runs, groups, model) if groups else runs):
+        rows = split.rows if isinstance(split, Grouped) else split
+        if number == 0 and not groups:
+            refuse_if_ungrouped(rows)
+        diagnostics.count(rows.counts)
+        words = word_rows(split, model, np.ones(len(rows), bool))
+        yield rows.cells() if groups else rows.other_cells(), words, rows.numbers
 
 
 class _Frame(Rows):
@@ -30,14 +81,14 @@ class _Frame(Rows):
             if name not in self._cells:
                 names = ", ".join(map(repr, list(self._cells)[:10]))
                 raise InputError(
-                    f"the table has no column {name!r} (it has {names}); choose one with {option}="
+                    f"the table has no column {name!r} (it has {names}); choose one with `{option}`"
                 )
         texts = self._cells[field]
         if any(len(cells) != len(texts) for cells in self._cells.values()):
             raise InputError("the table's columns differ in length")
         data, ends = joined_items([text if isinstance(text, str) else "" for text in texts])
         self.block = Block(data, "the table", item_bytes=ends, unit="row")
-        self.tally, self.text_column = RecordCounts(len(texts)), field
+        self.counts, self.text_column = RecordCounts(len(texts)), field
         if (
             row := next((at for at, text in enumerate(texts) if not isinstance(text, str)), None)
         ) is not None:
@@ -49,54 +100,3 @@ class _Frame(Rows):
 
     def cells(self) -> dict[str, list[Any]]:
         return self._cells
-
-
-def score_words(
-    model: TextScorer, text: Any, field: str | None, group: Any, prefix: str
-) -> list[dict[str, Any]]:
-    groups, notes, found = group_names(group), Diagnostics(), []
-    notices = model.notices()
-    for cells, words, numbers in _scored(model, text, field, groups, notes):
-        notices.markers(words.misplaced)
-        notices.unknown_words(words.non_ascii)
-        own = ({} if cells or numbers is None else {"line": numbers[words.rows]}) | words.columns
-        columns = {name: [values[row] for row in words.rows.tolist()] for name, values in cells.items()}
-        for name, values in own.items():
-            if prefix + name in columns:
-                raise InputError(clash_problem(prefix + name))
-            columns[prefix + name] = listed(values) if isinstance(values, Texts) else values.tolist()
-        found += [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    notes.finish()
-    return found
-
-
-def _scored(
-    model: TextScorer, text: Any, field: str | None, groups: tuple[str, ...], notes: Diagnostics
-) -> Iterator[tuple[dict[str, list[Any]], WordRows, np.ndarray | None]]:
-    """For each run of rows: the columns that are passed on, its words, and its rows' numbers."""
-    runs: Any
-    if isinstance(text, Mapping) or hasattr(text, "columns"):
-        runs = [_Frame(text, field or "text", groups)]
-    elif (source := as_source([text] if isinstance(text, str) else text)).paths:
-        source = source if field is None else source.with_reading(field=field)
-        wanted = Projection(tuple(("--group", name) for name in groups), whole_rows=True)
-        pieces = model.running(source.pieces(model.cutting(), wanted, notes))
-        runs = (as_rows(piece, source.reading) for piece in pieces)
-    else:
-        if groups or field is not None:
-            raise OptionError("field and group name columns; give a DataFrame, a pathlib.Path or a Corpus")
-        for block in source.blocks(model.cutting()):
-            if block.tokenized or isinstance(source, IdSource):
-                raise OptionError(
-                    "score_words takes sentences as they were written; for tokens use score_tokens"
-                )
-            numbers = block.first_line + np.arange(len(np.asarray(block.item_bytes)))
-            yield {}, block_words(block, model), None if isinstance(text, str) else numbers
-        return
-    for number, piece in enumerate(grouped(runs, groups, model, notes) if groups else runs):
-        rows = piece.rows if isinstance(piece, Grouped) else piece
-        if number == 0 and not groups:
-            warn_if_ungrouped(rows, notes)
-        notes.count(rows.tally)
-        words = word_rows(piece, model, np.ones(len(rows), bool))
-        yield rows.cells() if groups else rows.other_cells(), words, rows.numbers

@@ -12,7 +12,7 @@ from statnlp._core.words import lines_before
 from statnlp._models.base import ZERO
 from statnlp._scoring.scorer import BITS_PER_DIGIT, TextScorer
 from statnlp._text.blocks import Block, Lines, joined_items
-from statnlp._text.files import Diagnostics
+from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.tables.rows import Rows
 from statnlp._text.tables.writer import cell_text
 from statnlp._text.tokenizer import Tokenizer
@@ -32,8 +32,7 @@ _POSSIBLE_END = re.compile(
 class WordRows(NamedTuple):
     rows: np.ndarray  # for each row of the result, the input row that it comes from
     columns: dict[str, Any]
-    misplaced: int
-    non_ascii: bytes
+    diagnostics: Diagnostics
 
 
 class Grouped(NamedTuple):
@@ -52,61 +51,17 @@ class Grouped(NamedTuple):
         return self
 
 
-def word_rows(piece: Rows | Grouped, model: TextScorer, is_sound: np.ndarray) -> WordRows:
+def word_rows(split: Rows | Grouped, model: TextScorer, is_sound: np.ndarray) -> WordRows:
     """A row for each word of the sound rows, or where they are grouped, for each of those rows."""
-    if isinstance(piece, Rows):
-        return block_words(piece.block if is_sound.all() else _blanked(piece, is_sound), model)
-    words = block_words(_in_sentences(piece.groups, model), model)
-    owners = np.arange(len(piece.word_ends)).repeat(np.diff(piece.word_ends, prepend=0))
+    if isinstance(split, Rows):
+        return block_words(split.block if is_sound.all() else _blanked(split, is_sound), model)
+    words = block_words(_in_sentences(split.groups, model), model)
+    owners = np.arange(len(split.word_ends)).repeat(np.diff(split.word_ends, prepend=0))
     surprisal, unknown = (
-        np.bincount(owners, words.columns[name], len(piece.word_ends))[1:] for name in ("surprisal", "oov")
+        np.bincount(owners, words.columns[name], len(split.word_ends))[1:] for name in ("surprisal", "oov")
     )
-    columns = {"position": piece.positions, "surprisal": surprisal.astype(float), "oov": unknown > 0}
-    return words._replace(rows=np.arange(len(piece.rows)), columns=columns)
-
-
-def _in_sentences(groups: Block, model: TextScorer) -> Block:
-    """The groups, with a line break after each stop where the model finds that likelier than going on.
-
-    Only the next word is consulted, so that no surprisal depends on the words after its own.
-    """
-    text = groups.data
-    spaces = [match.end() - 1 for match in _POSSIBLE_END.finditer(text)]
-    if not spaces or model.tokenizer.joins_lines:
-        return groups
-    starts, stops = word_spans(text).T
-    nexts, group_ends = starts.searchsorted(spaces), np.asarray(groups.item_bytes)
-    group_starts = np.append(0, group_ends)[group_ends.searchsorted(spaces, "right")]
-    earliest = np.maximum(starts.searchsorted(group_starts), nexts - model.scorer.order).tolist()
-    # A history begins at the earliest word that matters, or at a break since then. Each case is scored.
-    possible = set(words := nexts.tolist())
-    cases = [
-        (first, word)
-        for least, word in zip(earliest, words, strict=True)
-        for first in range(least, word)
-        if first == least or first in possible
-    ]
-    spans = [((first, word - 1), (first, word), (word, word)) for first, word in cases]
-    data, ends = joined_items([text[starts[a] : stops[b]].decode() for three in spans for a, b in three])
-    scored = model.score_text(Block(data, "", item_bytes=ends))
-    logprobs = np.where(scored.tokens == BOS, 0, np.maximum(scored.logprobs, ZERO))
-    endings = np.flatnonzero(scored.tokens == EOS)
-    endings = endings if scored.item_ends is None else endings[scored.item_ends - 1]
-    ended = np.add.reduceat(logprobs, np.append(0, endings[:-1] + 1))
-    unended = ended - logprobs[endings]
-    is_likelier = dict(zip(cases, ended[::3] + unended[2::3] > unended[1::3], strict=True))
-    broken, last_break = bytearray(text), 0
-    for space, least, word in zip(spaces, earliest, words, strict=True):
-        if is_likelier[max(least, last_break), word]:
-            broken[space], last_break = ord("\n"), word
-    return replace(groups, data=bytes(broken))
-
-
-def _blanked(rows: Rows, is_sound: np.ndarray) -> Block:
-    data, ends = joined_items(
-        [text * keeps for text, keeps in zip(rows.texts(), is_sound.tolist(), strict=True)]
-    )
-    return replace(rows.block, data=data, item_bytes=ends)
+    columns = {"position": split.positions, "surprisal": surprisal.astype(float), "oov": unknown > 0}
+    return words._replace(rows=np.arange(len(split.rows)), columns=columns)
 
 
 def block_words(block: Block, model: TextScorer) -> WordRows:
@@ -142,7 +97,122 @@ def block_words(block: Block, model: TextScorer) -> WordRows:
         "surprisal": np.bincount(owners, piece_bits, len(spans)).astype(float),
         "oov": np.bincount(owners, is_unknown, len(spans)) > 0,
     }
-    return WordRows(items, columns, scored.misplaced, scored.non_ascii)
+    return WordRows(items, columns, scored.diagnostics)
+
+
+def refuse_if_ungrouped(rows: Rows) -> None:
+    """Without groups, a table of one word a row would get plausible values that have no context."""
+    if rows.format != "lines" and len(rows) > 1 and all(len(text.split()) == 1 for text in rows.texts()):
+        raise InputError(
+            f"{rows.block.source} has one word a row, and nothing says which rows make a sentence; "
+            "name the column that tells sentences apart as `group` or, if each word stands alone, a row's id"
+        )
+
+
+def grouped(runs: Iterable[Rows], names: tuple[str, ...], model: TextScorer) -> Iterator[Grouped]:
+    """Consecutive rows that agree in these columns are one group, which may span several runs."""
+    key: Any = None
+    words: list[bytes] = []  # of the group under way
+    position, seen = 0, set[int]()
+    for rows in runs:
+        if rows.format == "lines":
+            raise InputError(f"{rows.block.source} is read as plain text, so it has no columns for `group`")
+        words = words if model.scorer.reads_documents else words[-_CONTEXT_WORDS:]
+        sentences, firsts, sizes, positions = [words], [0], [len(words)], []
+        keys = zip(*(_group_cells(rows, name) for name in names), strict=True)
+        for row, (text, cells) in enumerate(zip(rows.texts(), keys, strict=True)):
+            if (rows.block.source, cells) != key:
+                key, words, position = (rows.block.source, cells), [], 0
+                sentences.append(words)
+                firsts.append(row)
+                if hash(key) in seen:
+                    raise _split_group(rows, row, names, cells)
+                if len(seen) < _REMEMBERED_GROUPS:
+                    seen.add(hash(key))
+            words += (own := text.encode().split())
+            sizes.append(len(own))
+            positions.append(position := position + 1)
+        data, ends = joined_items([b" ".join(sentence).decode() for sentence in sentences])
+        lines = np.append(rows.numbers - rows.block.first_line, 0)[firsts]
+        block = replace(rows.block, data=data, item_bytes=ends, item_lines=lines)
+        yield Grouped(rows, block, np.cumsum(sizes), np.array(positions, np.int64))
+
+
+def _group_cells(rows: Rows, name: str) -> list[str]:
+    cells = [cell_text(value).strip() for value in rows.required(name, "group")]
+    if "" in cells:  # A spreadsheet saves merged cells so.
+        raise rows.fault(cells.index(""), f"the column {name!r} is blank; fill in `group` for every row")
+    return cells
+
+
+def _split_group(rows: Rows, row: int, names: tuple[str, ...], cells: tuple[str, ...]) -> InputError:
+    group = ", ".join(f"{name} {cell[:40]!r}" for name, cell in zip(names, cells, strict=True))
+    problem = f"{group} comes back after other rows, so it may be the same sentence or another"
+    return rows.fault(row, f"{problem}; sort the rows, or add another `group` such as the participant")
+
+
+def _in_sentences(groups: Block, model: TextScorer) -> Block:
+    """The groups, with a line break after each stop where the model finds that likelier than going on.
+
+    Only the next word is consulted, so that no surprisal depends on the words after its own.
+    """
+    text = groups.data
+    spaces = [match.end() - 1 for match in _POSSIBLE_END.finditer(text)]
+    if not spaces or model.tokenizer.joins_lines:
+        return groups
+    starts, stops = word_spans(text).T
+    nexts, group_ends = starts.searchsorted(spaces), np.asarray(groups.item_bytes)
+    group_starts = np.append(0, group_ends)[group_ends.searchsorted(spaces, "right")]
+    earliest = np.maximum(starts.searchsorted(group_starts), nexts - model.scorer.order).tolist()
+    # A history begins at the earliest word that matters, or at a break since then. Each case is scored.
+    possible = set(words := nexts.tolist())
+    cases = [
+        (first, word)
+        for least, word in zip(earliest, words, strict=True)
+        for first in range(least, word)
+        if first == least or first in possible
+    ]
+    written = {
+        at: text[starts[at] : stops[at]].decode() for first, word in cases for at in range(first, word + 1)
+    }
+    known = _with_known_stops({written[word - 1] for word in words}, model)
+    texts = []
+    for first, word in cases:  # The history alone, the word after it, and the word at a sentence's start
+        history = " ".join(known.get(written[at], written[at]) for at in range(first, word))
+        texts += [history, f"{history} {written[word]}", written[word]]
+    data, ends = joined_items(texts)
+    scored = model.score_text(Block(data, "", item_bytes=ends))
+    logprobs = np.where(scored.tokens == BOS, 0, np.maximum(scored.logprobs, ZERO))
+    endings = np.flatnonzero(scored.tokens == EOS)
+    endings = endings if scored.item_ends is None else endings[scored.item_ends - 1]
+    ended = np.add.reduceat(logprobs, np.append(0, endings[:-1] + 1))
+    unended = ended - logprobs[endings]
+    is_likelier = dict(zip(cases, ended[::3] + unended[2::3] > unended[1::3], strict=True))
+    broken, last_break = bytearray(text), 0
+    for space, least, word in zip(spaces, earliest, words, strict=True):
+        if is_likelier[max(least, last_break), word]:
+            broken[space], last_break = ord("\n"), word
+    return replace(groups, data=bytes(broken))
+
+
+def _with_known_stops(words: set[str], model: TextScorer) -> dict[str, str]:
+    """For each that the model lacks: the word with its stop split off, or without it if that is unknown too."""
+    if model.tokenizer.name not in ("whitespace", "words"):
+        return {}
+    stems = {word: stem for word in words if (stem := word.rstrip(_STOPS + _CLOSERS))}
+    stops = {word: word.rstrip(_CLOSERS)[-1] for word in stems}
+    items = [*stems, *stops.values()]
+    data, ends = joined_items(items)
+    oovs = model.score_text(Block(data, "", item_bytes=ends)).totals().items()["oovs"] if items else ()
+    lacks = dict(zip(items, oovs, strict=True))
+    return {word: stems[word] + f" {stop}" * (not lacks[stop]) for word, stop in stops.items() if lacks[word]}
+
+
+def _blanked(rows: Rows, is_sound: np.ndarray) -> Block:
+    data, ends = joined_items(
+        [text * keeps for text, keeps in zip(rows.texts(), is_sound.tolist(), strict=True)]
+    )
+    return replace(rows.block, data=data, item_bytes=ends)
 
 
 def _piece_counts(
@@ -176,7 +246,7 @@ def _piece_counts(
 
 
 def _undivided(block: Block, item: int) -> InputError:
-    problem = "a token reaches across a space, so the words have no surprisal of their own; use --tokens"
+    problem = "a token reaches across a space, so the words have no surprisal of their own; use `tokens`"
     if block.item_bytes is None:
         return block.line_fault(item, problem)
     return block.fault(int(block.item_bytes[item]) - 1, problem)
@@ -195,57 +265,3 @@ def are_own_markers(ids: np.ndarray, line_ends: np.ndarray) -> np.ndarray:
     firsts, lasts = np.append(0, line_ends)[:-1][is_filled], line_ends[is_filled] - 1
     is_marker[firsts[ids[firsts] == BOS]] = is_marker[lasts[ids[lasts] == EOS]] = True
     return is_marker
-
-
-def warn_if_ungrouped(rows: Rows, notes: Diagnostics) -> None:
-    """Without --group, a table of one word a row gets plausible values that have no context."""
-    if rows.format != "lines" and len(word_spans(rows.block.data)) == len(rows) > 1:
-        notes.warn(
-            "ungrouped",
-            f"{rows.block.source} has one word a row, and each is scored as the start of a sentence; "
-            "if the rows make sentences, name the column that tells them apart with --group (group=)",
-        )
-
-
-def grouped(
-    runs: Iterable[Rows], names: tuple[str, ...], model: TextScorer, notes: Diagnostics
-) -> Iterator[Grouped]:
-    """Consecutive rows that agree in these columns are one group, which may span several runs."""
-    key: Any = None
-    words: list[bytes] = []  # of the group under way
-    position, seen = 0, set[int]()
-    for rows in runs:
-        if rows.format == "lines":
-            raise InputError(f"{rows.block.source} is read as plain text, so it has no columns for --group")
-        words = words if model.scorer.reads_documents else words[-_CONTEXT_WORDS:]
-        sentences, firsts, sizes, positions = [words], [0], [len(words)], []
-        keys = zip(*(_group_cells(rows, name) for name in names), strict=True)
-        for row, (text, cells) in enumerate(zip(rows.texts(), keys, strict=True)):
-            if (rows.block.source, cells) != key:
-                key, words, position = (rows.block.source, cells), [], 0
-                sentences.append(words)
-                firsts.append(row)
-                if hash(key) in seen:
-                    notes.warn("group", _split_group(rows, row, names, cells))
-                elif len(seen) < _REMEMBERED_GROUPS:
-                    seen.add(hash(key))
-            words += (own := text.encode().split())
-            sizes.append(len(own))
-            positions.append(position := position + 1)
-        data, ends = joined_items([b" ".join(sentence).decode() for sentence in sentences])
-        lines = np.append(rows.numbers - rows.block.first_line, 0)[firsts]
-        block = replace(rows.block, data=data, item_bytes=ends, item_lines=lines)
-        yield Grouped(rows, block, np.cumsum(sizes), np.array(positions, np.int64))
-
-
-def _group_cells(rows: Rows, name: str) -> list[str]:
-    cells = [cell_text(value).strip() for value in rows.required(name, "--group")]
-    if "" in cells:  # A spreadsheet saves merged cells so.
-        raise rows.fault(cells.index(""), f"the column {name!r} is blank; fill in --group for every row")
-    return cells
-
-
-def _split_group(rows: Rows, row: int, names: tuple[str, ...], cells: tuple[str, ...]) -> str:
-    group = ", ".join(f"{name} {cell[:40]!r}" for name, cell in zip(names, cells, strict=True))
-    problem = f"{group} comes back after other rows, and starts a new sentence"
-    return str(rows.fault(row, f"{problem}; sort the rows, or add another --group such as the participant"))

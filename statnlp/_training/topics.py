@@ -2,66 +2,27 @@
 
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from statnlp._core.words import frame_sentences
-from statnlp._model import Model
 from statnlp._models.base import ModelData
-from statnlp._models.mixture import Component, fit_weights, pieces_of_rows
-from statnlp._models.trie import TrieScorer
-from statnlp._runtime.threads import map_in_order
+from statnlp._models.mixture import AlignedScorer, TopicScorer, fit_weights, pieces_of_rows
 from statnlp._runtime.workspace import Workspace
+from statnlp._scoring.scorer import TextScorer
 from statnlp._text.blocks import Block
 from statnlp._text.corpus import as_source
 from statnlp._text.vocabulary import BOS, EOS, WordTable, translation
-from statnlp._training.sources import nothing_remains
+from statnlp._training.heldout import nothing_remains
+from statnlp._training.pipeline import pipeline
+from statnlp._training.sources import TrainingData
 from statnlp._trie.tokens import Tokens
 from statnlp.errors import InputError, StatNLPWarning, _warn
 from statnlp.smoothing._base import Estimator
-from statnlp.smoothing._fitting import Fitter
 from statnlp.smoothing._pipeline import Pruning
-
-
-class EncodedDocuments(NamedTuple):
-    tokens: np.ndarray  # sentence after sentence, each from <s> to </s>
-    sizes: np.ndarray  # the number of tokens of each document
-
-    def only(self, chosen: np.ndarray) -> "EncodedDocuments":
-        return EncodedDocuments(self.tokens[chosen.repeat(self.sizes)], self.sizes[chosen])
-
-    def predictions(self) -> np.ndarray:
-        """How many tokens of each document are predicted: all but <s>."""
-        sentences = np.flatnonzero(self.tokens == BOS).searchsorted(self.sizes.cumsum())
-        return self.sizes - np.diff(sentences, prepend=0)
-
-
-def encode_block(model: Model, block: Block, is_unfinished: bool = False) -> EncodedDocuments:
-    """Blank lines are left out. If the text `is_unfinished`, its last line has no </s>, and may be blank."""
-    ids, line_ends, _, item_ends = model._text.scan(block)
-    tokens, _ = frame_sentences(ids, line_ends, True)
-    lengths = np.diff(np.flatnonzero(tokens == EOS), prepend=-1)
-    kept = lengths > 2
-    kept[-1:] |= is_unfinished
-    ends = np.concatenate(([0], np.cumsum(lengths * kept)))
-    sizes = np.diff(ends[1:] if item_ends is None else ends[item_ends], prepend=0)
-    tokens = tokens[kept.repeat(lengths)]
-    sizes[-1:] -= is_unfinished
-    return EncodedDocuments(tokens[: len(tokens) - is_unfinished], sizes)
-
-
-def blocks_of(model: Model, texts: Iterable[str]) -> Iterator[Block]:
-    return as_source(texts).blocks(model._text.cutting())
-
-
-def encode(model: Model, texts: Iterable[str], threads: int | None) -> EncodedDocuments:
-    parts = list(map_in_order(encode_block, ((model, block) for block in blocks_of(model, texts)), threads))
-    tokens = np.concatenate([np.empty(0, np.uint32), *(part.tokens for part in parts)])
-    return EncodedDocuments(tokens, np.concatenate([np.empty(0, np.int64), *(part.sizes for part in parts)]))
-
 
 _HELDOUT_SHARE = 10
 _DEFAULT_WEIGHT = 0.5
@@ -71,25 +32,31 @@ _PRIOR_TOKENS = 50  # The default weight counts as this many, so that one held-o
 _POOLED_TOKENS = 200  # A topic with this many held-out tokens gets half its own weight, half that of all.
 
 
-class Topics(NamedTuple):
-    models: list[Model]
-    priors: np.ndarray
-    weights: np.ndarray
-    words: list[list[str]]
+class _EncodedDocuments(NamedTuple):
+    tokens: np.ndarray  # sentence after sentence, each from <s> to </s>
+    sizes: np.ndarray  # the number of tokens of each document
+
+    def only(self, chosen: np.ndarray) -> "_EncodedDocuments":
+        return _EncodedDocuments(self.tokens[chosen.repeat(self.sizes)], self.sizes[chosen])
+
+    def predictions(self) -> np.ndarray:
+        """How many tokens of each document are predicted: all but <s>."""
+        sentences = np.flatnonzero(self.tokens == BOS).searchsorted(self.sizes.cumsum())
+        return self.sizes - np.diff(sentences, prepend=0)
 
 
-@dataclass
-class Trainer:
+@dataclass(kw_only=True)
+class TopicTrainer:
     """Makes models of parts of the text that `general` was trained on, in the same way."""
 
-    general: Model
+    general: ModelData
     estimator: Estimator
     pruning: Pruning
     workspace: Workspace
 
-    def topics(self, texts: list[str], count: int, seed: int, heldout: list[str] | None) -> Topics:
+    def train(self, texts: list[str], count: int, seed: int, heldout: list[str] | None) -> ModelData:
         threads, progress = self.workspace.threads, self.workspace.progress
-        documents = encode(self.general, texts, threads)
+        documents = self._encode(texts)
         texts = [text for text, size in zip(texts, documents.sizes, strict=True) if size]
         documents = documents.only(documents.sizes > 0)
         labels, words = _cluster(texts, count, seed, threads, progress._enabled)
@@ -98,14 +65,22 @@ class Trainer:
         if heldout is None:
             weights = self._fit_on_a_tenth(documents, labels, priors)
         else:
-            held = encode(self.general, heldout, threads)
+            held = self._encode(heldout)
             if not len(held.tokens):
                 raise InputError("the held-out documents hold no words")
             weights = _fit_weights([self.general, *models], held, priors, threads)
-        return Topics(models, priors, weights, words)
+        return TopicScorer([self.general, *models], priors, weights, words).as_model()
+
+    def _encode(self, texts: Iterable[str]) -> _EncodedDocuments:
+        model = TextScorer(self.general)
+        jobs = ((model, block) for block in as_source(texts).blocks(model.splitting()))
+        empty = _EncodedDocuments(np.empty(0, np.uint32), np.empty(0, np.int64))
+        return _EncodedDocuments(
+            *map(np.concatenate, zip(empty, *self.workspace.map(encode_block, jobs), strict=True))
+        )
 
     def _fit_on_a_tenth(
-        self, documents: EncodedDocuments, labels: np.ndarray, priors: np.ndarray
+        self, documents: _EncodedDocuments, labels: np.ndarray, priors: np.ndarray
     ) -> np.ndarray:
         # By their words, so that spacing changes nothing and a repeated document is never on both sides.
         each = np.split(documents.tokens, documents.sizes.cumsum()[:-1])
@@ -116,34 +91,47 @@ class Trainer:
             return np.full(len(priors), _DEFAULT_WEIGHT)
         rest, tenth = documents.only(~held), documents.only(held)
         models = [self._model(rest.tokens), *self._models(rest, labels[~held])]
-        ids = translation(self.general._data.scorer.vocabulary, models[0]._data.scorer.vocabulary)[0]
+        ids = translation(self.general.scorer.vocabulary, models[0].scorer.vocabulary)[0]
         return _fit_weights(
-            models, EncodedDocuments(ids[tenth.tokens], tenth.sizes), priors, self.workspace.threads
+            models, _EncodedDocuments(ids[tenth.tokens], tenth.sizes), priors, self.workspace.threads
         )
 
-    def _models(self, documents: EncodedDocuments, labels: np.ndarray) -> list[Model]:
+    def _models(self, documents: _EncodedDocuments, labels: np.ndarray) -> list[ModelData]:
         return [self._model(documents.only(labels == label).tokens) for label in range(labels.max() + 1)]
 
-    def _model(self, tokens: np.ndarray) -> Model:
+    def _model(self, tokens: np.ndarray) -> ModelData:
         """A model of these sentences, which knows only their words."""
-        used = np.zeros(len(self.general.vocabulary), bool)
+        used = np.zeros(len(self.general.scorer.vocabulary), bool)
         used[tokens] = used[: EOS + 1] = True
-        words = self.general._data.scorer.vocabulary.words.take(np.flatnonzero(used).astype(np.uint32))
+        words = self.general.scorer.vocabulary.words.take(np.flatnonzero(used).astype(np.uint32))
         ids = np.cumsum(used, dtype=np.uint32) - np.uint32(1)
-        fitter = Fitter(self.workspace, Tokens(WordTable(words), ids[tokens]), self.general.order, once=True)
+        data = TrainingData(Tokens(WordTable(words), ids[tokens]), tokenizer=self.general.tokenizer)
         with warnings.catch_warnings():  # Small topics fall back on default parameters as a matter of course.
             warnings.simplefilter("ignore", StatNLPWarning)
-            trie, training = fitter.model(self.estimator, pruning=self.pruning)
-        trie = trie.with_columns(self.workspace.outliving)
-        return Model._of(ModelData(TrieScorer(trie), self.general._data.tokenizer, training))
+            model = pipeline(data, self.estimator, self.pruning, self.workspace)
+        return replace(model, scorer=model.scorer.detached(self.workspace))
+
+
+def encode_block(model: TextScorer, block: Block, is_unfinished: bool = False) -> _EncodedDocuments:
+    """Blank lines are left out. If the text `is_unfinished`, its last line has no </s>, and may be blank."""
+    ids, line_ends, _, item_ends = model.scan(block)
+    tokens, _ = frame_sentences(ids, line_ends, True)
+    lengths = np.diff(np.flatnonzero(tokens == EOS), prepend=-1)
+    kept = lengths > 2
+    kept[-1:] |= is_unfinished
+    ends = np.concatenate(([0], np.cumsum(lengths * kept)))
+    sizes = np.diff(ends[1:] if item_ends is None else ends[item_ends], prepend=0)
+    tokens = tokens[kept.repeat(lengths)]
+    sizes[-1:] -= is_unfinished
+    return _EncodedDocuments(tokens[: len(tokens) - is_unfinished], sizes)
 
 
 def without_heldout(texts: list[str], heldout: list[str] | None) -> list[str]:
-    """The documents that have a line which is not held out. Either side may read a file whole or by line."""
+    """The documents that are not also held out, as a whole: singly, or as one file that was read by line."""
     if heldout is None:
         return texts
-    held = {line.strip() for text in heldout for line in text.splitlines()} | {""}
-    kept = [text for text in texts if not held.issuperset(map(str.strip, text.splitlines()))]
+    held = {" ".join(text.split()) for text in (*heldout, "\n".join(heldout))}
+    kept = [text for text in texts if " ".join(text.split()) not in held]
     if not kept and any(map(str.strip, texts)):
         raise nothing_remains("the documents")
     return kept
@@ -152,22 +140,22 @@ def without_heldout(texts: list[str], heldout: list[str] | None) -> list[str]:
 def _cluster(
     texts: list[str], count: int, seed: int, threads: int, progress: bool
 ) -> tuple[np.ndarray, list[list[str]]]:
-    """Each document's cluster and each cluster's telling words, without the clusters that stay empty."""
+    """Each document's cluster and each cluster's top words, without the clusters that stay empty."""
     from statnlp.cluster import MultinomialMixture, Vectorizer
 
     vectorizer = Vectorizer(threads=threads)
     mixture = MultinomialMixture(count, random_state=seed, threads=threads, progress=progress)
     used, labels = np.unique(mixture.fit(vectorizer.fit_transform(texts)).labels_, return_inverse=True)
-    telling = mixture.top_words(vectorizer.words_)
-    return labels, [[word for word, _ in telling[cluster]] for cluster in used]
+    top = mixture.top_words(vectorizer.words_)
+    return labels, [[word for word, _ in top[cluster]] for cluster in used]
 
 
 def _fit_weights(
-    models: Sequence[Model], held: EncodedDocuments, priors: np.ndarray, threads: int
+    models: Sequence[ModelData], held: _EncodedDocuments, priors: np.ndarray, threads: int
 ) -> np.ndarray:
     """Give each document to its likeliest topic, fit that topic's weight against `models[0]`, and repeat."""
-    scorers = [model._data.scorer for model in models]
-    components = [Component(scorer, scorers[0].vocabulary) for scorer in scorers]
+    scorers = [model.scorer for model in models]
+    components = [AlignedScorer(scorer, scorers[0].vocabulary) for scorer in scorers]
     rows = np.concatenate([piece for _, piece, _ in pieces_of_rows(components, held.tokens)])
     lengths = held.predictions()[held.sizes > 0]
     starts, weights = lengths.cumsum() - lengths, np.full(len(priors), _DEFAULT_WEIGHT)

@@ -61,7 +61,7 @@ def test_scores_match_the_definition(mixture):
     plain = mixture.general.evaluate(texts)
     assert (whole.sentences, whole.tokens, whole.oovs) == (plain.sentences, plain.tokens, plain.oovs)
     scorer = mixture._scorer
-    in_pieces = TopicScorer(scorer.parts, scorer.priors, scorer.weights, [], piece_tokens=3)
+    in_pieces = TopicScorer(scorer.components, scorer.priors, scorer.weights, [], piece_tokens=3)
     assert statnlp.Model._of(in_pieces.as_model()).evaluate(texts) == whole
 
 
@@ -95,7 +95,8 @@ def test_fitted_weights_are_near_the_best_for_the_heldout_documents():
     fitted = TopicMixture.train(documents(60, 0), 3, heldout=iter(heldout), smoothing="witten-bell")
     best = fitted.evaluate(heldout).logprob
     for weight in (0.2, 0.5, 0.8, 0.95):
-        other = TopicMixture._of(fitted.general, fitted._topics._replace(weights=np.full(3, weight)))
+        scorer = TopicScorer(fitted._scorer.components, fitted.priors, np.full(3, weight), [])
+        other = TopicMixture._of(scorer.as_model())
         assert other.evaluate(heldout).logprob < best + 0.5
 
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,68 +11,13 @@ from statnlp._text.tables.parquet import open_parquet
 from statnlp.errors import InputError
 
 _ROW_GROUP_BYTES = 1 << 24
-_CODECS = {"UNCOMPRESSED": "none", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4"}
 # Spark and Avro's readers trust these over the file's own schema, and would not see the new columns.
 _STORED_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema")
 
 
-def check_joinable(paths: Sequence[PathLike]) -> None:
-    """Refuse, before the work, files that cannot share one Parquet file."""
-    first = None
-    for path in paths:
-        with open_parquet(path) as file:
-            first = first or file.schema_arrow
-            if not file.schema_arrow.equals(first):
-                raise _unlike(os.fspath(path), os.fspath(paths[0]))
-
-
-def _unlike(one: str, other: str) -> InputError:
-    return InputError(
-        f"{one} and {other} differ in their columns or types, so they cannot share one Parquet file; "
-        "name a folder or a .jsonl file as --out"
-    )
-
-
-def _codecs(schema: Any, like: PathLike, field: str) -> dict[str, str]:
-    """For each of the schema's Parquet columns, its codec in `like`. New ones get that of the text."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with open_parquet(like) as file:
-        group = file.metadata.row_group(0) if file.num_row_groups else None
-        chunks = [group.column(at) for at in range(group.num_columns)] if group else []
-        old = {
-            _plain_path(chunk.path_in_schema): _CODECS.get(chunk.compression, "snappy") for chunk in chunks
-        }
-    empty = pa.BufferOutputStream()
-    pq.ParquetWriter(empty, schema).close()
-    paths = [column.path for column in pq.ParquetFile(pa.BufferReader(empty.getvalue())).schema]
-    return {path: old.get(_plain_path(path), old.get(field, "snappy")) for path in paths}
-
-
-def _plain_path(path: str) -> str:
-    """Without the levels within lists and maps, which each writer names in its own way."""
-    return re.sub(r"\.(list|item|element|bag|array|array_element|key_value|map)(?=\.|$)", "", path)
-
-
-class _Sink(io.RawIOBase):
-    """An `Output` as the file that pyarrow expects."""
-
-    def __init__(self, output: Any) -> None:
-        self.output = output
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        if self.output is not None:
-            self.output.write(data)
-        return len(data)
-
-
 @contextmanager
-def parquet_writer(output: Any, like: PathLike, field: str) -> Iterator[Callable[[Any], None]]:
-    """Yield a function that takes one record batch or more. Each column is compressed as it is in `like`."""
+def parquet_writer(output: Any, first_input: PathLike) -> Iterator[Callable[[Any], None]]:
+    """Yield a function that takes one record batch or more."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -96,9 +40,9 @@ def parquet_writer(output: Any, like: PathLike, field: str) -> Iterator[Callable
             schema = batch.schema.with_metadata(
                 {key: each for key, each in metadata if key not in _STORED_SCHEMAS}
             )
-            writer = pq.ParquetWriter(sink, schema, compression=_codecs(schema, like, field))
+            writer = pq.ParquetWriter(sink, schema, compression="zstd")
         if not batch.schema.equals(writer.schema):  # One has INT96 times with nanoseconds.
-            raise _unlike("a later file", os.fspath(like))
+            raise _unlike("a later file", os.fspath(first_input))
         if len(batch):
             held.append(batch)
             held_bytes += batch.nbytes
@@ -114,3 +58,35 @@ def parquet_writer(output: Any, like: PathLike, field: str) -> Iterator[Callable
             writer.close()
         raise
     writer.close()
+
+
+def check_joinable(paths: Sequence[PathLike]) -> None:
+    """Refuse, before the work, files that cannot share one Parquet file."""
+    first = None
+    for path in paths:
+        with open_parquet(path) as file:
+            first = first or file.schema_arrow
+            if not file.schema_arrow.equals(first):
+                raise _unlike(os.fspath(path), os.fspath(paths[0]))
+
+
+def _unlike(one: str, other: str) -> InputError:
+    return InputError(
+        f"{one} and {other} differ in their columns or types, so they cannot share one Parquet file; "
+        "name a folder or a .jsonl file as `out`"
+    )
+
+
+class _Sink(io.RawIOBase):
+    """An `Output` as the file that pyarrow expects."""
+
+    def __init__(self, output: Any) -> None:
+        self.output = output
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if self.output is not None:
+            self.output.write(data)
+        return len(data)
