@@ -155,7 +155,7 @@ def _score_split(
 
 
 def _first_rows(splits: Iterator[Any], job: Job) -> tuple[Rows | None, Iterator[Any], Diagnostics]:
-    """The first rows that show the input's columns, the splits from theirs on, and what was skipped before."""
+    """The first rows that show the input's columns, the splits from theirs on, and what was skipped."""
     skipped = Diagnostics(deferred=True)
     for split in splits:
         first = as_rows(copy.copy(split), job.options.reading)  # A reference stays unloaded.

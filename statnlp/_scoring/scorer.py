@@ -304,7 +304,7 @@ def _is_running_text(block: Block) -> bool:
 
 
 def overlap_tokens(block: Block, index: WordIndex) -> np.ndarray | None:
-    """The ids of its `overlap`, as `Scorer.score` takes them. None unless it is running text."""
+    """The ids of its `overlap`, for `Scorer.score`. None unless it is running text."""
     return frame_sentences(*index.scan(block.overlap)[:2], False)[0] if _is_running_text(block) else None
 
 
@@ -323,7 +323,7 @@ class _Overlapping(NamedTuple):
 
 
 def with_overlaps(splits: Iterable[Any], tokenizer: Tokenizer, length: int) -> Iterator[Any]:
-    """The same blocks, or references to numbered blocks, each with an `overlap` of `length` tokens or more."""
+    """The same blocks, or references to numbered ones, with an `overlap` of `length` tokens or more."""
     previous, lines = None, deque[tuple[bytes, int]]()
     for split in splits:
         block = copy.copy(split).load() if length and hasattr(split, "load") else None
@@ -384,3 +384,14 @@ def _score_rewritten(score: Any, tokenizer: Tokenizer, sentence: Any, bos: bool,
     if not isinstance(sentence, str) or not sentence.isprintable():
         return None
     return score(Utf8(tokenizer.rewrite(sentence.encode())), bos, eos)
+
+
+# OLD
+earlier_tokens, text_cutting, with_lead_ins = overlap_tokens, text_splitting, with_overlaps
+
+
+class Notices(Diagnostics):  # OLD
+    def __init__(self, tokenizer: Tokenizer, source: str) -> None:
+        super().__init__()
+        self.markers = partial(self.check_markers, source=source)
+        self.unknown_words = partial(self.check_words, tokenizer=tokenizer, source=source)

@@ -196,7 +196,7 @@ def _in_sentences(groups: Block, model: TextScorer) -> Block:
 
 
 def _with_known_stops(words: set[str], model: TextScorer) -> dict[str, str]:
-    """For each that the model lacks: the word with its stop split off, or without it if that is unknown too."""
+    """For each that the model lacks: the word with its stop split off, or dropped if that is unknown too."""
     if model.tokenizer.name not in ("whitespace", "words"):
         return {}
     stems = {word: stem for word in words if (stem := word.rstrip(_STOPS + _CLOSERS))}

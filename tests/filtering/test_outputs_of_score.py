@@ -110,11 +110,10 @@ def test_headings_stay_text(model, options):
     assert "'=1+1" in headings and not any(name.startswith(("=", "@")) for name in headings)
 
 
-@pytest.mark.filterwarnings("ignore:.*one word a row")
 @pytest.mark.parametrize("options", [{}, {"words": True}, {"json": True, "words": True}])
 def test_records_that_python_cannot_hold_are_skipped(model, options):
     values = ["1", "1" * 5000, "[" * 5000 + "]" * 5000, "1e999", '"\\ud800"', "[" * 150 + "]" * 150]
-    content = "".join(f'{{"text": "w0", "x": {value}}}\n' for value in values)
+    content = "".join(f'{{"text": "w0 w1", "x": {value}}}\n' for value in values)
     with pytest.warns(StatNLPWarning, match="skipped 2"):
         assert scored(model, "a.jsonl", content, "a.csv", skip_malformed=True, **options).count("\n") >= 4
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import statnlp
-from statnlp.errors import InputError, OptionError, StatNLPWarning
+from statnlp.errors import InputError, OptionError
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 TEXTS = [
@@ -159,19 +159,19 @@ def test_groups_span_pieces(sentences, tune, tmp_path):
             found = output_rows(model, path, group=["who", "item"], executor=executor)
             assert [float(row["surprisal"]) for row in found] == pytest.approx(expected, abs=1e-5)
             assert int(found[-1]["position"]) == len(texts[-1].split())
-    with pytest.warns(StatNLPWarning, match="item '0' comes back after other rows"):
+    with pytest.raises(InputError, match="item '0' comes back"):
         output_rows(model, path, group="item")
 
 
-@pytest.mark.filterwarnings("error:.*one word a row")
-def test_one_word_a_row_without_a_group_gets_a_warning(tmp_path):
+def test_one_word_a_row_without_a_group_is_refused(tmp_path):
     model = statnlp.train(TEXTS, smoothing="witten-bell")
     (path := tmp_path / "in.csv").write_text("item,text\n1,The\n1,senator\n")
     table = {"item": [1, 1], "text": ["The", "senator"]}
     for score in (lambda: output_rows(model, path), lambda: model.score_words(table)):
-        with pytest.warns(StatNLPWarning, match="one word a row.*--group"):
-            last = score()[-1]
-        assert float(last["surprisal"]) == reference(model, "senator")[0]["surprisal"]
+        with pytest.raises(InputError, match="`group`"):
+            score()
+    alone = model.score_words(table, group="text")[-1]
+    assert alone["surprisal"] == pytest.approx(reference(model, "senator")[0]["surprisal"])
     output_rows(model, path, group="item")
     model.score_words(table, group="item")
     model.score_words({"text": ["The senator", "paid"]})

@@ -192,7 +192,7 @@ def clash_problem(name: str) -> str:
 def check_table_name(path: str, option: str = "`out`", parquet: bool = False) -> None:
     """Refuse a name that promises what will not be written. `parquet`: whether the caller writes that."""
     remedy = "end its name in .csv, .tsv or .jsonl, and add .gz, .bz2, .xz or .zst to compress it"
-    refuse_foreign_name(path, option, remedy, writes=("text", "table", *["parquet"] * parquet))
+    refuse_foreign_name(path, "a table", remedy, writes=("text", "table", *["parquet"] * parquet))
     if named_format(path) == "parquet" and path.lower().endswith(COMPRESSED_SUFFIXES):
         raise OptionError(
             f"Parquet compresses its own columns, and nothing could read {path}; "
@@ -324,3 +324,24 @@ def _as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+# OLD
+FOREIGN_SUFFIXES = frozenset(
+    re.findall(
+        r"\S+",
+        """.xlsx .xls .xlsm .xlsb .ods .numbers .docx .doc .odt .rtf .pptx .pdf .html .htm .xml .yaml .yml
+        .feather .arrow .ipc .orc .avro .tfrecord .msgpack .h5 .hdf5 .hdf .nc .pkl .pickle .joblib .npy .npz
+        .pt .safetensors .sqlite .sqlite3 .db .duckdb .rds .rda .rdata .sav .dta .sas7bdat .mat .png .jpg
+        .jpeg .svg .zip .7z .rar .tar .tgz .gzip .bzip2 .zstd .lz4 .lzma .lzo .lz .br .snappy""",
+    )
+)
+inert_value, json_text = _inert_value, _json_text
+
+
+def header_row(names: Any, format: str) -> bytes:  # OLD
+    return RowWriter(format=format, added=names).header(None)
+
+
+def table_rows(columns: Any, format: str) -> bytes:  # OLD
+    return _extended_rows(None, columns, format)
