@@ -11,17 +11,17 @@ import numpy as np
 from statnlp._core.words import frame_sentences
 from statnlp._models.base import ModelData
 from statnlp._models.mixture import AlignedScorer, TopicScorer, fit_weights, pieces_of_rows
-from statnlp._models.trie import TrieScorer
 from statnlp._runtime.workspace import Workspace
 from statnlp._scoring.scorer import TextScorer
 from statnlp._text.blocks import Block
 from statnlp._text.corpus import as_source
 from statnlp._text.vocabulary import BOS, EOS, WordTable, translation
-from statnlp._training.sources import nothing_remains
+from statnlp._training.heldout import nothing_remains
+from statnlp._training.pipeline import pipeline
+from statnlp._training.sources import TrainingData
 from statnlp._trie.tokens import Tokens
 from statnlp.errors import InputError, StatNLPWarning, _warn
 from statnlp.smoothing._base import Estimator
-from statnlp.smoothing._fitting import Fitter
 from statnlp.smoothing._pipeline import Pruning
 
 _HELDOUT_SHARE = 10
@@ -105,13 +105,10 @@ class TopicTrainer:
         used[tokens] = used[: EOS + 1] = True
         words = self.general.scorer.vocabulary.words.take(np.flatnonzero(used).astype(np.uint32))
         ids = np.cumsum(used, dtype=np.uint32) - np.uint32(1)
-        fitter = Fitter(
-            self.workspace, Tokens(WordTable(words), ids[tokens]), self.general.scorer.order, once=True
-        )
+        data = TrainingData(Tokens(WordTable(words), ids[tokens]), tokenizer=self.general.tokenizer)
         with warnings.catch_warnings():  # Small topics fall back on default parameters as a matter of course.
             warnings.simplefilter("ignore", StatNLPWarning)
-            trie, training = fitter.model(self.estimator, pruning=self.pruning)
-        model = ModelData(TrieScorer(trie), self.general.tokenizer, training)
+            model = pipeline(data, self.estimator, self.pruning, self.workspace)
         return replace(model, scorer=model.scorer.detached(self.workspace))
 
 

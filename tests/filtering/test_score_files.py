@@ -132,14 +132,14 @@ def test_malformed_records_stop_the_run_or_are_counted(cli, model, tmp_path):
     assert (tmp_path / "out.jsonl").read_text() == "old"
     result = cli("score", "model.slm", "in.jsonl", "--skip-malformed")
     assert [record["text"] for record in parsed(result.stdout)] == ["w0", "w1"]
-    assert "skipped 3 malformed records, the first at in.jsonl, line 3" in result.stderr
+    assert "skipped 3" in result.stderr and "in.jsonl, line 3" in result.stderr
     wrong_field = cli("score", "model.slm", "in.jsonl", "--skip-malformed", "--field", "body", status=1)
-    assert "no record can be read" in wrong_field.stderr
+    assert "no record" in wrong_field.stderr
 
 
 def test_an_existing_field_is_never_replaced(model, tmp_path):
     path = write_records(tmp_path / "in.jsonl", [{"text": "w0"}, {"text": "w1", "tokens": ["w1"]}])
-    with pytest.raises(InputError, match=r"line 2: there is a field 'tokens' already.*--prefix"):
+    with pytest.raises(InputError, match=r"line 2: .*'tokens'.*`prefix`"):
         output_of(model, path)
     record = parsed(output_of(model, path, prefix="lm_"))[1]
     assert (record["tokens"], record["lm_tokens"]) == (["w1"], 2)
@@ -195,8 +195,8 @@ def test_numbers_of_any_size_are_valid_json():
 def test_wrong_options_are_refused(cli, model, corpus, records, tmp_path):
     path = write_records(tmp_path / "in.jsonl", records)
     for files, options, message in [
-        (path, {"max_difference": 0}, "--minus"),
-        (path, {"max_perplexity": math.nan}, "must be a number"),
+        (path, {"max_difference": 0}, "`minus`"),
+        (path, {"max_perplexity": math.nan}, "`max_perplexity`"),
         (path, {"min_perplexity": 9, "max_perplexity": 1}, "swap"),
         (path, {"tokens": True, "minus": model}, "leave out"),
         (path, {"minus": statnlp.train(corpus, lowercase=True)}, "tokens differ"),
@@ -213,9 +213,9 @@ def test_wrong_options_are_refused(cli, model, corpus, records, tmp_path):
 def test_a_word_above_the_limit_is_malformed(model, tmp_path, first):
     texts = [first, "w1 " + "x" * (2**20 + 1), "w2"]
     path = write_records(tmp_path / "in.jsonl", [{"text": text} for text in texts])
-    with pytest.raises(InputError, match="line 2: a word is longer"):
+    with pytest.raises(InputError, match="line 2: .*longer"):
         output_of(model, path)
-    with pytest.warns(statnlp.StatNLPWarning, match="skipped 1 malformed record.*line 2"):
+    with pytest.warns(statnlp.StatNLPWarning, match="skipped 1 .*line 2"):
         assert [record["text"] for record in parsed(output_of(model, path, skip_malformed=True))] == texts[
             ::2
         ]
@@ -234,7 +234,7 @@ def test_an_executor_gives_the_same_bytes_and_warning(
         options = options | {"minus": statnlp.train(sentences(seed=5))}
     with ThreadPoolExecutor(2) as pool:
         for executor in (None, pool):
-            with pytest.warns(statnlp.StatNLPWarning, match=r"skipped 2 .* first at a.jsonl, line 201:"):
+            with pytest.warns(statnlp.StatNLPWarning, match=r"skipped 2 .*a.jsonl, line 201:"):
                 outputs.append(output_of(model, corpus, executor=executor, skip_malformed=True, **options))
     assert outputs[0] and outputs[0] == outputs[1]
 

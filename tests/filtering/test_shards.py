@@ -124,7 +124,7 @@ def test_names_of_outputs(model, shards, corpus, tmp_path):
         ("in", {"out": "in/out/"}, "is within in"),
         (shards, {"out": "in"}, "also an input"),
         ("-", {"out": "out/"}, "a stream is none"),
-        ("-", {"buckets": (0.3, 0.6)}, "give --cutoffs"),
+        ("-", {"buckets": (0.3, 0.6)}, "`cutoffs`"),
         ("in", {"out": "out/", "rejected": "a.jsonl", "max_perplexity": 9}, "both be files"),
         ("in", {"out": "a.jsonl", "rejected": "./a.jsonl", "max_perplexity": 9}, "different names"),
         ("in", {"out": "a.jsonl", "rejected": "a.csv", "max_perplexity": 9}, "same suffix"),

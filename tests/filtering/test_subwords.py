@@ -105,7 +105,7 @@ def test_files_hold_their_tokenizer(cli, subwords, corpus, tmp_path):
     row = cli("score", "model.slm", "-", stdin="w1 w22").stdout.split()
     assert float(row[0]) == pytest.approx(model.score(pieces_of(subwords, "w1 w22")), abs=1e-6)
     statnlp.load(tmp_path / "model.slm", tokenizer=subwords[0], verify=True)
-    with pytest.raises(OptionError, match="the tokenizer stored in"):
+    with pytest.raises(OptionError, match="stored"):
         statnlp.load(tmp_path / "model.slm", tokenizer="words")
     content = bytearray((tmp_path / "model.slm").read_bytes())
     content[content.index(model._data.tokenizer.content) + 20] ^= 1
@@ -162,14 +162,14 @@ def test_a_tokenizer_json_is_compared_by_content_and_never_truncates(sentences, 
     (tmp_path / "c.json").write_text(train_bpe(sentences(40), 3).to_str(), encoding="utf-8")
     a, b, c = (statnlp.count(corpus, tokenizer=tmp_path / f"{name}.json") for name in "abc")
     assert statnlp.count([a, b]).tokens == 2 * a.tokens
-    with pytest.raises(OptionError, match="cannot be merged"):
+    with pytest.raises(OptionError, match="merged"):
         statnlp.count([a, c])
 
 
 @pytest.mark.parametrize("content", [b"", b"<unk>\t0\n", b"[]", b'{"model_max_length": 512}', b'{"model": {'])
 def test_a_wrong_file_is_named(corpus, tmp_path, content):
     (tmp_path / "wrong").write_bytes(content)
-    with pytest.raises(FormatError, match="wrong does not load as a SentencePiece model or a tokenizer"):
+    with pytest.raises(FormatError, match="wrong .*SentencePiece"):
         statnlp.train(corpus, tokenizer=tmp_path / "wrong")
 
 

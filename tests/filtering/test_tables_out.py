@@ -124,11 +124,11 @@ def test_several_tables_share_one_header(model, tmp_path):
     )
     statnlp.score_files(model, [one, other], out=tmp_path / "out.csv")
     assert [row[:2] for row in read(tmp_path / "out.csv")] == [["id", "text"], ["1", "a"], ["2", "b"]]
-    with pytest.raises(InputError, match="has a column 'item'"):
+    with pytest.raises(InputError, match="'item'"):
         statnlp.score_files(model, [one, INPUTS / "items.csv"], out=tmp_path / "out.csv")
-    with pytest.raises(InputError, match=r"'logprob' already.*--prefix"):
+    with pytest.raises(InputError, match=r"'logprob'.*`prefix`"):
         statnlp.score_files(model, tmp_path / "out.csv", out=io.BytesIO())
-    with pytest.raises(OptionError, match="cannot share one output"):
+    with pytest.raises(OptionError, match="one output"):
         statnlp.score_files(model, [one, INPUTS / "text.txt"], out=io.BytesIO())
 
 

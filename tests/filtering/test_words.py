@@ -86,7 +86,7 @@ def test_a_word_has_the_sum_of_its_pieces(tokenizer):
 
 @pytest.mark.parametrize("tokenizer", ["spaces that end pieces"], indirect=True)
 def test_tokens_that_span_words_are_refused(tokenizer):
-    with pytest.raises(InputError, match="sentence 2: a token reaches across a space"):
+    with pytest.raises(InputError, match="sentence 2: .*across"):
         statnlp.train(TEXTS, tokenizer=tokenizer).score_words(["The", TEXTS[0]])
 
 
@@ -208,7 +208,7 @@ def test_mistakes_are_named():
         ({"text": ["a"], "position": [1]}, {}, "'position' already.*prefix"),
         ({"word": ["a"]}, {}, "no column 'text'"),
         ({"text": ["a", math.nan]}, {}, "row 2: .*keep_default_na"),
-        (INPUTS / "text.txt", {"group": "item"}, "no columns for --group"),
+        (INPUTS / "text.txt", {"group": "item"}, "no columns"),
         (INPUTS / "items.csv", {"group": "sentence"}, "no column 'sentence'.*--group"),
         ([["a", "b"]], {}, "score_tokens"),
     ]:

@@ -212,3 +212,16 @@ def test_spacing_changes_no_weight(sentences):
     texts = sentences(80)
     clean, spaced = (TopicMixture.train([text + end for text in texts], 2, order=2) for end in ("", "  "))
     assert clean.weights.tolist() == spaced.weights.tolist() != [0.5, 0.5]
+
+
+def test_a_mixture_is_a_model(mixture):
+    assert isinstance(mixture, statnlp.Model)
+    assert mixture.score_batch([PROBE])[0] == pytest.approx(mixture.score(PROBE))
+    assert isinstance(mixture.with_unk_penalty(0), TopicMixture) and len(mixture.predict("a0", top=2)) == 2
+
+
+def test_only_whole_documents_are_held_out():
+    heldout = [*documents(9, 3), "a0 a1\nThanks."]
+    mixture = TopicMixture.train([*documents(30, 0), "Thanks.", "a0 a1\nThanks."], 2, heldout=heldout)
+    expected = TopicMixture.train([*documents(30, 0), "Thanks."], 2, heldout=heldout)
+    assert "Thanks." in mixture.vocabulary and mixture.score(PROBE) == expected.score(PROBE)
