@@ -213,7 +213,7 @@ def test_wrong_options_are_refused(cli, model, corpus, records, tmp_path):
 def test_a_word_above_the_limit_is_malformed(model, tmp_path, first):
     texts = [first, "w1 " + "x" * (2**20 + 1), "w2"]
     path = write_records(tmp_path / "in.jsonl", [{"text": text} for text in texts])
-    with pytest.raises(InputError, match="line 2: .*longer"):
+    with pytest.raises(InputError, match=r"line 2: .*longer"):
         output_of(model, path)
     with pytest.warns(statnlp.StatNLPWarning, match="skipped 1 .*line 2"):
         assert [record["text"] for record in parsed(output_of(model, path, skip_malformed=True))] == texts[

@@ -169,7 +169,7 @@ def test_a_tokenizer_json_is_compared_by_content_and_never_truncates(sentences, 
 @pytest.mark.parametrize("content", [b"", b"<unk>\t0\n", b"[]", b'{"model_max_length": 512}', b'{"model": {'])
 def test_a_wrong_file_is_named(corpus, tmp_path, content):
     (tmp_path / "wrong").write_bytes(content)
-    with pytest.raises(FormatError, match="wrong .*SentencePiece"):
+    with pytest.raises(FormatError, match=r"wrong .*SentencePiece"):
         statnlp.train(corpus, tokenizer=tmp_path / "wrong")
 
 

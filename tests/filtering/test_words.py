@@ -86,7 +86,7 @@ def test_a_word_has_the_sum_of_its_pieces(tokenizer):
 
 @pytest.mark.parametrize("tokenizer", ["spaces that end pieces"], indirect=True)
 def test_tokens_that_span_words_are_refused(tokenizer):
-    with pytest.raises(InputError, match="sentence 2: .*across"):
+    with pytest.raises(InputError, match=r"sentence 2: .*across"):
         statnlp.train(TEXTS, tokenizer=tokenizer).score_words(["The", TEXTS[0]])
 
 
