@@ -1,8 +1,9 @@
-"""Blocks: pieces of text that are checked and tokenised independently of each other."""
+"""Blocks: runs of text that are checked and tokenised independently of each other."""
 
 import codecs
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice, pairwise
@@ -25,56 +26,16 @@ from statnlp._text.tokenizer import BUILT_IN, Tokenizer
 from statnlp._text.vocabulary import MARKERS
 from statnlp.errors import InputError
 
-ABSENT = object()
-_FIELD_REMEDY = "remove such records, or choose another with --field"
-_UNSOUND = re.compile(r"[\0\ud800-\udfff]")
-
-
-def parse_record(line: bytes) -> dict[str, Any]:
-    try:
-        record = json.loads(line.decode())
-    except (ValueError, RecursionError) as error:
-        reason = getattr(error, "msg", "it is too large or too deeply nested")
-        raise InputError(f"this is not a JSON record ({reason}); JSON Lines has one object a line") from None
-    if not isinstance(record, dict):
-        raise InputError("this is not a JSON object; JSON Lines has one object a line")
-    return record
-
-
-def nested(record: dict[str, Any], name: str) -> Any:
-    """The field of this name, or else the one that its dots lead to, or else ABSENT."""
-    if name in record:
-        return record[name]
-    value: Any = record
-    for key in name.split("."):
-        if not isinstance(value, dict):
-            return None if value is None else ABSENT
-        value = value.get(key, ABSENT)
-    return value
-
-
-def record_problem(line: bytes, field: str, errors: str) -> str:
-    """Why `read_records` refused this line of UTF-8, which Python's parser is better at saying."""
-    if line.lstrip().startswith(b"["):
-        return "this is an array, not a JSON object; write one object a line, as jq -c '.[]' does"
-    try:
-        record = parse_record(line)
-    except InputError as error:
-        return str(error)
-    if (text := nested(record, field)) is ABSENT:
-        fields = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
-        return f"the record has no field {field!r} (it has {fields}); {_FIELD_REMEDY}"
-    if not isinstance(text, str | None):
-        return f"the field {field!r} is {json.dumps(text)[:40]}, not text; {_FIELD_REMEDY}"
-    if errors != "replace" and _UNSOUND.search(text or ""):
-        return "the text holds a NUL or half of a surrogate pair; go on with --errors replace"
-    return "the record is too deeply nested, or holds too long a number"
-
-
+ABSENT = object()  # the value of a field that a record lacks
 MAX_WORD_BYTES = 1 << 20
+LONG_WORD = re.compile(rb"(?<!\S)\S{%d,}" % (MAX_WORD_BYTES + 1))
+ENCODING_REMEDY = 'save it as UTF-8, or name its encoding with `encoding`, or go on with `errors="replace"`'
+_FIELD_REMEDY = "remove such records, or choose another with `field`"
 _BOM = codecs.BOM_UTF8
 _CHECKED_BYTES = 1 << 13
-ENCODING_REMEDY = "name the file's encoding with --encoding (encoding=), or go on with --errors replace"
+_UNSOUND = re.compile(r"[\0\ud800-\udfff]")
+_SEPARATOR = re.compile(r"[ \t-\r]")
+_OTHER_SEPARATOR = re.compile(r"[\t-\r]")
 
 
 class Lines(NamedTuple):
@@ -101,10 +62,12 @@ class Encoded(NamedTuple):
 
 @dataclass
 class Block:
+    """Lines of a file, or items (sentences in memory, or the documents of rows) that are joined as lines."""
+
     data: bytes
     source: str  # a file's name, or "" for sentences in memory
     first_line: int = 1  # or the number of the first item
-    errors: str = "strict"
+    errors: str = "strict"  # or "replace"; or "checked" where the data is known to be UTF-8 without NUL
     field: str | None = None  # set if the lines are JSON records
     item_bytes: np.ndarray | None = None  # where each item in memory, or each row of a table, ends
     tokenized: bool = False
@@ -113,7 +76,6 @@ class Block:
     _: KW_ONLY
     item_lines: np.ndarray | None = None  # for each item, the lines between `first_line` and its own
     unit: str = "line"  # what messages call the things that `first_line` counts
-    is_sound: bool = False  # whether the data is known to be UTF-8 without NUL
     pauses: bool = False  # whether a pipe's writer paused after it, so that it is due before the next is read
     overlap: bytes = b""  # the end of the text before it, tokenised, for a model that looks back so far
 
@@ -157,7 +119,7 @@ class Block:
         """The block of the documents that `records` found in this one."""
         ends, lines = (np.ascontiguousarray(records.places[name]) for name in ("text_end", "line"))
         return replace(
-            self, data=records.documents, field=None, item_bytes=ends, item_lines=lines, is_sound=True
+            self, data=records.documents, field=None, item_bytes=ends, item_lines=lines, errors="checked"
         )
 
     def records(self, skip_malformed: bool = False, reserved: Sequence[bytes] = ()) -> tuple[bytes, Records]:
@@ -167,15 +129,15 @@ class Block:
         # What Python could not parse later has to be left out now.
         records = read_records(text, field, reserved, self.errors == "replace", skip_malformed)
         if records.malformed and not skip_malformed:
-            raise refusal(self.record_fault(text, records))
+            raise malformed(self.record_error(text, records))
         return text, records
 
-    def record_fault(self, text: bytes, records: Records) -> InputError:
+    def record_error(self, text: bytes, records: Records) -> InputError:
         """What is wrong with the first malformed record."""
         lines_above, start, end = records.first_malformed
         if unreadable := _first_unreadable(text[start:end], is_file=True):
-            return self.line_fault(lines_above, unreadable[1])
-        return self.line_fault(lines_above, record_problem(text[start:end], self.field or "", self.errors))
+            return self.line_error(lines_above, unreadable[1])
+        return self.line_error(lines_above, _record_problem(text[start:end], self.field or "", self.errors))
 
     def scan(self, tokenizer: Tokenizer, index: WordIndex, lines: Lines | None = None) -> Scanned:
         """The block as text to score. Give its `lines` if they are at hand."""
@@ -196,34 +158,34 @@ class Block:
         try:
             return table.scan(text)
         except WordTooLong:
-            raise self.long_word_fault() from None
+            raise self.long_word_error() from None
 
     def checked(self) -> bytes:
         """The data as UTF-8 without NUL."""
         data = self.data
-        if self.is_sound:
+        if self.errors == "checked":
             return data
         if self.errors == "replace":
             return data.decode(errors="replace").encode().replace(b"\0", b" ")
         if unreadable := _first_unreadable(data, is_file=bool(self.source)):
-            raise self.fault(*unreadable)
+            raise self.error_at(*unreadable)
         return data
 
-    def fault(self, position: int, problem: str) -> InputError:
+    def error_at(self, position: int, problem: str) -> InputError:
         """An error about the byte at `position` of the data."""
         if self.item_bytes is not None:
             item = int(self.item_bytes.searchsorted(position, "right"))
             if not self.source:
                 return InputError(f"sentence {self.first_line + item}: {problem}")
-            return self.line_fault(item if self.item_lines is None else int(self.item_lines[item]), problem)
-        return self.line_fault(count_line_ends(self.data[:position]), problem)
+            return self.line_error(item if self.item_lines is None else int(self.item_lines[item]), problem)
+        return self.line_error(count_line_ends(self.data[:position]), problem)
 
-    def long_word_fault(self) -> InputError:
+    def long_word_error(self) -> InputError:
         long_run = re.search(rb"(?<!\S)\S{%d}" % (MAX_WORD_BYTES // 3), self.data)
-        problem = "a word is longer than the limit of 1 MiB; split it, or choose another --tokenizer"
-        return self.fault(long_run.start() if long_run else 0, problem)
+        problem = "a word is longer than the limit of 1 MiB; split it, or choose another `tokenizer`"
+        return self.error_at(long_run.start() if long_run else 0, problem)
 
-    def line_fault(self, lines_above: int, problem: str) -> InputError:
+    def line_error(self, lines_above: int, problem: str) -> InputError:
         return InputError(f"{self.source}, {self.unit} {self.first_line + lines_above}: {problem}")
 
 
@@ -232,7 +194,7 @@ def _first_unreadable(data: bytes, is_file: bool) -> tuple[int, str] | None:
     end = data.find(b"\0")
     text, at = memoryview(data)[: end if end >= 0 else len(data)], 0
     try:
-        # In pieces, since one wide character makes the whole of a string four times as large.
+        # A little at a time, since one wide character makes the whole of a string four times as large.
         while is_file and at < len(text):
             piece = text[at : at + _CHECKED_BYTES]
             at += codecs.utf_8_decode(piece, "strict", len(piece) < _CHECKED_BYTES)[1]
@@ -245,9 +207,9 @@ def _first_unreadable(data: bytes, is_file: bool) -> tuple[int, str] | None:
     return end, f"the text holds a NUL character, as UTF-16 and binary data do; {remedy}"
 
 
-def refusal(fault: InputError) -> InputError:
+def malformed(error: InputError) -> InputError:
     """The error for a malformed record that was not to be skipped."""
-    return InputError(f"{fault} (--skip-malformed leaves such records out)")
+    return InputError(f"{error}; `skip_malformed=True` leaves such records out")
 
 
 def without_boms(lines: bytes) -> bytes:
@@ -280,8 +242,45 @@ def _item_ends(text: bytes, item_bytes: np.ndarray | None) -> np.ndarray | None:
     return lines_before(text, item_bytes)
 
 
-_SEPARATOR = re.compile(r"[ \t-\r]")
-_OTHER_SEPARATOR = re.compile(r"[\t-\r]")
+def parse_record(line: bytes) -> dict[str, Any]:
+    try:
+        record = json.loads(line.decode())
+    except (ValueError, RecursionError) as error:
+        reason = getattr(error, "msg", "it is too large or too deeply nested")
+        raise InputError(f"this is not a JSON record ({reason}); JSON Lines has one object a line") from None
+    if not isinstance(record, dict):
+        raise InputError("this is not a JSON object; JSON Lines has one object a line")
+    return record
+
+
+def nested(record: dict[str, Any], name: str) -> Any:
+    """The field of this name, or else the one that its dots lead to, or else ABSENT."""
+    if name in record:
+        return record[name]
+    value: Any = record
+    for key in name.split("."):
+        if not isinstance(value, dict):
+            return None if value is None else ABSENT
+        value = value.get(key, ABSENT)
+    return value
+
+
+def _record_problem(line: bytes, field: str, errors: str) -> str:
+    """Why `read_records` refused this line of UTF-8, which Python's parser is better at saying."""
+    if line.lstrip().startswith(b"["):
+        return "this is an array, not a JSON object; write one object a line, as jq -c '.[]' does"
+    try:
+        record = parse_record(line)
+    except InputError as error:
+        return str(error)
+    if (text := nested(record, field)) is ABSENT:
+        fields = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
+        return f"the record has no field {field!r} (it has {fields}); {_FIELD_REMEDY}"
+    if not isinstance(text, str | None):
+        return f"the field {field!r} is {json.dumps(text)[:40]}, not text; {_FIELD_REMEDY}"
+    if errors != "replace" and _UNSOUND.search(text or ""):
+        return 'the text holds a NUL or half of a surrogate pair; go on with `errors="replace"`'
+    return "the record is too deeply nested, or holds too long a number"
 
 
 def sentence_blocks(sentences: Iterable[Any], size: int, training: bool) -> Iterator[Block]:
@@ -290,6 +289,8 @@ def sentence_blocks(sentences: Iterable[Any], size: int, training: bool) -> Iter
     for batch in [sentences] if type(sentences) is list else _batches(sentences, size):
         at = 0
         while at < len(batch):
+            if is_missing(batch[at]):
+                batch = list(map(blank_if_missing, batch))
             tokenized = not isinstance(batch[at], str)
             if tokenized:
                 joined = _joined_tokens(batch, at, size, first, training)
@@ -300,6 +301,20 @@ def sentence_blocks(sentences: Iterable[Any], size: int, training: bool) -> Iter
                 raise InputError(f"sentence {first}: it holds half of a surrogate pair, which is not text")
             yield Block(data, "", first, item_bytes=ends, tokenized=tokenized)
             at, first = at + len(ends), first + len(ends)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether this is None, NaN or pandas' NA."""
+    return value is None or (isinstance(value, float) and value != value) or is_na(value)
+
+
+def is_na(value: Any) -> bool:
+    """Whether this is pandas' NA, which cannot be unless pandas has been imported."""
+    return "pandas" in sys.modules and value is sys.modules["pandas"].NA
+
+
+def blank_if_missing(text: Any) -> Any:
+    return "" if not isinstance(text, str) and is_missing(text) else text
 
 
 def _batches(sentences: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -324,7 +339,7 @@ def _joined_tokens(batch: list[Any], start: int, size: int, first: int, training
     lines: list[str] = []
     while size > 0 and start + len(lines) < len(batch):
         item = batch[start + len(lines)]
-        if isinstance(item, str):
+        if isinstance(item, str) or is_missing(item):
             break
         try:
             lines.append(join_tokens(item, training))
@@ -351,9 +366,14 @@ def join_tokens(tokens: Any, training: bool = False) -> str:
         raise InputError(
             f"the token {unsound[0]!r:.60} is empty or holds white space; split it or replace that"
         )
-    if 2 * sum(len(token.split()) > 1 for token in unsound) >= len(tokens):
+    if 2 * sum(len(token.split()) > 1 for token in unsound) > len(tokens):
         raise InputError(
             "these are sentences, not the tokens of one; give score_batch a flat list of sentences"
         )
     # The tab tells scoring that this is an unknown token, and not <unk> as written.
     return " ".join("<unk>\t" if not token or _SEPARATOR.search(token) else token for token in tokens)
+
+
+Block.fault = Block.error_at  # OLD
+Block.line_fault = lambda self, *rest: self.line_error(*rest)  # OLD
+Block.long_word_fault = Block.long_word_error  # OLD

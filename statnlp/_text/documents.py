@@ -1,5 +1,6 @@
 """Collections of documents in memory, with their labels and names."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -7,20 +8,215 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statnlp._runtime.input import PathLike, display_name
-from statnlp._text.blocks import ABSENT
-from statnlp._text.corpus import Corpus, file_pieces, refuse_file_names
-from statnlp._text.files import Diagnostics, Projection, ReadOptions, Splitting, file_blocks
-from statnlp._text.folders import folder_files, holds_tables, shards_in
-from statnlp._text.tables.rows import Rows, as_rows
+from statnlp._text.blocks import ABSENT, Block, blank_if_missing, joined_items
+from statnlp._text.blocks import is_na as is_na
+from statnlp._text.corpus import Corpus, without_file_names
+from statnlp._text.diagnostics import RecordCounts
+from statnlp._text.files import Projection, Splitting, file_blocks
+from statnlp._text.folders import Folder
+from statnlp._text.reader import TextReader
+from statnlp._text.tables.rows import LineRows, Rows, as_rows
 from statnlp._text.tables.writer import cell_text
 from statnlp.errors import InputError, MissingFileError, OptionError
+
+_WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0$")  # as pandas writes whole numbers beside gaps
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Documents:
+    """Documents in input order. Iterating gives their texts."""
+
+    texts: list[str]
+    labels: list[str | None] | None  # None if none were asked for; otherwise None for each that is missing
+    names: list[str]  # the id field, or else the path within the folder or the line on which it starts
+    # With `keep_columns`, each document's whole input row. A line or a file has the one column "text".
+    rows: list[dict[str, Any]] | None = None
+    _runs: tuple[Rows, ...] = dataclasses.field(default=(), compare=False)  # the same rows, as they were read
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.texts)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} documents>"
+
+
+class _Document(NamedTuple):
+    text: str
+    label: str | None
+    name: str
+    run: Rows | None  # the rows among which it was read, if they are to be kept
+
+
+def read_documents(
+    *paths: PathLike,
+    field: str | int | None = None,
+    label_field: str | int | None = None,
+    id_field: str | int | None = None,
+    format: str | None = None,
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    header: bool = True,
+    skip_malformed: bool = False,
+    keep_columns: bool = False,
+) -> Documents:
+    """Read files or folders of documents, with the options of `Corpus`. "-" is standard input.
+
+    A folder of tables or records is read as shards. In any other folder every file is a document, and its
+    label is the name of the subfolder that holds it. `keep_columns` gives the result its `rows`.
+    """
+    how = {"encoding": encoding, "errors": errors, "format": format}
+    corpus = Corpus(*paths, field=field, header=header, skip_malformed=skip_malformed, **how)  # type: ignore[arg-type]
+    named = {"label_field": label_field, "id_field": id_field}
+    columns = tuple((option, str(name)) for option, name in named.items() if name is not None)
+    return _read(corpus, Projection(columns, keep_columns))
+
+
+def _read(corpus: Corpus, projection: Projection) -> Documents:
+    paths, reader = corpus._paths, TextReader(corpus._reading, projection=projection)
+    documents = _DocumentReader(reader)
+    found: list[_Document] = []
+    for path in paths:
+        prefix = ""
+        if len(paths) > 1 and documents.id_field is None:
+            prefix = display_name(path).rstrip("/") + ("/" if os.path.isdir(path) else ":")
+        found += documents.read(path, prefix)
+    reader.diagnostics.finish()
+    if not found:
+        raise InputError(f"there are no documents in {', '.join(map(display_name, paths))}")
+    texts, labels, names, runs = map(list, zip(*found, strict=True))
+    kept = tuple(filter(None, dict.fromkeys(runs)))
+    return Documents(
+        texts,
+        None if documents.label_field is None else merged(labels),
+        names,
+        [record for rows in kept for record in rows.records()] if projection.whole_rows else None,
+        kept,
+    )
+
+
+def as_texts(documents: Any) -> Iterable[str]:
+    """A path, a list of `Path`s or a `Corpus` is read; any other iterable holds the documents themselves."""
+    if isinstance(documents, Corpus):
+        if not hasattr(documents, "_paths"):
+            raise OptionError("token ids hold no documents; give a path or an iterable of str")
+        return _read(documents, Projection())
+    if isinstance(documents, str | os.PathLike):
+        if isinstance(documents, str) and " " in documents and not os.path.exists(documents):
+            remedy = "a str is a path, so put a single document in a list"
+            raise MissingFileError(errno.ENOENT, f"there is no file {documents[:60]!r}; {remedy}")
+        return read_documents(documents)
+    if isinstance(documents, list | tuple) and documents and isinstance(documents[0], os.PathLike):
+        return read_documents(*documents)
+    if (
+        isinstance(documents, bytes)
+        or not isinstance(documents, Iterable)
+        or getattr(documents, "ndim", 1) != 1
+    ):
+        raise OptionError(f"documents must be a path or an iterable of str, not {type(documents).__name__}")
+    texts = without_file_names(documents)
+    if not isinstance(texts, Collection):
+        return map(blank_if_missing, texts)
+    return texts if set(map(type, texts)) <= {str} else list(map(blank_if_missing, texts))
+
+
+class _DocumentReader:
+    def __init__(self, reader: TextReader) -> None:
+        self._reader, self._options, self._projection = reader, reader.options, reader.projection
+        self.label_field, self.id_field = map(
+            dict(reader.projection.columns).get, ("label_field", "id_field")
+        )
+
+    def read(self, path: PathLike, prefix: str) -> Iterator[_Document]:
+        """The documents of a file or a folder. Names that are not ids start with `prefix`."""
+        if path == "-" or not os.path.isdir(path):
+            yield from self._records(path, prefix)
+            return
+        folder = Folder(path)
+        if not self._options.goes_by_name or self.id_field or folder.holds_tables:
+            for shard in folder.shards(self._options.format):
+                yield from self._records(shard, f"{prefix}{folder.name_of(shard)}:")
+        else:
+            yield from (self._whole(file, folder, prefix) for file in folder.files)
+
+    def _records(self, path: PathLike, prefix: str) -> Iterator[_Document]:
+        name, has_labels, last = display_name(path), False, None
+        for split in self._reader.splits(path, name):
+            rows = as_rows(split, self._options)
+            self._reader.diagnostics.count(rows.counts)
+            if rows.format == "lines" and self._projection.columns:
+                raise InputError(
+                    f"{name} is read as one document a line, so it has no labels or ids; "
+                    "use CSV, TSV, JSON Lines or a folder per label; if it is one of those, name its `format`"
+                )
+            labels = [None] * len(rows) if self.label_field is None else rows.values(self.label_field)
+            has_labels |= any(label is not ABSENT for label in labels)
+            if self.label_field is not None:
+                labels = _scalars(rows, labels, self.label_field, is_label=True)
+            run = [rows if self._projection.whole_rows else None] * len(rows)
+            yield from map(_Document, rows.texts(), labels, self._names(rows, prefix), run)
+            last = rows if len(rows) else last
+        if last is not None and not has_labels:
+            fields = ", ".join(repr(name[:40]) for name in list(last.records()[-1])[:10])
+            raise InputError(
+                f"{name}: no record has the field {self.label_field!r} "
+                f"(the last has {fields}); choose one with `label_field`"
+            )
+
+    def _names(self, rows: Rows, prefix: str) -> list[str]:
+        if self.id_field is None:
+            return [f"{prefix}{number}" for number in rows.numbers.tolist()]
+        return [
+            name or "" for name in _scalars(rows, rows.required(self.id_field, "id_field"), self.id_field)
+        ]
+
+    def _whole(self, path: str, folder: Folder, prefix: str) -> _Document:
+        blocks = file_blocks(path, Splitting(), self._options.encoding, self._options.errors)
+        try:
+            text = b"".join(block.checked() for block in blocks).decode()
+        except InputError as error:
+            raise InputError(f"{error}; if it is no document, move it out of the folder") from None
+        label = next(iter(folder.subfolders(path)), None)
+        run = _FileRows(text, path) if self._projection.whole_rows else None
+        return _Document(text, label, prefix + folder.name_of(path), run)
+
+
+class _FileRows(LineRows):
+    """A whole file as one row."""
+
+    def __init__(self, text: str, path: str) -> None:
+        data, ends = joined_items([text])
+        self.block, self.counts, self._text = Block(data, path, item_bytes=ends), RecordCounts(1), text
+
+    def texts(self) -> list[str]:
+        return [self._text]
+
+
+def _scalars(rows: Rows, values: list[Any], field: str, is_label: bool = False) -> list[Any]:
+    """Labels or ids as text, and None for each that is absent, null, NaN or blank."""
+    for row, value in enumerate(values):
+        if isinstance(value, list | dict):
+            shown = json.dumps(value, default=str)[:40]
+            raise rows.error(row, f"the field {field!r} is {shown}, where one value is needed")
+    if is_label and rows.format in ("csv", "tsv"):
+        values = [_WHOLE_FLOAT.sub(r"\1", cell.strip()) for cell in values]
+    return list(map(_scalar, values))
+
+
+def _scalar(value: Any) -> str | None:
+    if value is None or value is ABSENT or value != value:
+        return None
+    if isinstance(value, float) and value.is_integer():  # as pandas writes whole numbers beside gaps
+        value = int(value)
+    return cell_text(value).encode(errors="replace").decode().strip() or None
 
 
 def plain_labels(labels: Any, missing: Any = None) -> list[Any]:
@@ -57,11 +253,6 @@ def _key(label: str) -> str:
     return _trimmed(_trimmed(label).casefold())
 
 
-def is_na(value: Any) -> bool:
-    """Whether this is pandas' NA, which cannot be unless pandas has been imported."""
-    return "pandas" in sys.modules and value is sys.modules["pandas"].NA
-
-
 def without_na(labels: Any) -> Any:
     """The labels as they are or, if any is pandas' NA, as an array with None in its place."""
     dtype = getattr(labels, "dtype", None)
@@ -72,181 +263,3 @@ def without_na(labels: Any) -> Any:
     absent = np.array([is_na(value) for value in values.flat], bool).reshape(values.shape)
     values[absent] = None
     return values if absent.any() else labels
-
-
-_WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0$")  # as pandas writes whole numbers beside gaps
-
-
-@dataclass(frozen=True, repr=False)
-class Documents:
-    """Documents in input order. Iterating gives their texts."""
-
-    texts: list[str]
-    labels: list[str | None] | None  # None if none were asked for; otherwise None for each that is missing
-    names: list[str]  # the id field, or else the path within the folder or the line on which it starts
-    # With `keep_columns`, each document's whole input row. A line or a file has the one column "text".
-    rows: list[dict[str, Any]] | None = None
-
-    def __len__(self) -> int:
-        return len(self.texts)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.texts)
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} documents>"
-
-
-class _Document(NamedTuple):
-    text: str
-    label: str | None
-    name: str
-    row: dict[str, Any] | None
-
-
-def read_documents(
-    *paths: PathLike,
-    field: str | int | None = None,
-    label_field: str | int | None = None,
-    id_field: str | int | None = None,
-    format: str | None = None,
-    encoding: str = "utf-8",
-    errors: str = "strict",
-    header: bool = True,
-    skip_malformed: bool = False,
-    keep_columns: bool = False,
-) -> Documents:
-    """Read files or folders of documents, with the options of `Corpus`. "-" is standard input.
-
-    A folder of tables or records is read as shards. In any other folder every file is a document, and its
-    label is the name of the subfolder that holds it. `keep_columns` gives the result its `rows`.
-    """
-    how = {"encoding": encoding, "errors": errors, "format": format}
-    corpus = Corpus(*paths, field=field, header=header, skip_malformed=skip_malformed, **how)  # type: ignore[arg-type]
-    named = {"--label-field": label_field, "--id-field": id_field}
-    columns = tuple((option, str(name)) for option, name in named.items() if name is not None)
-    return _read(corpus, Projection(columns, keep_columns))
-
-
-def _read(corpus: Corpus, wanted: Projection) -> Documents:
-    paths, reader = corpus._paths, _Reader(corpus._reading, wanted)
-    found: list[_Document] = []
-    for path in paths:
-        documents = list(reader.documents(path))
-        if len(paths) > 1 and reader.id_field is None:
-            prefix = display_name(path).rstrip("/") + ("/" if os.path.isdir(path) else ":")
-            documents = [document._replace(name=prefix + document.name) for document in documents]
-        found += documents
-    reader.diagnostics.finish()
-    if not found:
-        raise InputError(f"there are no documents in {', '.join(map(display_name, paths))}")
-    texts, labels, names, rows = map(list, zip(*found, strict=True))
-    return Documents(
-        texts,
-        None if reader.label_field is None else merged(labels),
-        names,
-        rows if wanted.whole_rows else None,
-    )
-
-
-def as_texts(documents: Any) -> Iterable[str]:
-    """A path, a list of `Path`s or a `Corpus` is read; any other iterable holds the documents themselves."""
-    if isinstance(documents, Corpus):
-        if not hasattr(documents, "_paths"):
-            raise OptionError("token ids hold no documents; give a path or an iterable of str")
-        return _read(documents, Projection())
-    if isinstance(documents, str | os.PathLike):
-        if isinstance(documents, str) and " " in documents and not os.path.exists(documents):
-            remedy = "a str is a path, so put a single document in a list"
-            raise MissingFileError(errno.ENOENT, f"there is no file {documents[:60]!r}; {remedy}")
-        return read_documents(documents)
-    if isinstance(documents, list | tuple) and documents and isinstance(documents[0], os.PathLike):
-        return read_documents(*documents)
-    if (
-        isinstance(documents, bytes)
-        or not isinstance(documents, Iterable)
-        or getattr(documents, "ndim", 1) != 1
-    ):
-        raise OptionError(f"documents must be a path or an iterable of str, not {type(documents).__name__}")
-    refuse_file_names(documents)
-    return documents
-
-
-class _Reader:
-    def __init__(self, reading: ReadOptions, wanted: Projection) -> None:
-        self._reading, self._wanted, self.diagnostics = reading, wanted, Diagnostics()
-        self.label_field, self.id_field = map(dict(wanted.columns).get, ("--label-field", "--id-field"))
-
-    def documents(self, path: PathLike) -> Iterator[_Document]:
-        if path == "-" or not os.path.isdir(path):
-            yield from self._records(path, "")
-        elif not self._reading.goes_by_name or self.id_field or holds_tables(os.fspath(path)):
-            for shard in shards_in(os.fspath(path), self._reading.format):
-                yield from self._records(shard, _name_within(shard, path) + ":")
-        else:
-            yield from (self._whole(file, path) for file in folder_files(os.fspath(path)))
-
-    def _records(self, path: PathLike, prefix: str) -> Iterator[_Document]:
-        name, has_labels, last = display_name(path), False, None
-        for piece in file_pieces(path, name, self._reading, Splitting(), self._wanted, self.diagnostics):
-            rows = as_rows(piece, self._reading)
-            self.diagnostics.count(rows.counts)
-            if rows.format == "lines" and self._wanted.columns:
-                raise InputError(
-                    f"{name} is read as one document a line, so it has no labels or ids; "
-                    "use CSV, TSV, JSON Lines or a folder per label, or name its --format"
-                )
-            nothing = [None] * len(rows)
-            labels = nothing if self.label_field is None else rows.values(self.label_field)
-            has_labels |= any(label is not ABSENT for label in labels)
-            if self.label_field is not None:
-                labels = _scalars(rows, labels, self.label_field, is_label=True)
-            records = rows.records() if self._wanted.whole_rows else nothing
-            yield from map(_Document, rows.texts(), labels, self._names(rows, prefix), records)
-            last = rows if len(rows) else last
-        if last is not None and not has_labels:
-            fields = ", ".join(repr(name[:40]) for name in list(last.records()[-1])[:10])
-            raise InputError(
-                f"{name}: no record has the field {self.label_field!r} "
-                f"(the last has {fields}); choose one with --label-field"
-            )
-
-    def _names(self, rows: Rows, prefix: str) -> list[str]:
-        if self.id_field is None:
-            return [f"{prefix}{number}" for number in rows.numbers.tolist()]
-        return [
-            name or "" for name in _scalars(rows, rows.required(self.id_field, "--id-field"), self.id_field)
-        ]
-
-    def _whole(self, path: str, folder: PathLike) -> _Document:
-        blocks = file_blocks(path, Splitting(), self._reading.encoding, self._reading.errors)
-        try:
-            text = b"".join(block.checked() for block in blocks).decode()
-        except InputError as error:
-            raise InputError(f"{error}; if it is no document, move it out of the folder") from None
-        name = _name_within(path, folder)
-        label = name.split(os.sep)[0] if os.sep in name else None
-        return _Document(text, label, name, {"text": text} if self._wanted.whole_rows else None)
-
-
-def _name_within(path: str, folder: PathLike) -> str:
-    return os.fsencode(os.path.relpath(path, folder)).decode(errors="replace")
-
-
-def _scalars(rows: Rows, values: list[Any], field: str, is_label: bool = False) -> list[Any]:
-    """Labels or ids as text, and None for each that is absent, null, NaN or blank."""
-    for row, value in enumerate(values):
-        if isinstance(value, list | dict):
-            shown = json.dumps(value, default=str)[:40]
-            raise rows.fault(row, f"the field {field!r} is {shown}, where one value is needed")
-    if is_label and rows.format in ("csv", "tsv"):
-        values = [_WHOLE_FLOAT.sub(r"\1", cell.strip()) for cell in values]
-    return list(map(_scalar, values))
-
-
-def _scalar(value: Any) -> str | None:
-    if value is None or value is ABSENT or value != value:
-        return None
-    if isinstance(value, float) and value.is_integer():  # as pandas writes whole numbers beside gaps
-        value = int(value)
-    return cell_text(value).encode(errors="replace").decode().strip() or None

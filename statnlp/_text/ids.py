@@ -66,7 +66,7 @@ class IdBlock(Block):
         if len(ids) and (ids.min() < 0 or highest >= limit):
             at = int(ids.argmin() if ids.min() < 0 else ids.argmax())
             problem = f"the id {ids[at]} is not from 0 to {limit - 1:,}"
-            raise self.fault(at * ids.itemsize, f"{problem}; remove padding, or check the vocabulary")
+            raise self.error_at(at * ids.itemsize, f"{problem}; remove padding, or check the vocabulary")
         if highest < _MOST_TABLE_ROWS:
             positions, table = ids.astype(np.intp), np.zeros(highest + 1, np.uint32)
             table[positions] = 1
@@ -105,12 +105,12 @@ class IdArrays:
             )
         return cls(ids, offsets, None if vocabulary is None else _as_words(vocabulary))
 
-    def blocks(self, cutting: Splitting) -> Iterator[IdBlock]:
-        offsets, size = self.offsets, max(1, cutting.size // _TEXT_BYTES_PER_ID)
+    def blocks(self, splitting: Splitting) -> Iterator[IdBlock]:
+        offsets, size = self.offsets, max(1, splitting.size // _TEXT_BYTES_PER_ID)
         first = start = 0
         while first < len(offsets) - 1:
             fitting = int(offsets[first + 1 : first + 1 + size].searchsorted(start + size, "right"))
-            is_cut = not fitting and cutting.within_lines
+            is_cut = not fitting and splitting.within_lines
             ends = np.array([start + size]) if is_cut else offsets[first + 1 : first + 1 + max(1, fitting)]
             yield IdBlock(
                 self.ids[start : ends[-1]].tobytes(),

@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from statnlp._core.words import WordIndex
+from statnlp._text.blocks import Block
 from statnlp._text.tokenizer import APOSTROPHES, BUILT_IN, DOTTED_I, INVISIBLE, QUOTES, Tokenizer, folded
 from statnlp._text.vocabulary import MARKERS, WordTable, find_word
 from statnlp.errors import InputError
@@ -20,18 +21,19 @@ _CURLY_WORD = re.compile(f"^.*[{APOSTROPHES}{QUOTES}].*", re.MULTILINE)
 _GLUED_MARKER = re.compile(r"^[ \t]*<s>\S+|(?<!\S)\S+</s>[ \t]*$", re.MULTILINE)
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _CELL = rb'(?! )[\w" -]*'
-_OTHER_FORMATS = {
-    rb"(?ms).*?^\\data\\\s+^ngram .*?^\\1-grams:": "an ARPA model; 'statnlp convert' changes its format",
-    _JSON_START.pattern: "JSON; name the field that holds its text with --field",
+_OTHER_FORMATS = {  # how each starts: what it is, and how to read it
+    rb"(?ms).*?^\\data\\\s+^ngram .*?^\\1-grams:": ("an ARPA model", "'statnlp convert' changes its format"),
+    _JSON_START.pattern: ("JSON", "name the field that holds its text with `field`"),
     rb'(?i)(?=.*[,;\t])(%b[,;\t])*"?text"?([,;\t]%b)*[\r\n]' % (_CELL, _CELL): (
-        "a table; give --text-format csv or tsv"
+        "a table",
+        'give `Corpus(format="csv")` or tsv',
     ),
-    rb"__label__\S": "fastText's format; give --text-format fasttext",
+    rb"__label__\S": ("fastText's format", 'give `Corpus(format="fasttext")`'),
 }
 # The least number of lines that shows each layout: SRILM's, and a word list's or `uniq -c`'s.
 _COUNT_LINES = {re.compile(rb"[^\t]*\S\t\d+"): 2, re.compile(rb"\S+ \d+| +\d+ \S.*"): 4}
 # Longer than words are, in Han and kana, and in Thai, Lao, Myanmar and Khmer.
-_UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]{5,}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{13,}")
+UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]{5,}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{13,}")
 
 
 def is_json(start: bytes, may_be_malformed: bool) -> bool:
@@ -47,23 +49,49 @@ def is_json(start: bytes, may_be_malformed: bool) -> bool:
         return False
 
 
-def refuse_unless_prose(sample: bytes, name: str, may_go_on: bool = False) -> None:
-    """Refuse a file that was to be read as lines, if its first `SAMPLE_BYTES` show another format."""
-    found = (kind for pattern, kind in _OTHER_FORMATS.items() if re.match(pattern, sample.lstrip(b" \r\n")))
-    kind = next(found, None)
-    if kind is None and not may_go_on and _are_counts(sample):
-        kind = "n-gram counts; give them as --read-counts (read_counts=)"
-    if kind:
-        raise InputError(f"{name} starts like {kind}. If each line is text, give --text-format lines")
+def prose_blocks(blocks: Iterator[Block], name: str, remedy: str = "") -> Iterator[Block]:
+    """The blocks, unless their start shows something other than text. A pause holds none of them back."""
+    sample, held = b"", []
+    for block in blocks:
+        sample += block.data[: SAMPLE_BYTES - len(sample)]
+        held.append(block)
+        if len(sample) == SAMPLE_BYTES:
+            break
+        if block.pauses:
+            _refuse_unless_prose(sample, name, remedy, may_go_on=True)
+            yield from held
+            held = []
+    _refuse_unless_prose(sample, name, remedy)
+    while held:
+        yield held.pop(0)
+    yield from blocks
+
+
+def _refuse_unless_prose(sample: bytes, name: str, remedy: str, may_go_on: bool = False) -> None:
+    start = sample.lstrip(b" \r\n")
+    found = next((each for pattern, each in _OTHER_FORMATS.items() if re.match(pattern, start)), None)
+    if found is None and not may_go_on and _are_counts(sample):
+        found = "n-gram counts", "give them as `read_counts`"
+    if found:
+        remedy = remedy or f'{found[1]}; if each line is text, give `Corpus(format="lines")`'
+        raise InputError(f"{name} starts like {found[0]}; {remedy}")
 
 
 def _are_counts(sample: bytes) -> bool:
     lines = [line for line in sample.splitlines() if line.strip()]
     if len(sample) == SAMPLE_BYTES:
         lines = lines[:-1]  # It was cut.
-    return bool(re.search(rb"[^\d\s]", sample)) and any(
+    if not re.search(rb"[^\d\s]", sample):
+        return False
+    if any(
         len(lines) >= least and all(map(layout.fullmatch, lines)) for layout, least in _COUNT_LINES.items()
-    )
+    ):
+        return True
+    # With a space before each count, what shows n-grams is that longer ones start with a word that stands alone.
+    rows = [line.split() for line in lines]
+    if len(rows) < 4 or not all(len(row) > 1 and row[-1].isdigit() for row in rows):
+        return False
+    return not {row[0] for row in rows if len(row) == 2}.isdisjoint(row[0] for row in rows if len(row) > 2)
 
 
 def lookalike_warning(
@@ -94,7 +122,7 @@ def _lookalikes(text: str, tokenizer: Tokenizer, holds: Callable[[str], bool]) -
     if tokenizer.name == "whitespace" and (causes := list(_unnormalised(text))):
         parts.append(f"{', and '.join(causes)}; the words tokenizer normalises such text")
     if not tokenizer.fold and (cause := next(_unfolded(text, tokenizer, holds), None)):
-        parts.append(f"{cause}; --fold (fold=True) in training and scoring makes such words one")
+        parts.append(f"{cause}; `fold=True` in training and scoring makes such words one")
     return "; also, ".join(parts) or None
 
 
@@ -103,7 +131,7 @@ def _unnormalised(text: str) -> Iterator[str]:
         word = _word_at(text, space.start())
         yield f"the word {word!r} holds a Unicode space, {_named(space[0])}, which stays in it"
     if marked := re.search("^\ufeff.+", text, re.MULTILINE):
-        yield f"the word {marked[0][:40]!r} starts with a BOM, which encoding='utf-8-sig' would drop"
+        yield f"the word {marked[0][:40]!r} starts with a BOM, which open(path, encoding='utf-8-sig') would drop"
     if not unicodedata.is_normalized("NFC", text):
         word = next(word for word in text.split("\n") if not unicodedata.is_normalized("NFC", word))
         yield f"the word {word[:40]!a} is not in Unicode NFC form, so it differs from its NFC spelling"
@@ -142,7 +170,7 @@ def _is_of_characters(vocabulary: WordTable) -> bool:
 
 
 def sample_warnings(sample: bytes, tokenizer: Tokenizer) -> dict[str, str]:
-    """What the start of a training text seems to be other than words, by kind. Refuses glued markers."""
+    """What the start of a training text seems to be other than words, by kind. Refuses what is sure."""
     lines = [line.decode(errors="replace") for line in sample[:SAMPLE_BYTES].splitlines() if line.strip()]
     if len(sample) > SAMPLE_BYTES and len(lines) > 1:
         lines.pop()  # It was cut.
@@ -153,11 +181,13 @@ def sample_warnings(sample: bytes, tokenizer: Tokenizer) -> dict[str, str]:
             "put a space there, or leave the markers out"
         )
     if warning := unspaced_warning(text, tokenizer.name):
+        if tokenizer.name == "words":
+            raise InputError(f'{warning}, or `tokenizer="whitespace"` if it is split already')
         found["spaces"] = warning
     return found
 
 
 def unspaced_warning(sample: str, tokenizer: str) -> str | None:
-    if tokenizer in ("words", "whitespace") and 2 * len("".join(_UNSPACED.findall(sample))) > len(sample):
-        return "the text has no spaces between its words, so a phrase counts as one; try --tokenizer chars"
+    if tokenizer in ("words", "whitespace") and 2 * len("".join(UNSPACED.findall(sample))) > len(sample):
+        return 'the text has no spaces between its words, so a phrase counts as one; give `tokenizer="chars"`'
     return None

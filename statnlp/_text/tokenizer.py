@@ -37,32 +37,6 @@ DOTTED_I = "i\u0307"  # what Unicode makes of İ in lower case
 # Stored models tokenise by this table, so it must never change.
 _FOLDS = dict.fromkeys(INVISIBLE, "") | dict.fromkeys(APOSTROPHES, "'") | dict.fromkeys(QUOTES, '"')
 _LONG_RUN = re.compile(r"[^\w\0-\x7f]{64,}")  # No combining mark is a letter or a digit.
-
-
-def folded(text: str) -> str:
-    """The text without its invisible marks and curly quotes, in as many lines as it had."""
-    if not any(character in text for character in _FOLDS):
-        return text
-    # Two lines would vanish with their marks: one between "\r" and "\n", and a last one without an end.
-    text = text.replace("\r\n", "\n").replace("\r", "\n") + " " * (text[-1] in INVISIBLE)
-    for character, plain in _FOLDS.items():  # Many times faster than `translate`.
-        text = text.replace(character, plain)
-    return text
-
-
-def composed(text: str) -> str:
-    """The text in NFC. The library alone takes quadratic time to put a long run of marks in order."""
-    if unicodedata.is_normalized("NFC", text):
-        return text
-    return unicodedata.normalize("NFC", _LONG_RUN.sub(_in_canonical_order, text))
-
-
-def _in_canonical_order(run: re.Match[str]) -> str:
-    decomposed = "".join([unicodedata.normalize("NFD", character) for character in run[0]])
-    groups = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
-    return "".join(["".join(sorted(group, key=unicodedata.combining)) for _, group in groups])
-
-
 BUILT_IN = ("whitespace", "words", "chars")
 SPACE = "\u2581"  # what the chars tokenizer makes of a space
 _SECTION = "tokenizer"
@@ -118,7 +92,7 @@ class Tokenizer:
             or not re.fullmatch(r"[^\s\0\ud800-\udfff]+", unk)
             or unk in ("<s>", "</s>")
         ):
-            raise OptionError(f"unk must be one word other than <s> and </s>, not {unk!r}")
+            raise OptionError(f"`unk` must be one word other than <s> and </s>, not {unk!r}")
         if name in BUILT_IN:
             return cls(str(name), bool(lowercase), unk, fold=bool(fold))
         kind, content = read_subword_file(name)
@@ -191,7 +165,7 @@ class Tokenizer:
         if not self.content and self.is_subword:
             raise OptionError(
                 f"the subword model that splits this model's text, {self._file_name}, is missing or has "
-                "changed; name it with --tokenizer (tokenizer=), or give --tokenizer whitespace for text "
+                'changed; name it with `tokenizer`, or give `tokenizer="whitespace"` for text '
                 "that is split already"
             )
 
@@ -215,13 +189,13 @@ class Tokenizer:
         return self.name in BUILT_IN
 
     def describe(self, in_full: bool = False) -> str:
-        """The command-line options that choose this tokenizer. `in_full` names even the default one."""
+        """For a message, the arguments that choose this tokenizer. `in_full` names even the default one."""
         name = self._file_name if self.is_subword else self.name
-        options = [f"--tokenizer {name}"] if in_full or name != "whitespace" else []
-        options += ["--lowercase"] if self.lowercase else []
-        options += ["--fold"] if self.fold else ["--no-fold"] if self.name == "words" else []
-        options += [f"--unk {self.unk}"] if self.unk != "<unk>" else []
-        return " ".join(options) or "--tokenizer whitespace"
+        options = [f'`tokenizer="{name}"`'] if in_full or name != "whitespace" else []
+        options += ["`lowercase=True`"] if self.lowercase else []
+        options += [f"`fold={self.fold}`"] if self.fold or self.name == "words" else []
+        options += [f'`unk="{self.unk}"`'] if self.unk != "<unk>" else []
+        return " ".join(options) or '`tokenizer="whitespace"`'
 
     def respell_unk(self, text: bytes) -> bytes:
         if self.unk == "<unk>":
@@ -299,10 +273,10 @@ class TokenizerOptions(NamedTuple):
         if self.tokenizer is not None:
             named = Tokenizer.from_options(self.tokenizer, stored.lowercase, stored.unk, stored.fold)
         for option, agrees in {
-            "--tokenizer": named == stored,
-            "--unk": self.unk in (None, stored.unk),
-            "--lowercase": self.lowercase in (None, stored.lowercase),
-            "--fold" if self.fold else "--no-fold": self.fold in (None, stored.fold),
+            "`tokenizer`": named == stored,
+            "`unk`": self.unk in (None, stored.unk),
+            "`lowercase`": self.lowercase in (None, stored.lowercase),
+            f"`fold={self.fold}`": self.fold in (None, stored.fold),
         }.items():
             if not agrees:
                 raise OptionError(
@@ -335,3 +309,27 @@ def split_text_options(options: TextOptions) -> tuple[TokenizerOptions, dict[str
     if unknown := sorted(rest.keys() - TextOptions.__optional_keys__):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     return TokenizerOptions(**{name: rest.pop(name, None) for name in TokenizerOptions._fields}), rest
+
+
+def folded(text: str) -> str:
+    """The text without its invisible marks and curly quotes, in as many lines as it had."""
+    if not any(character in text for character in _FOLDS):
+        return text
+    # Two lines would vanish with their marks: one between "\r" and "\n", and a last one without an end.
+    text = text.replace("\r\n", "\n").replace("\r", "\n") + " " * (text[-1] in INVISIBLE)
+    for character, plain in _FOLDS.items():  # Many times faster than `translate`.
+        text = text.replace(character, plain)
+    return text
+
+
+def composed(text: str) -> str:
+    """The text in NFC. The library alone takes quadratic time to put a long run of marks in order."""
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    return unicodedata.normalize("NFC", _LONG_RUN.sub(_in_canonical_order, text))
+
+
+def _in_canonical_order(run: re.Match[str]) -> str:
+    decomposed = "".join([unicodedata.normalize("NFD", character) for character in run[0]])
+    groups = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+    return "".join(["".join(sorted(group, key=unicodedata.combining)) for _, group in groups])

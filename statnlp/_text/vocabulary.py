@@ -53,8 +53,8 @@ class Vocabulary(Sequence[str]):
     A model that is a KenLM file has the rest in that file's order.
     """
 
-    def __init__(self, table: WordTable | Words) -> None:
-        self._table = table if isinstance(table, WordTable) else WordTable(table)  # Pickles hold the words.
+    def __init__(self, table: WordTable) -> None:
+        self._table = table
 
     def __len__(self) -> int:
         return len(self._table)
@@ -89,7 +89,7 @@ class Vocabulary(Sequence[str]):
         return list(self) == list(other) if isinstance(other, list | tuple) else NotImplemented
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self._table.words,)
+        return Vocabulary, (self._table,)
 
     def __repr__(self) -> str:
         return f"<Vocabulary of {len(self):,} words>"

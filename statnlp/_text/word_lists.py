@@ -17,8 +17,7 @@ from statnlp.errors import InputError
 WordList = PathLike | Corpus | Iterable[str] | Iterable[int]
 
 _NUMBER = re.compile(rb"-?\.?\d[\d.]*(e[-+]?\d+)?")
-_CELLS = re.compile(rb"\S+[,;|] ?\S+")
-_AS_LEXICON = "give it as --lexicon (lexicon=), which keeps only the words of the first column"
+_AS_LEXICON = "give it as `lexicon`, which keeps only the words of the first column"
 _FST_SYMBOL = rb"(?:<eps>|#\d+)(?!\S)"  # OpenFst's empty label, and Kaldi's disambiguation symbols
 # A line's first word, without the (2) of a second pronunciation. CMUdict's comments start with ;;;.
 _HEADWORD = re.compile(rb"(?<![^\r\n])[ \t]*(?!%b|;;;)(\S+?)(?:\(\d+\))?(?!\S)" % _FST_SYMBOL)
@@ -79,14 +78,12 @@ def _table_sign(text: bytes) -> str | None:
     rows = [line.split() for line in lines]
     if rows and rows[0][0] == b"<eps>":
         return f"is a symbol table, with <eps>; {_AS_LEXICON}"
+    # A title and a header may come first, and a block may end anywhere.
     body = slice(2 if len(rows) > 4 else 1 if len(rows) > 2 else 0, -1 if len(rows) > 1000 else None)
-    lines, rows = (
-        lines[body],
-        rows[body],
-    )  # A title and a header may come first, and a block may end anywhere.
+    lines, rows = lines[body], rows[body]
     if len(rows) < 2:
         return None
-    if all(map(_CELLS.fullmatch, lines)) and not all(re.fullmatch(rb"[\d,.]+", line) for line in lines):
+    if all(map(_has_cells, rows)) and not all(re.fullmatch(rb"[\d,.]+", line) for line in lines):
         return "has several columns; save only the column of words"
     if sum(len(row) < 2 for row in rows) > len(rows) / 20:  # A few of a table's words may be blank.
         return None
@@ -99,6 +96,13 @@ def _table_sign(text: bytes) -> str | None:
     if is_numbered or is_spelt_out or len(rest) < len(firsts) or all(b"\t" in line for line in lines):
         return f"has several columns; {_AS_LEXICON}"
     return None
+
+
+def _has_cells(fields: list[bytes]) -> bool:
+    """Whether a line, split at white space, is like "a,b" or "a, b"."""
+    if len(fields) == 1:
+        return any(mark in fields[0][1:-1] for mark in b",;|")
+    return len(fields) == 2 and fields[0][1:].endswith((b",", b";", b"|"))
 
 
 def _is_phone(field: bytes) -> bool:

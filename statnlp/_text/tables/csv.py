@@ -12,14 +12,16 @@ import numpy as np
 
 from statnlp._core.words import spaced_returns
 from statnlp._runtime.input import need
-from statnlp._text.blocks import Block, joined_items, refusal
-from statnlp._text.files import Projection, ReadOptions, RecordCounts
+from statnlp._text.blocks import Block, joined_items, malformed
+from statnlp._text.diagnostics import RecordCounts
+from statnlp._text.files import Projection, ReadOptions
 from statnlp._text.tables.header import (
     allow_long_cells,
     column_position,
     find_header,
     find_separator,
     has_column,
+    is_text_cell,
 )
 from statnlp._text.tables.rows import Rows
 from statnlp.errors import InputError
@@ -104,22 +106,30 @@ class TableReader:
     """One file's rows."""
 
     def __init__(
-        self, blocks: Iterator[Block], format: str, reading: ReadOptions, wanted: Projection
+        self,
+        blocks: Iterator[Block],
+        name: str,
+        format: str,
+        options: ReadOptions,
+        projection: Projection,
+        *,
+        has_line_feeds: bool,
     ) -> None:
-        self._blocks, self._format, self._reading, self._wanted = blocks, format, reading, wanted
+        self._blocks, self._format, self._options, self._projection = blocks, format, options, projection
+        self._like = Block(b"", name, first_line=0, errors="checked")
         self._ahead: deque[str] = deque()  # lines with their endings
         self._line = 0  # the last that was taken
         self._wrapped = ""  # the lines after the first of the last row
         self._has_unreadable = self._has_stray_returns = self._pauses = False
-        self._has_line_feeds: bool | None = None  # as the first line's ending shows
+        self._has_line_feeds = has_line_feeds  # Otherwise CR alone ends a line.
         self._is_quoted: bool | None = None  # whether a TSV file has shown that its quotes enclose cells
 
     def rows(self, size: int) -> Iterator[TableRows]:
         """Runs of rows that take about `size` bytes. A header alone gives one run without rows."""
         if not next(self._first_lines(), None):
             return
-        layout, whole_rows = self._read_header(), self._wanted.whole_rows
-        keeps_cells = whole_rows or bool(self._wanted.columns)
+        layout, whole_rows = self._read_header(), self._projection.whole_rows
+        keeps_cells = whole_rows or bool(self._projection.columns)
         text_at, overhead = next(iter(layout.positions.values())), _CELL_BYTES
         overhead *= 1 + whole_rows + keeps_cells * len(layout.header)
         rows, goes_on = self._sound_rows(layout), True
@@ -161,16 +171,11 @@ class TableReader:
     def _read_block(self) -> bool:
         if (block := next(self._blocks, None)) is None:
             return False
-        if self._has_line_feeds is None:
-            self._like = Block(b"", block.source, 0, is_sound=True)
-            self._has_line_feeds = not re.match(rb"[^\r\n]*\r(?!\r*\n)", block.data)
-        while self._has_line_feeds and block.data.endswith(b"\r") and (rest := next(self._blocks, None)):
-            block = replace(block, data=block.data + rest.data, pauses=rest.pauses)
         self._pauses = block.pauses
         try:
             data = block.checked()
         except InputError:
-            if not self._reading.skip_malformed or b"\0" in block.data[:2]:  # UTF-16 has no sound rows.
+            if not self._options.skip_malformed or b"\0" in block.data[:2]:  # UTF-16 has no sound rows.
                 raise
             data, self._has_unreadable = block.data, True
         if self._has_line_feeds and spaced_returns(data) is not data:
@@ -181,26 +186,36 @@ class TableReader:
         return True
 
     def _read_header(self) -> _Columns:
-        reading, tabs = self._reading, self._format == "tsv"
-        columns = [("--field", reading.text_field), *self._wanted.columns]
+        options, tabs = self._options, self._format == "tsv"
+        columns = [("field", options.text_field), *self._projection.columns]
         if self._format == "fasttext":
             above, separator, header = 0, "", ["label", "text"]
-        elif reading.header:
-            above, separator, header = find_header(self._first_lines(), [name for _, name in columns], tabs)
+        elif options.header:
+            above, separator, header = find_header(
+                self._first_lines(),
+                [name for _, name in columns],
+                tabs,
+                source=self._like.source,
+                is_named=options.field is not None,
+            )
         else:
             separator, width = find_separator(self._first_lines(), tabs)
             above, header = 0, [str(number) for number in range(1, width + 1)]
         place, header_line = f"{self._like.source}, line {above or 1}", None
-        if len(header) == 1 and reading.field is None and not has_column(header, "text"):
-            if len(header[0].split()) > 1:  # A sentence is no column's name.
-                above, header = above - 1, ["text"]
+        if (
+            options.field is None
+            and not has_column(header, "text")
+            and self._is_one_column(header, separator)
+        ):
+            if is_text_cell(header[0]):
+                above, header = above - 1, ["text", *header[1:]]
             else:
                 header_line = self._ahead[above - 1].rstrip("\r\n") if above else None
-            columns[0] = ("--field", header[0])
+            columns[0] = ("field", header[0])
         elif above:
             header_line = self._ahead[above - 1].rstrip("\r\n")
         positions = {
-            name: column_position(header, name, option, place, reading.header) for option, name in columns
+            name: column_position(header, name, option, place, options.header) for option, name in columns
         }
         # In "text, label" the spaces belong to the separator.
         self._is_spaced = separator != "\t" and f"{separator} " in (header_line or "")
@@ -213,6 +228,11 @@ class TableReader:
         allow_long_cells()
         headings = dict(zip(_distinct(header), header, strict=True))
         return _Columns(header, headings, positions, header_line, separator)
+
+    def _is_one_column(self, header: list[str], separator: str) -> bool:
+        """Spreadsheets may end each row with separators, for columns that are empty."""
+        blanks = separator * (len(header) - 1)
+        return not blanks or all(line.rstrip(" \r\n").endswith(blanks) for _, line in self._first_lines())
 
     def _sound_rows(self, layout: _Columns) -> Iterator[tuple[int, list[str], str]]:
         """Each row's first line, as many cells as the header has, and its source. No cells mean a pause."""
@@ -243,17 +263,17 @@ class TableReader:
                     cells = self._fitted(cells, layout)
                     line = line.rsplit(separator, extra)[0] if extra > 0 else line + separator * -extra
                 if self._has_unreadable and _UNREADABLE.search("".join(cells)):
-                    raise _Malformed("the row holds a NUL or is not valid UTF-8; see --encoding and --errors")
+                    raise _Malformed("the row holds a NUL or is not valid UTF-8; see `encoding` and `errors`")
             except _Malformed as problem:
-                fault = self._like.line_fault(number, str(problem))
-                if not self._reading.skip_malformed:
-                    raise refusal(fault) from None
-                self._skipped = self._skipped.plus(RecordCounts(0, 1, fault))
+                error = self._like.line_error(number, str(problem))
+                if not self._options.skip_malformed:
+                    raise malformed(error) from None
+                self._skipped = self._skipped.plus(RecordCounts(0, 1, error))
                 continue
             yield number, cells, line
 
     def _fitted(self, cells: list[str], layout: _Columns) -> list[str]:
-        first = "header" if self._reading.header else "first row"
+        first = "header" if self._options.header else "first row"
         if any(map(str.strip, cells[self._width :])):
             raise _Malformed(
                 f"the row has {len(cells)} cells, and the {first} {self._width}; "
@@ -269,7 +289,9 @@ class TableReader:
     def _cells(self, line: str) -> list[str]:
         if self._format == "fasttext":
             labels = _LABEL.findall(line)
-            if len(set(labels)) > 1 and any(option == "--label-field" for option, _ in self._wanted.columns):
+            if len(set(labels)) > 1 and any(
+                option == "label_field" for option, _ in self._projection.columns
+            ):
                 raise _Malformed(f"the line has {len(labels)} labels, where one is needed")
             return [" ".join(dict.fromkeys(labels)), _LABEL.sub("", line).strip()]
         if self._format == "tsv" and self._separator in ("\t", _NO_SEPARATOR):
@@ -313,7 +335,7 @@ class TableReader:
             else:
                 raise _Malformed(
                     "a quote opens here and closes on a later line, which may be one cell or several rows; "
-                    "for one cell give --text-format csv, or else double the quotes"
+                    'for one cell give `Corpus(format="csv")`, or else double the quotes'
                 )
         return self._is_quoted
 

@@ -3,13 +3,18 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
+from statnlp._text.lint import UNSPACED
 from statnlp.errors import InputError, OptionError
 
 _SEPARATORS = ",;\t|"
 _LONGEST_CELL = 2**31 - 1
+_NAME = re.compile(r"[^\W\d][\w.-]*")
+# A space between words, a URL, or the punctuation of a sentence, in its Chinese and Japanese forms too.
+_PROSE = re.compile(r"\S\s+\S|://|\.$|[!?\u2026\u3001\u3002\uff01\uff0c\uff1f]")
 
 
 class Header(NamedTuple):
@@ -29,55 +34,96 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t"))
 
 
-def find_header(lines: Iterable[tuple[int, str]], wanted: list[str], tabs: bool) -> Header:
+def find_header(
+    lines: Iterator[tuple[int, str]], wanted: list[str], tabs: bool, *, source: str, is_named: bool
+) -> Header:
     """Among numbered lines, the first that shows the most `wanted` columns and has only titles above it.
 
-    If none shows any, it is the first line that is as wide as the table.
+    If none shows any, it is the first line that is as wide as the table. `is_named`: the user named the text.
     """
     names, separators = set(map(_folded, wanted)), "\t" * tabs + _SEPARATORS
     best, most, seen = None, 0, list[tuple[int, str]]()
-    for number, line in lines:
+    while numbered := next(lines, None):
+        number, line = numbered
+        above = [each for each in seen if _may_be_row(each[1])]
+        below = next(lines, None) if above else None  # A pipe whose header comes first need not wait for it.
+        lines = chain([below], lines) if below else lines
         for separator in separators:
-            cells = _split([line], separator)[0]
-            shown = len(names.intersection(map(_folded, cells)))
-            if shown > most and _are_titles(seen, number, line, len(cells) == 1):
-                best, most = Header(number, separator, cells), shown
+            header = Header(number, separator, _split([line], separator)[0])
+            shown = len(names.intersection(map(_folded, header.names)))
+            if shown <= most or (above and not _are_titles(above, header, line, below)):
+                continue
+            if above and not is_named and _follows_closely(above, header):
+                raise InputError(
+                    f"{source}, line {number}: 'text' may be the header below a title, or one of the rows; "
+                    'for a header give `field="text"`, and for a row `header=False`'
+                )
+            best, most = header, shown
         if most == len(names):
             break
-        seen.append((number, line))
+        seen.append(numbered)
     return best or _first_row(seen, separators)
 
 
-def _are_titles(above: list[tuple[int, str]], number: int, header: str, is_one_column: bool) -> bool:
-    """Whether the lines above can be left out. Otherwise the table began there, and `header` is data."""
-    above = [
-        (at, line)
-        for at, line in above
-        if line.strip(_SEPARATORS + " \r\n") and not line.startswith(("sep=", "# "))
-    ]
-    if not above:
+def _may_be_row(line: str) -> bool:
+    return bool(line.strip(_SEPARATORS + " \r\n")) and not line.startswith(("sep=", "# "))
+
+
+def _follows_closely(above: list[tuple[int, str]], header: Header) -> bool:
+    """Whether the header is only the common word "text", with no blank line to set it off."""
+    return list(map(_folded, header.names)) == ["text"] and above[-1][0] == header.line - 1
+
+
+def _are_titles(
+    above: list[tuple[int, str]], header: Header, line: str, below: tuple[int, str] | None
+) -> bool:
+    """Whether the lines above can be left out. Otherwise the table began there, and the header's `line` is data."""
+    if _follows_closely(above, header) and (len(above) > 1 or " " not in above[0][1].strip()):
+        return False  # A title would be one phrase.
+    if below and _is_set_off(above, header, below):
         return True
-    is_word = is_one_column and _folded(header).strip('"') == "text"
-    if is_word and above[-1][0] == number - 1 and (len(above) > 1 or " " not in above[0][1].strip()):
-        return False  # Above this common word, a title is one phrase or is set off by a blank line.
     return not any(
-        _is_row(line, header, separator)
+        _is_row(each, line, below[1] if below else "", separator)
         for separator in _SEPARATORS
-        if is_one_column or separator in header
-        for _, line in above
+        if len(header.names) == 1 or separator in line
+        for _, each in above
     )
 
 
-def _is_row(line: str, header: str, separator: str) -> bool:
+def _is_set_off(above: list[tuple[int, str]], header: Header, below: tuple[int, str]) -> bool:
+    """Whether a blank line comes before several cells that are all plain names, and rows follow at once."""
+    names, first_row = _filled(header.names), _split([below[1]], header.separator)[0]
+    return (
+        above[-1][0] + 1 < header.line == below[0] - 1
+        and len(names) > 1
+        and all(map(_NAME.fullmatch, names))
+        and set(names).isdisjoint(first_row)
+        and sum(line.count('"') for _, line in above) % 2 == 0
+    )
+
+
+def _is_row(line: str, header: str, below: str, separator: str) -> bool:
     """Whether the line fills the columns, as a title or a note does not."""
     if separator not in line:
         return False
-    cells, width = _split([line], separator)[0], len(_split([header], separator)[0])
+    cells, width = _split([line], separator)[0], len(_filled(_split([header], separator)[0]))
+    if separator in below and below.count('"') % 2 == 0:  # What looks like a header may have a cell too many.
+        width = min(width, len(_split([below], separator)[0]))
     is_spaced = separator != "\t" and separator + " " in header
     is_prose = separator != "\t" and line.count(separator) == line.count(separator + " ") and not is_spaced
     if is_prose or len(cells) < max(2, width) or cells[0].endswith(":"):
         return False
     return bool(cells[-1].strip()) or sum(bool(cell.strip()) for cell in cells) > max(1, width // 2)
+
+
+def _filled(cells: list[str]) -> list[str]:
+    """The cells without the blank ones at their end."""
+    return cells[: max((at for at, cell in enumerate(cells, 1) if cell.strip()), default=0)]
+
+
+def is_text_cell(cell: str) -> bool:
+    """Whether the first cell of a table of one column is a sentence, and so no name of the column."""
+    return bool(_PROSE.search(cell) or UNSPACED.search(cell))
 
 
 def _first_row(lines: list[tuple[int, str]], separators: str) -> Header:
@@ -136,9 +182,9 @@ def column_position(header: list[str], column: str, option: str, place: str, has
         return matches[0]
     if not has_header:
         raise OptionError(
-            f"{place}: with --no-header, {option} takes a column's number, from 1 to {len(header)}"
+            f"{place}: with `header=False`, `{option}` takes a column's number, from 1 to {len(header)}"
         )
     names = ", ".join(repr(cell[:40]) for cell in header[:10])
-    remedy = f"choose one with {option}" + ", and add --no-header for a number" * column.isdecimal()
-    remedy += ", or give --text-format lines if each line is text" * (option == "--field")
+    remedy = f"choose one with `{option}`" + ", and add `header=False` for a number" * column.isdecimal()
+    remedy += ', or give `Corpus(format="lines")` if each line is text' * (option == "field")
     raise InputError(f"{place}: the header has no column {column!r} (it has {names}); {remedy}")

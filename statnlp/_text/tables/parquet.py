@@ -1,105 +1,33 @@
-"""Reading Parquet files, a few rows at a time."""
+"""Reading Parquet files, a few rows at a time. Import this only on use, since pyarrow is optional and large."""
 
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from statnlp._runtime.input import PathLike, need
 from statnlp._text.blocks import Block
-from statnlp._text.files import (
-    PARQUET_START,
-    SUFFIX_FORMATS,
-    Diagnostics,
-    Projection,
-    ReadOptions,
-    RecordCounts,
-)
+from statnlp._text.diagnostics import Diagnostics, RecordCounts
+from statnlp._text.files import Projection, ReadOptions
 from statnlp._text.tables.header import has_column
 from statnlp._text.tables.rows import Rows
 from statnlp.errors import InputError, OptionError, _file_error
 
-_TIMES_AT_ONCE = 1 << 12
+try:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+except ImportError:
+    raise OptionError("Parquet needs pyarrow; run: pip install 'statnlp[parquet]'") from None
 
-
-def is_parquet(path: PathLike) -> bool:
-    """By its name, or else by its first bytes. A pipe is left unread."""
-    if SUFFIX_FORMATS.get(os.path.splitext(path)[1].lower()) == "parquet":
-        return True
-    if path != "-" and os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            return file.read(len(PARQUET_START)) == PARQUET_START
-    return False
-
-
-@contextmanager
-def open_parquet(path: PathLike, name: str | None = None, **options: Any) -> Iterator[Any]:
-    """A `pyarrow.parquet.ParquetFile`, with errors that name it. INT96 times come in microseconds."""
-    name = name or os.fspath(path)
-    try:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-    except ImportError:
-        raise OptionError(f"reading {name} needs pyarrow; run: pip install 'statnlp[parquet]'") from None
-    # Without a buffer, pyarrow reads whole row groups.
-    options = {"pre_buffer": False, "buffer_size": 1 << 18, "coerce_int96_timestamp_unit": "us"} | options
-    options["page_checksum_verification"] = True
-    try:
-        # Given a name, pyarrow would take it for a URL.
-        with open(path, "rb") as stream, pq.ParquetFile(stream, **options) as file:
-            yield file
-    except MemoryError:
-        raise
-    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:  # The last is of a column's name.
-        if isinstance(error, OSError) and error.errno:
-            raise _file_error(error, f"cannot read {name}") from None
-        raise damaged(name, " ".join(str(error).split())[:120]) from None
-
-
-def damaged(name: str, reason: str) -> InputError:
-    return InputError(f"{name} is not Parquet, or is cut short or damaged ({reason}); copy it again")
-
-
-def int96_unit(path: PathLike, name: str, diagnostics: Diagnostics) -> str:
-    """The unit that keeps a file's INT96 times. Nanoseconds reach only from 1677 to 2262."""
-    with (
-        open_parquet(path, name) as coarse,
-        open_parquet(path, name, coerce_int96_timestamp_unit="ns") as fine,
-    ):
-        import pyarrow as pa
-
-        fields = zip(coarse.schema_arrow, fine.schema_arrow, strict=True)
-        names = [one.name for one, other in fields if one.type != other.type]
-        is_fine = is_far = False
-        readers = [
-            file.iter_batches(_TIMES_AT_ONCE, None, names, use_threads=False) for file in (coarse, fine)
-        ]
-        for batches in zip(*readers, strict=True) if names else ():
-            arrays = ([leaf for column in batch.columns for leaf in leaves(column)] for batch in batches)
-            for pair in zip(*arrays, strict=True):
-                if pair[0].type != pair[1].type:
-                    micro, nano = (
-                        np.array(leaf.drop_null().view(pa.int64()).to_pylist(), int) for leaf in pair
-                    )
-                    is_fine |= bool((nano != micro * 1000).any())  # Both sides overflow alike.
-                    is_far |= bool((abs(micro) >= 2**63 // 1000).any())
-    if is_fine and is_far:
-        diagnostics.warn(
-            "int96", f"{name} has times outside the years 1677 to 2262, so their nanoseconds are dropped"
-        )
-    return "ns" if is_fine and not is_far else "us"
-
-
-_IMPORT_BYTES = 56 << 20  # what importing pyarrow takes
-_RUNNING_BYTES = 24 << 20  # its code that is loaded as it runs, and its allocator's spare pages
 _METADATA_GROWTH = 10
 _BATCH_ROWS = 256  # few, since a file's totals say nothing of how uneven its rows are
+_TIMES_AT_ONCE = 1 << 12
+_LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
 class ParquetRows(Rows):
@@ -107,60 +35,27 @@ class ParquetRows(Rows):
 
     format = "parquet"
 
-    def __init__(self, batch: Any, source: str, first_row: int, reading: ReadOptions) -> None:
-
-        self.batch, self.text_column, self._reading = batch, reading.text_field, reading
-        self.block = Block(b"", source, first_row, reading.errors, unit="row")
-        texts = self._join_texts()
-        faults = self._faults(texts)
-        first = next(iter(faults.values()), None)
-        if faults:
-            self.block.item_lines = np.delete(np.arange(len(batch)), list(faults))
-            self.batch = take(batch, self.block.item_lines)
-            self._join_texts()
-        self.counts = RecordCounts(len(self.batch), len(faults), first)
-
-    def _join_texts(self) -> Any:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        column = _column(self.batch, self.text_column)
-        texts = (column.dictionary_decode() if pa.types.is_dictionary(column.type) else column).cast(
-            pa.large_binary()
-        )
-        buffers = [None, pa.py_buffer(np.array([0, 0, 1], np.int64)), pa.py_buffer(b"\n")]
-        empty, feed = pa.Array.from_buffers(texts.type, 2, buffers)  # `pa.scalar` would import pandas.
-        lines = pc.binary_join_element_wise(texts, empty, feed, null_handling="replace")
-        if len(lines):
-            _, offsets, data = lines.buffers()
-            self.block.item_bytes = np.frombuffer(offsets, np.int64, len(lines) + 1)[1:].copy()
-            self.block.data = data[: self.block.item_bytes[-1]].to_pybytes()
-        else:
-            self.block.data, self.block.item_bytes = b"", np.empty(0, np.int64)
-        return texts
-
-    def _faults(self, texts: Any) -> dict[int, InputError]:
-        """What is wrong with each malformed row. Unless they are to be skipped, bad bytes show later."""
-        if not (self._reading.skip_malformed and _fault_of(self.block)):
-            return {}
-        faults = {}
-        for row, text in enumerate(texts.to_pylist()):
-            if text:
-                ends, number = np.array([len(text) + 1]), self.block.first_line + row
-                if fault := _fault_of(replace(self.block, data=text, first_line=number, item_bytes=ends)):
-                    faults[row] = fault
-        return faults
+    def __init__(self, batch: Any, source: str, first_row: int, options: ReadOptions) -> None:
+        self.batch, self.text_column = batch, options.text_field
+        data, ends = _joined_texts(batch, self.text_column)
+        self.block = Block(data, source, first_row, options.errors, item_bytes=ends, unit="row")
+        # Unless malformed rows are to be skipped, bad bytes show when the block is tokenised.
+        errors = _row_errors(self.block) if options.skip_malformed and _error_of(self.block) else {}
+        if errors:
+            kept = np.delete(np.arange(len(batch)), list(errors))
+            self.batch = take(batch, kept)
+            data, ends = _joined_texts(self.batch, self.text_column)
+            self.block = replace(self.block, data=data, item_bytes=ends, item_lines=kept)
+        self.counts = RecordCounts(len(self.batch), len(errors), next(iter(errors.values()), None))
 
     def values(self, name: str) -> list[Any]:
-
-        return python_values(_column(self.batch, name))
+        return _python_values(_column(self.batch, name))
 
     def columns(self) -> list[str]:
         return self.batch.schema.names
 
     def cells(self) -> dict[str, list[Any]]:
-
-        return dict(zip(self.columns(), map(python_values, self.batch.columns), strict=True))
+        return dict(zip(self.columns(), map(_python_values, self.batch.columns), strict=True))
 
     def records(self) -> list[dict[str, Any]]:
         cells = self.cells()
@@ -177,7 +72,37 @@ def _column(batch: Any, name: str) -> Any:
     return column
 
 
-def _fault_of(block: Block) -> InputError | None:
+def _joined_texts(batch: Any, name: str) -> tuple[bytes, np.ndarray]:
+    """As `joined_items`, for a column."""
+    if not len(batch):
+        return b"", np.empty(0, np.int64)
+    column = _column(batch, name)
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    buffers = [None, pa.py_buffer(np.array([0, 0, 1], np.int64)), pa.py_buffer(b"\n")]
+    empty, feed = pa.Array.from_buffers(pa.large_binary(), 2, buffers)  # `pa.scalar` would import pandas.
+    lines = pc.binary_join_element_wise(column.cast(pa.large_binary()), empty, feed, null_handling="replace")
+    _, offsets, data = lines.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(lines) + 1)[1:].copy()
+    return data[: ends[-1]].to_pybytes(), ends
+
+
+def _row_errors(block: Block) -> dict[int, InputError]:
+    """What is wrong with each row whose text is not UTF-8."""
+    errors = {}
+    for row, (start, end) in enumerate(pairwise([0, *np.asarray(block.item_bytes).tolist()])):
+        one = Block(
+            block.data[start:end],
+            block.source,
+            block.first_line + row,
+            item_bytes=np.array([end - start]),
+            unit="row",
+        )
+        if error := _error_of(one):
+            errors[row] = error
+    return errors
+
+
+def _error_of(block: Block) -> InputError | None:
     try:
         block.checked()
     except InputError as error:
@@ -186,26 +111,23 @@ def _fault_of(block: Block) -> InputError | None:
 
 
 def parquet_rows(
-    path: PathLike, name: str, size: int, reading: ReadOptions, wanted: Projection, diagnostics: Diagnostics
+    path: PathLike, name: str, options: ReadOptions, projection: Projection, *, size: int, time_unit: str
 ) -> Iterator[ParquetRows]:
     """Runs of rows that hold about `size` bytes. A file without rows gives one run, for its columns."""
-    library = _RUNNING_BYTES + _IMPORT_BYTES * ("pyarrow.parquet" not in sys.modules)
-    need("pyarrow", library, f"pyarrow, which reads {name}", eventually=library + (8 << 20))
-    unit = int96_unit(path, name, diagnostics) if wanted.whole_rows or wanted.columns else "us"
-    with open_parquet(path, name, coerce_int96_timestamp_unit=unit) as file:
-        import pyarrow as pa
-
+    with open_parquet(path, name, coerce_int96_timestamp_unit=time_unit) as file:
         schema, row = file.schema_arrow, 1
-        if reading.field is None and "text" not in schema.names:  # the rules of CSV
+        if options.field is None and "text" not in schema.names:  # the rules of CSV
             alike = [each for each in schema.names if len(schema) == 1 or has_column([each], "text")]
-            reading = replace(reading, field=alike[0]) if len(alike) == 1 else reading
-        field = reading.text_field
+            options = replace(options, field=alike[0]) if len(alike) == 1 else options
+        field = options.text_field
         _check_text_column(schema, field, name)
-        for option, column in wanted.columns:
+        for option, column in projection.columns:
             _column_type(schema, column, name, option)
-        columns = None if wanted.whole_rows else list({field: 0} | {each: 0 for _, each in wanted.columns})
+        columns = (
+            None if projection.whole_rows else list({field: 0} | {each: 0 for _, each in projection.columns})
+        )
         row_bytes = [
-            _row_bytes(file, group, field, wanted.whole_rows) for group in range(file.num_row_groups)
+            _row_bytes(file, group, field, projection.whole_rows) for group in range(file.num_row_groups)
         ]
         # pyarrow holds a row in its page, in a dictionary and in the batch, each of which grows by copying.
         held = 7 * max(row_bytes, default=0) + _METADATA_GROWTH * file.metadata.serialized_size
@@ -213,34 +135,31 @@ def parquet_rows(
         for group, mean in enumerate(row_bytes):
             count = min(_BATCH_ROWS, 1 + size // mean)
             for batch in _gathered(file.iter_batches(count, [group], columns, use_threads=False), size):
-                yield from _runs(batch, name, row, reading, size)
+                yield from _runs(batch, name, row, options, size)
                 row += len(batch)
                 pa.default_memory_pool().release_unused()
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         stated = max(file.metadata.num_rows, sum(group.num_rows for group in groups))
         if row - 1 < stated:  # pyarrow stops without a word where a column's pages end early.
-            raise damaged(name, f"{row - 1:,} of its {stated:,} rows could be read")
+            raise _damaged(name, f"{row - 1:,} of its {stated:,} rows could be read")
         if row == 1:
             nothing = [pa.nulls(0, each.type) for each in schema]
-            yield ParquetRows(pa.RecordBatch.from_arrays(nothing, schema=schema), name, row, reading)
+            yield ParquetRows(pa.RecordBatch.from_arrays(nothing, schema=schema), name, row, options)
 
 
-def _runs(batch: Any, name: str, row: int, reading: ReadOptions, size: int) -> Iterator[ParquetRows]:
+def _runs(batch: Any, name: str, row: int, options: ReadOptions, size: int) -> Iterator[ParquetRows]:
     """The batch's rows, halved while their text is much more than `size`."""
-
-    rows = ParquetRows(batch, name, row, reading)
+    rows = ParquetRows(batch, name, row, options)
     if len(batch) == 1 or len(rows.block.data) <= 2 * size:
         yield rows
         return
     del rows
     for half in np.array_split(np.arange(len(batch)), 2):
-        yield from _runs(take(batch, half), name, row + int(half[0]), reading, size)
+        yield from _runs(take(batch, half), name, row + int(half[0]), options, size)
 
 
 def _gathered(batches: Iterator[Any], size: int) -> Iterator[Any]:
     """Small batches joined into ones of about `size` bytes."""
-    import pyarrow as pa
-
     held: list[Any] = []
     held_bytes = 0
     for batch in filter(len, batches):
@@ -263,15 +182,13 @@ def _row_bytes(file: Any, group: int, field: str, whole_rows: bool) -> int:
 
 
 def _column_type(schema: Any, column: str, name: str, option: str) -> Any:
-    import pyarrow as pa
-
     fields, kind = list(schema), None
     for key in [column] if column in schema.names else column.split("."):
         matches = [field.type for field in fields if field.name == key]
         if len(matches) != 1:
             columns = ", ".join(repr(field.name[:40]) for field in (fields or list(schema))[:10]) or "none"
             raise InputError(
-                f"{name} has no single column {column!r} (it has {columns}); choose one with {option}"
+                f"{name} has no single column {column!r} (it has {columns}); choose one with `{option}`"
             )
         kind = matches[0]
         fields = list(kind) if pa.types.is_struct(kind) else []
@@ -279,15 +196,61 @@ def _column_type(schema: Any, column: str, name: str, option: str) -> Any:
 
 
 def _check_text_column(schema: Any, field: str, name: str) -> None:
-    import pyarrow as pa
-
-    kind = _column_type(schema, field, name, "--field")
+    kind = _column_type(schema, field, name, "field")
     values = kind.value_type if pa.types.is_dictionary(kind) else kind
     if str(values).removeprefix("large_").removesuffix("_view") not in ("string", "binary", "null"):
-        raise InputError(f"{name}: the column {field!r} is {kind}, not text; choose another with --field")
+        raise InputError(f"{name}: the column {field!r} is {kind}, not text; choose another with `field`")
 
 
-_LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
+@contextmanager
+def open_parquet(path: PathLike, name: str | None = None, **options: Any) -> Iterator[Any]:
+    """A `pyarrow.parquet.ParquetFile`, with errors that name it. INT96 times come in microseconds."""
+    name = name or os.fspath(path)
+    # Without a buffer, pyarrow reads whole row groups.
+    options = {"pre_buffer": False, "buffer_size": 1 << 18, "coerce_int96_timestamp_unit": "us"} | options
+    options["page_checksum_verification"] = True
+    try:
+        # Given a name, pyarrow would take it for a URL.
+        with open(path, "rb") as stream, pq.ParquetFile(stream, **options) as file:
+            yield file
+    except MemoryError:
+        raise
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:  # The last is of a column's name.
+        if isinstance(error, OSError) and error.errno:
+            raise _file_error(error, f"cannot read {name}") from None
+        raise _damaged(name, " ".join(str(error).split())[:120]) from None
+
+
+def _damaged(name: str, reason: str) -> InputError:
+    return InputError(f"{name} is not Parquet, or is cut short or damaged ({reason}); copy it again")
+
+
+def int96_unit(path: PathLike, name: str, diagnostics: Diagnostics) -> str:
+    """The unit that keeps a file's INT96 times. Nanoseconds reach only from 1677 to 2262."""
+    with (
+        open_parquet(path, name) as coarse,
+        open_parquet(path, name, coerce_int96_timestamp_unit="ns") as fine,
+    ):
+        fields = zip(coarse.schema_arrow, fine.schema_arrow, strict=True)
+        names = [one.name for one, other in fields if one.type != other.type]
+        is_fine = is_far = False
+        readers = [
+            file.iter_batches(_TIMES_AT_ONCE, None, names, use_threads=False) for file in (coarse, fine)
+        ]
+        for batches in zip(*readers, strict=True) if names else ():
+            arrays = ([leaf for column in batch.columns for leaf in _leaves(column)] for batch in batches)
+            for pair in zip(*arrays, strict=True):
+                if pair[0].type != pair[1].type:
+                    micro, nano = (
+                        np.array(leaf.drop_null().view(pa.int64()).to_pylist(), int) for leaf in pair
+                    )
+                    is_fine |= bool((nano != micro * 1000).any())  # Both sides overflow alike.
+                    is_far |= bool((abs(micro) >= 2**63 // 1000).any())
+    if is_fine and is_far:
+        diagnostics.warn(
+            "int96", f"{name} has times outside the years 1677 to 2262, so their nanoseconds are dropped"
+        )
+    return "ns" if is_fine and not is_far else "us"
 
 
 def take(batch: Any, rows: np.ndarray) -> Any:
@@ -336,15 +299,15 @@ def from_numpy(values: np.ndarray) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 
 
-def python_values(column: Any) -> list[Any]:
+def _python_values(column: Any) -> list[Any]:
     """As `to_pylist`. What Python cannot hold, such as nanoseconds or the year 10000, comes as text."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return python_values(column.dictionary_decode())
+        return _python_values(column.dictionary_decode())
     if isinstance(column, pa.ExtensionArray) and kind.storage_type.num_fields:
-        return python_values(column.storage)
+        return _python_values(column.storage)
     if pa.types.is_struct(kind):
-        names, fields = [field.name for field in kind], map(python_values, column.flatten())
+        names, fields = [field.name for field in kind], map(_python_values, column.flatten())
         values: list[Any] = [dict(zip(names, row, strict=True)) for row in zip(*fields, strict=True)]
     elif isinstance(column, _LISTS):
         values = _lists(column)
@@ -368,7 +331,7 @@ def _lists(column: Any) -> list[list[Any]]:
     else:
         offsets = column.offsets.to_pylist()
     first = offsets[0]
-    items = python_values(column.values.slice(first, offsets[-1] - first))
+    items = _python_values(column.values.slice(first, offsets[-1] - first))
     if pa.types.is_map(column.type):
         items = [list(item.values()) for item in items]
     return [items[start - first : stop - first] for start, stop in pairwise(offsets)]
@@ -381,7 +344,7 @@ def _nanosecond_values(column: Any) -> list[Any]:
         coarse = pa.timestamp("us", kind.tz)
     else:
         coarse = pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us")
-    values = python_values(column.cast(coarse, safe=False))
+    values = _python_values(column.cast(coarse, safe=False))
     return [
         _value_as_text(column.slice(row, 1)) if count and count % 1000 else value
         for row, (count, value) in enumerate(zip(counts, values, strict=True))
@@ -409,12 +372,12 @@ def _value_as_text(one: Any) -> Any:
     )
 
 
-def leaves(column: Any) -> Iterator[Any]:
+def _leaves(column: Any) -> Iterator[Any]:
     """The arrays of plain values within a column."""
     if pa.types.is_struct(column.type):
         for field in column.flatten():
-            yield from leaves(field)
+            yield from _leaves(field)
     elif isinstance(column, _LISTS):
-        yield from leaves(column.values)
+        yield from _leaves(column.values)
     else:
         yield column

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from statnlp._core.words import count_line_ends
-from statnlp._text.blocks import ABSENT, Block, nested, parse_record, refusal
-from statnlp._text.files import ReadOptions, RecordCounts
+from statnlp._text.blocks import ABSENT, Block, malformed, nested, parse_record
+from statnlp._text.diagnostics import RecordCounts
+from statnlp._text.files import ReadOptions
 from statnlp.errors import InputError
 
 
 class Rows:
-    """The sound records of a stretch of a file. `block` has their documents, ready to be tokenised."""
+    """The sound records of an input split. `block` has their documents, ready to be tokenised."""
 
     format: str
     block: Block
@@ -39,20 +40,20 @@ class Rows:
         return self.block.items()
 
     def values(self, name: str) -> list[Any]:
-        """One of the columns that were `Wanted`. A JSON record that lacks it gives ABSENT."""
+        """One of the columns of the `Projection`. A JSON record that lacks it gives ABSENT."""
         return [nested(record, name) for record in self.records()]
 
     def required(self, name: str, option: str) -> list[Any]:
         """`values`, provided that every record has the field."""
         values = self.values(name)
         if ABSENT in values:
-            raise self.fault(
-                values.index(ABSENT), f"the record has no field {name!r}; choose one with {option}"
+            raise self.error(
+                values.index(ABSENT), f"the record has no field {name!r}; choose one with `{option}`"
             )
         return values
 
     def records(self) -> list[dict[str, Any]]:
-        """Each whole row, by the names of its columns. They must have been `Wanted`."""
+        """Each whole row, by the names of its columns. The `Projection` must have whole rows."""
         raise NotImplementedError
 
     def columns(self) -> list[str]:
@@ -75,8 +76,8 @@ class Rows:
             else {name: each for name, each in cells.items() if name != first}
         )
 
-    def fault(self, row: int, problem: str) -> InputError:
-        return self.block.line_fault(int(self.numbers[row]) - self.block.first_line, problem)
+    def error(self, row: int, problem: str) -> InputError:
+        return self.block.line_error(int(self.numbers[row]) - self.block.first_line, problem)
 
 
 def _without(value: Any, keys: list[str]) -> Any:
@@ -109,12 +110,12 @@ class JsonRows(Rows):
 
     format = "jsonl"
 
-    def __init__(self, block: Block, reading: ReadOptions, reserved: Sequence[str] = ()) -> None:
+    def __init__(self, block: Block, options: ReadOptions, reserved: Sequence[str] = ()) -> None:
         keys = [name.encode() for name in reserved]
-        self.text, self.found = block.records(reading.skip_malformed, keys)
-        fault = block.record_fault(self.text, self.found) if self.found.malformed else None
-        self.block, self.text_column = block.documents(self.found), reading.text_field
-        self.counts = RecordCounts(len(self.found.places), self.found.malformed, fault)
+        self.text, self.found = block.records(options.skip_malformed, keys)
+        error = block.record_error(self.text, self.found) if self.found.malformed else None
+        self.block, self.text_column = block.documents(self.found), options.text_field
+        self.counts = RecordCounts(len(self.found.places), self.found.malformed, error)
         self._records: list[dict[str, Any]] | None = None
 
     def records(self) -> list[dict[str, Any]]:
@@ -124,20 +125,21 @@ class JsonRows(Rows):
                 try:
                     self._records.append(parse_record(self.text[start:end]))
                 except InputError as error:
-                    raise refusal(self.fault(row, str(error))) from None
+                    raise malformed(self.error(row, str(error))) from None
         return self._records
 
 
 Split = Block | Rows  # Lines and JSON Lines stay blocks until a thread or a worker takes them up.
 
 
-def as_rows(piece: Any, reading: ReadOptions, reserved: Sequence[str] = ()) -> Rows:
-    """The rows of a piece, or of a reference to one. `reserved` lists JSON keys to look out for."""
-    piece = piece.load()
-    if isinstance(piece, Rows):
-        return piece
-    return LineRows(piece) if piece.field is None else JsonRows(piece, reading, reserved)
+def as_rows(split: Any, options: ReadOptions, reserved: Sequence[str] = ()) -> Rows:
+    """The rows of a split, or of a reference to one. `reserved` lists JSON keys to look out for."""
+    split = split.load()
+    if isinstance(split, Rows):
+        return split
+    return LineRows(split) if split.field is None else JsonRows(split, options, reserved)
 
 
 Piece = Split  # OLD
+Rows.fault = Rows.error  # OLD
 Rows.tally = property(lambda self: self.counts, lambda self, new: setattr(self, "counts", new))  # OLD
