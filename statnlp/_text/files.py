@@ -19,15 +19,15 @@ from statnlp._runtime.input import (
     Paused,
     arrivals,
     display_name,
-    need,
     open_input,
     random_access,
     starts_with,
 )
+from statnlp._runtime.machine import claim
 from statnlp._text.blocks import ENCODING_REMEDY, MAX_WORD_BYTES, Block, without_boms
 from statnlp._text.diagnostics import Diagnostics as Diagnostics  # OLD
 from statnlp._text.diagnostics import RecordCounts as RecordCounts  # OLD
-from statnlp.errors import InputError, MemoryLimitError, OptionError
+from statnlp.errors import InputError, OptionError
 
 TEXT_FORMATS = ("lines", "jsonl", "csv", "tsv", "fasttext")
 _SUFFIX_FORMATS = {
@@ -212,7 +212,7 @@ def cut_blocks(
         )
 
     def check(held: list[bytes]) -> None:
-        allow_for_line(f"line {line} of {like.source}", sum(map(len, held)), splitting, reads)
+        claim_line(f"line {line} of {like.source}", sum(map(len, held)), splitting)
         # Neither error needs the rest of the line, which may never come.
         if b"\0" in held[-1]:
             if like.errors == "strict":
@@ -244,19 +244,11 @@ def _short_gaps(reads: Iterator[bytes]) -> Iterator[bytes]:
         in_gap = data.endswith((b" ", b"\t"))
 
 
-def allow_for_line(place: str, size: int, splitting: Splitting, rest: Iterable[bytes]) -> None:
-    """Ask the budget for room to tokenise `size` bytes that cannot be cut, and one more read."""
+def claim_line(place: str, size: int, splitting: Splitting) -> None:
+    """Claim the memory to tokenise `size` bytes that cannot be cut, and one more read."""
     if size > 2 * splitting.size:
         factor = _LINE_FACTOR if splitting.plain_words else _REWRITTEN_LINE_FACTOR
-        try:
-            need("line", factor * (size + splitting.size), place)
-        except MemoryLimitError:
-            for data in rest:  # To say how much the whole of it takes.
-                size += len(data)
-                if cut_point(data, False)[0] or size > 1 << 32:
-                    break
-            need("line", factor * (size + _LARGEST_READ), f"{place}, which has about {size:,} bytes")
-            raise
+        claim("a long line", factor * (size + splitting.size), place)
 
 
 def cut_point(data: bytes, within_lines: bool = False) -> tuple[int, bool]:
@@ -323,9 +315,6 @@ class InputSplits:
         return takewhile(bool, (self._read(at, self._size) for at in count(self._position, self._size)))
 
 
-ReadAhead = InputSplits  # OLD
-
-
 def has_cr_line_ends(reads: Iterable[bytes], is_table: bool = False) -> bool:
     """Whether CR alone ends this text's lines. In a file of line feeds, it is a space."""
     returns = held = 0
@@ -354,7 +343,7 @@ def _with_one_line_end(reads: Iterator[bytes], name: str) -> Iterator[bytes]:
 
 
 def cr_lines(reads: Iterator[bytes], name: str, is_table: bool = False) -> Iterator[bytes]:
-    """The reads of a file whose lines end in CR. A line feed may only end the file, or lie in a quoted cell."""
+    """The reads of a file whose lines end in CR. A line feed may only end it, or lie in a quoted cell."""
     quotes, has_ended = 0, False
     for data in reads:
         for at, part in enumerate(data.split(b"\n")):

@@ -45,7 +45,7 @@ class Folder:
 
     @property
     def holds_tables(self) -> bool:
-        """Whether it holds shards, and not a document a file. A few .json files in subfolders are documents."""
+        """Whether its files are shards, not documents. A few .json files in subfolders may be documents."""
         return any(
             2 * len(self._tables) >= len(self._shards)
             or content_suffix(path) != ".json"

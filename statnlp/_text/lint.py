@@ -87,7 +87,7 @@ def _are_counts(sample: bytes) -> bool:
         len(lines) >= least and all(map(layout.fullmatch, lines)) for layout, least in _COUNT_LINES.items()
     ):
         return True
-    # With a space before each count, what shows n-grams is that longer ones start with a word that stands alone.
+    # With a space before each count, the sign is that longer n-grams start with a unigram's word.
     rows = [line.split() for line in lines]
     if len(rows) < 4 or not all(len(row) > 1 and row[-1].isdigit() for row in rows):
         return False
@@ -131,7 +131,7 @@ def _unnormalised(text: str) -> Iterator[str]:
         word = _word_at(text, space.start())
         yield f"the word {word!r} holds a Unicode space, {_named(space[0])}, which stays in it"
     if marked := re.search("^\ufeff.+", text, re.MULTILINE):
-        yield f"the word {marked[0][:40]!r} starts with a BOM, which open(path, encoding='utf-8-sig') would drop"
+        yield f"the word {marked[0][:40]!r} starts with a BOM, which the codec utf-8-sig would drop"
     if not unicodedata.is_normalized("NFC", text):
         word = next(word for word in text.split("\n") if not unicodedata.is_normalized("NFC", word))
         yield f"the word {word[:40]!a} is not in Unicode NFC form, so it differs from its NFC spelling"

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from statnlp._core.text import ArrayLines
-from statnlp._runtime.input import PathLike, Paused, display_name, is_stream, need, open_input, random_access
+from statnlp._runtime.input import PathLike, Paused, display_name, is_stream, open_input, random_access
+from statnlp._runtime.machine import claim
 from statnlp._text.blocks import LONG_WORD, MAX_WORD_BYTES, Block, joined_items, without_boms
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
 from statnlp._text.files import (
     Projection,
     ReadOptions,
     Splitting,
-    allow_for_line,
+    claim_line,
     cr_lines,
     cut_blocks,
     has_cr_line_ends,
@@ -49,17 +50,17 @@ class TextReader:
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
     def splits(self, path: PathLike, name: str) -> Iterator[Split]:
-        """The text, with the projection of its rows. Open each split with `as_rows`, and count its records."""
+        """The text, with the projection of its rows. Open each with `as_rows`, and count its records."""
         format = declared_format(path, self.options)
         if format in ("lines", "jsonl"):
             yield from self._lines(path, name)
             return
         for rows in self._parquet(path, name) if format == "parquet" else self._table(path, name, format):
-            allow_for_line(f"the longest row of {name}", len(rows.block.data), self.splitting, ())
+            claim_line(f"the longest row of {name}", len(rows.block.data), self.splitting)
             yield rows
 
     def blocks(self, path: PathLike, name: str) -> Iterator[Block]:
-        """The text alone. JSON is left to whoever tokenises it, unless malformed records are to be counted."""
+        """The text alone. JSON is left to whoever tokenises it, unless malformed records are skipped."""
         skips = self.options.skip_malformed
         for split in self.splits(path, name):
             if isinstance(split, Block) and not (split.field is not None and skips):
@@ -106,7 +107,7 @@ class TextReader:
 
     def _parquet(self, path: PathLike, name: str) -> Iterator[Rows]:
         library = _PYARROW_RUNNING_BYTES + _PYARROW_IMPORT_BYTES * ("pyarrow.parquet" not in sys.modules)
-        need("pyarrow", library, f"pyarrow, which reads {name}", eventually=library + (8 << 20))
+        claim("pyarrow", library, f"pyarrow, which reads {name}")
         from statnlp._text.tables.parquet import int96_unit, parquet_rows
 
         has_cells = self.projection.whole_rows or self.projection.columns

@@ -1,4 +1,4 @@
-"""Input splits for threads or workers. Workers read files themselves; other text passes through the client."""
+"""Input splits for threads or workers. Workers read files; other text passes through the client."""
 
 import os
 import pickle

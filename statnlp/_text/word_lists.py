@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from statnlp._core.words import Words, WordSet
@@ -32,26 +33,26 @@ def read_word_list(vocab: WordList, tokenizer: Tokenizer, is_lexicon: bool = Fal
         raise InputError(
             f"the vocabulary in {corpus.name} is JSON; list one word a line, as jq -r 'keys[]' does"
         )
-    # A subword model's pieces are tokens already, and a lexicon's words are those that have pronunciations.
-    splitter = "whitespace" if is_lexicon or tokenizer.is_subword else tokenizer.name
+    splitter = "whitespace" if tokenizer.is_subword else tokenizer.name  # Its pieces are tokens already.
     spelling = Tokenizer(splitter, lowercase=tokenizer.lowercase, unk=tokenizer.unk, fold=tokenizer.fold)
     has_words = False
     name = corpus.name if corpus.paths else "the list"
     for number, block in enumerate(
         corpus.blocks(Splitting(1 << 17, within_lines=not is_lexicon, plain_words=splitter == "whitespace"))
     ):
-        text = block.lines(spelling).text
         if is_lexicon:
-            headwords = _HEADWORD.findall(text)
+            headwords = _HEADWORD.findall(block.lines(replace(spelling, name="whitespace")).text)
             if number == 0 and (separator := _other_separator(headwords)):
                 raise InputError(
                     f"the lexicon in {name} has {separator!r} between its columns; put a space or a tab there"
                 )
-            text = b"\n".join([*headwords, b""])
+            text = (Tokenizer() if block.tokenized else spelling).rewrite(b"\n".join([*headwords, b""]))
         elif (
             number == 0 and block.field is None and not block.tokenized and (sign := _table_sign(block.data))
         ):
             raise InputError(f"the vocabulary in {name} {sign}")
+        else:
+            text = block.lines(spelling).text
         words = WordSet()
         words.add(MARKERS)
         block.word_ids(words, text)

@@ -18,9 +18,9 @@ _ROWS = csv.DictReader((line for line in _TABLE if line[0] != "#"), delimiter="\
 CORPORA = {row["file"]: row for row in _ROWS if row["kind"] == "corpus"}
 MESSAGES = {
     "corpus_nbsp.txt": "NO-BREAK SPACE",
-    "corpus_utf16.txt": "line 1: .*--encoding",
-    "corpus_latin1.txt": r"line \d: .*--encoding.*--errors",
-    "corpus_nul.txt": r"line \d: .*NUL.*--encoding.*--errors",
+    "corpus_utf16.txt": "line 1: .*encoding",
+    "corpus_latin1.txt": r"line \d: .*encoding.*errors",
+    "corpus_nul.txt": r"line \d: .*NUL.*encoding.*errors",
     "corpus_empty.txt": "no words",
     "corpus_only_newlines.txt": "no words",
 }

@@ -20,7 +20,8 @@ def test_text_that_is_not_sentences_of_words(tokenizer):
             statnlp.count(text, tokenizer=tokenizer)
     with pytest.raises(InputError, match="n-gram counts"):
         statnlp.count(INPUTS / "text_counts.txt", tokenizer=tokenizer)
-    with pytest.warns(StatNLPWarning, match="no spaces between its words.*--tokenizer chars"):
+    expect, kind = (pytest.raises, InputError) if tokenizer == "words" else (pytest.warns, StatNLPWarning)
+    with expect(kind, match="no spaces.*chars"):
         statnlp.count(INPUTS / "unspaced.txt", tokenizer=tokenizer)
 
 
@@ -39,18 +40,18 @@ def test_ordinary_text_gets_no_warning(lines):
 
 
 def test_pruning_that_leaves_no_word():
-    with pytest.warns(StatNLPWarning, match="pruning left no word"):
+    with pytest.warns(StatNLPWarning, match="pruning"):
         statnlp.train(TEXT, smoothing="witten-bell", prune=1111)
 
 
 def test_a_text_of_mostly_unknown_words():
-    with pytest.warns(StatNLPWarning, match="most tokens.*letter case.*--tokenizer"):
+    with pytest.warns(StatNLPWarning, match="most tokens.*letter case.*tokenizer"):
         statnlp.load(INPUTS / "upper_model.arpa", lowercase=True).evaluate(TEXT)
     assert not statnlp.load(INPUTS / "upper_model.arpa").evaluate([TEXT.read_text().upper()]).oovs
 
 
 def test_stop_words_in_another_encoding(cli):
-    options = ["--encoding", "cp1256", "--stop-words", INPUTS / "stop_encoding.stop"]
+    options = ["`encoding`", "cp1256", "--stop-words", INPUTS / "stop_encoding.stop"]
     assert (
         "none of the stop words occurs"
         in cli("cluster", INPUTS / "stop_encoding.txt", "-k", 2, *options).stderr

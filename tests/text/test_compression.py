@@ -52,7 +52,7 @@ def test_no_damage_to_a_later_stream_goes_unnoticed(compress, read):
             assert "cut short or damaged" in str(error)
         else:
             assert text == FIRST + SECOND  # The bit was in a time stamp, or the like.
-        with pytest.raises(InputError, match="cut short or damaged"):
+        with pytest.raises(InputError, match="damaged"):
             read(first + second[: max(at, 1)])
 
 

@@ -31,12 +31,12 @@ def words_of(model, text):
 def test_lookalikes_are_one_word_or_are_warned_of(name, unfolded, folded, cause):
     options = {"tokenizer": "words", "lowercase": True}
     assert statnlp.count(INPUTS / name, 1, fold=True, **options).ngram_counts == (folded,)
-    with pytest.warns(StatNLPWarning, match=f"{cause}.*--fold"):
+    with pytest.warns(StatNLPWarning, match=f"{cause}.*fold=True"):
         assert statnlp.count(INPUTS / name, 1, fold=False, **options).ngram_counts == (unfolded,)
 
 
 def test_scoring_warns_of_a_lookalike_too():
-    with pytest.warns(StatNLPWarning, match="--fold"):
+    with pytest.warns(StatNLPWarning, match="fold=True"):
         statnlp.train(["didn't go"], **PLAIN).score("didn\u2019t go")
     assert statnlp.train(["didn\u2019t go"], **PLAIN).score("won\u2019t go") < 0  # Curly throughout is fine.
 
@@ -62,7 +62,7 @@ def test_folding_keeps_every_line(tmp_path):
 def test_a_binary_model_refuses_the_other_setting(tmp_path):
     for fold in (False, True):
         statnlp.train(["a"], fold=fold, out=tmp_path / "model", **PLAIN)
-        with pytest.raises(OptionError, match=r"leave out --(no-)?fold"):
+        with pytest.raises(OptionError, match=r"`fold="):
             statnlp.load(tmp_path / "model", fold=not fold)
 
 

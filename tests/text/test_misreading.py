@@ -13,7 +13,9 @@ import pytest
 import statnlp
 from statnlp import Corpus
 from statnlp._text.corpus import as_source
-from statnlp._text.files import Diagnostics, Projection, Splitting
+from statnlp._text.diagnostics import Diagnostics
+from statnlp._text.files import Projection, ReadOptions, Splitting
+from statnlp._text.reader import file_format
 from statnlp.cluster import read_documents
 from statnlp.errors import InputError, OptionError
 
@@ -48,7 +50,16 @@ def counted(text, **options):
         ("a.tsv", "a, b\nc, d\n", ["a, b", "c, d"]),
         ("a.csv", "word\nthe\ntext\nends\n", ["the", "text", "ends"]),
         ("a.csv", "a b\nc d\ntext\n", ["a b", "c d", "text"]),
-        ("a.csv", "Survey results\ntext\na b\n", ["a b"]),
+        ("a.csv", "Survey results\n\ntext\na b\n", ["a b"]),
+        ("a.csv", "Author,Jane\nDate,2024-01-01\n\ntext,label\na b,x\n", ["a b"]),
+        ("a.csv", "Report,March\nid,text,label\n1,a b,x\n", ["a b"]),
+        ("a.csv", "今天天气很好。\n我们去公园。\n", ["今天天气很好。", "我们去公园。"]),
+        ("a.csv", "Thanks!\na b\n", ["Thanks!", "a b"]),
+        ("a.csv", "评论\na b\n", ["a b"]),
+        ("a.csv", "review,\nthe wind,\n", ["the wind"]),
+        ("a.csv", "the bus,,\nthe wind,,\n", ["the bus", "the wind"]),
+        ("a.csv", "text\na\rb\rc\r", ["a b c"]),
+        ("a.txt", "a\r" * 40 + "a\n", ["a"] * 41),
         ("a.csv", "Survey\nMarch\n\ntext\na b\n", ["a b"]),
         ("a.csv", "# Exported today\n# by hand\ntext\na b\n", ["a b"]),
         ("a.csv", "Survey, March\nid,text\n1,a\n", ["a"]),
@@ -67,6 +78,7 @@ def counted(text, **options):
         ("a.txt", "Text, and more\n", ["Text, and more"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no spaces")
 def test_models_and_documents_read_the_same(write, name, content, texts):
     assert read_documents(write(name, content)).texts == texts
     assert counted(write(name, content)) == counted(texts)
@@ -78,6 +90,13 @@ def test_models_and_documents_read_the_same(write, name, content, texts):
         ("a.csv", "id,review\n1,a b\n", "no column 'text'.*'review'"),
         ("a.csv", "Survey results\nid;review\n1;a b\n2;c\n", "no column 'text'.*'review'"),
         ("a.csv", "id,type,body\n1,text,a b\n", "no column 'text'.*'body'"),
+        ("a.csv", "id,type,body,,,\n1,text,a b,,,\n2,text,c,,,\n", "no column 'text'.*'body'"),
+        ("a.tsv", "type\tbody\ntext\ta b\t\nphoto\tc\t\n", "no column 'text'.*'body'"),
+        ("a.csv", "type,body\ntext,a,b\nphoto,c\n", "no column 'text'.*'body'"),
+        ("a.csv", "type,body\n\ntext,a\n\nphoto,c\n", "no column 'text'.*'body'"),
+        ("a.csv", "id,type\n\n1,text\n2,photo\n", "no column 'text'.*'type'"),
+        ("a.csv", "id,\n1,a b\n", "no column 'text'"),
+        ("a.txt", "the 2\nthe bus 1\nbus 1\nbus left 1\n", "counts"),
         ("a.csv", ",type\n0,text\n", "no column 'text'"),
         ("a.csv", 'id,body\n1,"a\ntext\nb"\n', "no column 'text'.*'body'"),
         ("a.tsv", "id\tbody\n1\ta,text,b\n", "no column 'text'.*'body'"),
@@ -85,7 +104,7 @@ def test_models_and_documents_read_the_same(write, name, content, texts):
         ("a.txt", "# a note\n\n\\data\\\nngram 1=1\n\n\\1-grams:\n-1\ta\n\\end\\\n", "ARPA"),
         ("a.txt", "the\t2\nthe bus\t1\n", "counts"),
         ("a.txt", "     12 the\n      3 a bus\n      2 at\n      1 pier\n", "counts"),
-        ("a.txt", '{"body": "a"}\n', "JSON.*--field"),
+        ("a.txt", '{"body": "a"}\n', "JSON.*`field`"),
         ("a.txt", "id,text\n1,a\n", "table"),
         ("a.txt", "__label__a b\n", "fastText"),
     ],
@@ -94,7 +113,7 @@ def test_other_things_are_not_prose_unless_one_says_so(write, model, name, conte
     path = write(name, content)
     with ThreadPoolExecutor(1) as pool:
         for read in (counted, read_documents, model.evaluate, lambda path: counted(path, executor=pool)):
-            with pytest.raises(InputError, match=f"{cause}.*--text-format lines"):
+            with pytest.raises(InputError, match=f"{cause}.*format=.lines"):
                 read(path)
     assert counted(Corpus(path, format="lines")) == counted(content.splitlines())
 
@@ -112,8 +131,8 @@ def test_a_lone_cr_is_a_space_wherever_the_file_is_cut(write, tune, ending, size
     def in_turn(function, jobs):
         return (function(*job) for job in jobs)
 
-    for cutting in (Splitting(size), Splitting(size, run_ahead=in_turn)):
-        text = b"".join(block.data for block in as_source(path).blocks(cutting))
+    for splitting in (Splitting(size), Splitting(size, run_ahead=in_turn)):
+        text = b"".join(block.data for block in as_source(path).blocks(splitting))
         assert [line.decode().split() for line in text.splitlines()] == expected
     tune(worker_block_bytes=max(size, 100))
     with ThreadPoolExecutor(1) as pool:
@@ -123,7 +142,7 @@ def test_a_lone_cr_is_a_space_wherever_the_file_is_cut(write, tune, ending, size
 def test_rows_keep_their_source(write):
     rows = ['1,"a"', '2,say "b"', '3,"c\r\nd"', "4,e\rf"]
     path = write("a.csv", "\r\n".join(['"id",text,n', *(row + ",5" for row in rows), "6,g", "7,h,8,,"]))
-    (found,) = as_source(path).pieces(Splitting(), Projection((), True), Diagnostics())
+    (found,) = as_source(path).splits(Splitting(), Projection((), True), Diagnostics())
     assert (found.header_line, found.separator) == ('"id",text,n', ",")
     assert found.lines == [*(row + ",5" for row in rows), "6,g,", "7,h,8"]
     assert found.cells()["text"][3] == "e\rf"
@@ -177,7 +196,7 @@ def test_a_cache_takes_an_open_file_as_one_document(write):
 @pytest.mark.parametrize("layout", ["%s\n%s\n", "[%s, %s]"])
 def test_records_too_much_for_python_can_be_skipped(write, value, layout):
     path = write("a.json", layout % (f'{{"text": "a", "x": {value}}}', '{"text": "b"}'))
-    with pytest.raises(InputError, match="--skip-malformed"):
+    with pytest.raises(InputError, match="skip_malformed"):
         read_documents(path, keep_columns=True)
     with pytest.warns(statnlp.StatNLPWarning, match="skipped 1"):
         assert read_documents(path, keep_columns=True, skip_malformed=True).rows == [{"text": "b"}]
@@ -246,3 +265,69 @@ def test_a_very_wide_table(write):
     path = write("a.csv", ",".join([*names, "text"]) + "\n" + (",".join(["1"] * len(names)) + ",a b\n") * 3)
     found = read_documents(path, keep_columns=True)
     assert found.texts == ["a b"] * 3 and list(found.rows[2]) == [*names, "text"]
+
+
+def test_a_lone_text_below_a_phrase_is_ambiguous(write):
+    path = write("a.csv", "please send a\ntext\nto me\n")
+    with pytest.raises(InputError, match=r"line 2.*field.*header=False"):
+        read_documents(path)
+    assert read_documents(path, field="text").texts == ["to me"]
+    assert read_documents(path, header=False).texts == ["please send a", "text", "to me"]
+
+
+@pytest.mark.parametrize("format", ["lines", "tsv", "csv", "fasttext"])
+def test_every_format_has_the_same_rule_for_a_lone_cr(write, format):
+    options = {"format": format, "header": format not in ("csv", "tsv")}
+    for content in ("a\rb\na\rc\n", "a b\ra c\r"):
+        assert read_documents(write("a", content), **options).texts == ["a b", "a c"]
+    with pytest.raises(InputError, match="line ends"):
+        read_documents(write("a", "a\r" * 40 + "b\nc\n"), **options)
+
+
+def test_an_open_file_is_refused_with_advice_that_can_be_followed(model):
+    text = "Route 66\nApollo 11\nArea 51\nCatch 22\n"
+    with pytest.raises(InputError, match=r"list\(file\)"):
+        model.score_batch(io.StringIO(text))
+    assert len(model.score_batch(list(io.StringIO(text)))) == 4
+
+
+def test_json_is_known_before_it_is_read(write):
+    record = b'{"text": "a"}\n'
+    for content, format in ((record, "jsonl"), (bz2.compress(record), "jsonl"), ("a b\n", "lines")):
+        assert file_format(write("part-0", content), ReadOptions()) == format
+
+
+def test_strays_do_not_turn_a_shard_into_a_document(write, tmp_path):
+    write("a.jsonl", '{"text": "a"}\n'), write("a.jsonl.statnlp", "{}")
+    assert read_documents(tmp_path).texts == ["a"]
+    write("download.log", "done\n" * 99), write("status", "ok")
+    with pytest.raises(InputError, match=r"download\.log lies beside"):
+        read_documents(tmp_path)
+
+
+@pytest.mark.parametrize("kind", [set, iter])
+def test_file_names_in_any_iterable_are_no_texts(write, kind):
+    names = [str(write(name, "a b\n")) for name in ("a.txt", "b.txt")]
+    for read in (statnlp.count, statnlp.cluster.Vectorizer().fit):
+        with pytest.raises(OptionError, match="names a file"):
+            read(kind(names))
+    assert counted(iter([*names, "a b"])) == counted([*names, "a b"])
+
+
+@pytest.mark.parametrize("kind", [list, iter])
+def test_missing_values_are_blank(model, kind):
+    texts, blank = ["the bus", None, "a man", float("nan")], ["the bus", "", "a man", ""]
+    assert model.score_batch(kind(texts)).tolist() == model.score_batch(blank).tolist()
+    vectorizer = statnlp.cluster.Vectorizer().fit(LINES)
+    assert (vectorizer.transform(kind(texts)) != vectorizer.transform(blank)).nnz == 0
+
+
+def test_a_lexicon_is_split_as_the_text_is(write):
+    path = write("a.dic", "DIDN'T D IH D N T\nBOAT B OW T\n")
+    counts = statnlp.count(["The boat didn\u2019t"], lexicon=path, tokenizer="words", lowercase=True)
+    assert counts.vocabulary[3:] == ["'", "boat", "didn", "t"]
+
+
+def test_a_misspelt_text_option_is_a_type_error():
+    with pytest.raises(TypeError, match="lower_case"):
+        statnlp.count(LINES, lower_case=True)

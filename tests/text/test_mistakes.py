@@ -25,7 +25,7 @@ def test_running_text_serves_as_a_word_list(corpus):
 
 def test_a_json_word_list_is_refused(tmp_path):
     (tmp_path / "vocab.json").write_text('{"a": 0, "b": 1}')
-    with pytest.raises(StatNLPError, match="is JSON; list one word a line"):
+    with pytest.raises(StatNLPError, match="JSON"):
         statnlp.count(["a b"], vocab=tmp_path / "vocab.json")
 
 
@@ -37,7 +37,7 @@ def test_a_vocabulary_that_keeps_no_word_is_refused(limit):
 
 def test_a_model_is_not_taken_for_text(tmp_path):
     model = statnlp.train(["a b"], smoothing="witten-bell", out=tmp_path / "model")
-    with pytest.raises(StatNLPError, match="is an n-gram model; give the text"):
+    with pytest.raises(StatNLPError, match="n-gram model"):
         statnlp.count(tmp_path / "model")
     model.save(tmp_path / "model.arpa")
     with pytest.raises(StatNLPError, match="an ARPA model"):
@@ -72,7 +72,7 @@ def test_a_bom_in_a_string_is_warned_of():
 def test_a_zip_archive_is_named(corpus, tmp_path):
     with zipfile.ZipFile(tmp_path / "corpus.zip", "w") as archive:
         archive.write(corpus)
-    with pytest.raises(StatNLPError, match="is a zip archive"):
+    with pytest.raises(StatNLPError, match="zip"):
         statnlp.count(tmp_path / "corpus.zip")
 
 

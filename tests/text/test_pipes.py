@@ -10,14 +10,16 @@ import pytest
 from statnlp import Corpus
 from statnlp._runtime.threads import map_in_order
 from statnlp._text.corpus import as_source
-from statnlp._text.files import Diagnostics, Projection, Splitting
+from statnlp._text.diagnostics import Diagnostics
+from statnlp._text.files import Projection, Splitting
 from statnlp._text.tables.rows import as_rows
 
 
 def texts_from(descriptor, threads=2, **options):
     source = as_source(Corpus(f"/dev/fd/{descriptor}", **options))
-    pieces = source.pieces(Splitting(prompt=True), Projection(), Diagnostics())
-    for rows in map_in_order(as_rows, ((piece, source.reading) for piece in pieces), threads):
+    splits = source.splits(Splitting(prompt=True), Projection(), Diagnostics())
+    jobs = ((split, source.reading) for split in splits)
+    for rows in map_in_order(as_rows, jobs, threads, flush_after=lambda split, _: split.pauses):
         yield from rows.texts()
 
 

@@ -130,7 +130,7 @@ def test_any_codec_can_be_named(encoding, write, reads_as):
 def test_bad_bytes_are_refused_with_their_line_and_both_options(fault, ending, write):
     path = write((b"some words" + ending) * 200_000 + b"bad" + fault)
     for read in (statnlp.train, statnlp.train(LINES).evaluate):
-        with pytest.raises(InputError, match=r"text.txt, line 200001: .*--encoding.*--errors replace"):
+        with pytest.raises(InputError, match=r"text.txt, line 200001: .*`encoding`.*errors=.replace"):
             read(path)
 
 
@@ -186,7 +186,7 @@ def test_json_lines_hold_documents_of_sentences(write, reads_as):
     [
         ('{"text": "a', "not a JSON record"),
         ('["a"]', "not a JSON object"),
-        ('{"body": "a"}', "'body'.*--field"),
+        ('{"body": "a"}', "'body'.*`field`"),
         ('{"text": 7}', "7, not text"),
         (r'{"text": "a\u0000"}', "NUL"),
         (r'{"text": "\ud800"}', "surrogate"),

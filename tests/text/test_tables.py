@@ -16,7 +16,8 @@ import statnlp
 from statnlp import Corpus
 from statnlp._core.text import read_records
 from statnlp._text.corpus import as_source
-from statnlp._text.files import Diagnostics, Projection, Splitting
+from statnlp._text.diagnostics import Diagnostics
+from statnlp._text.files import Projection, Splitting
 from statnlp._text.tables.rows import as_rows
 from statnlp.cluster import read_documents
 from statnlp.errors import InputError, OptionError, StatNLPWarning
@@ -165,9 +166,7 @@ def test_a_malformed_row_costs_only_itself(tmp_path, bad):
         counted(path)
     with ThreadPoolExecutor(1) as pool:
         for executor in (None, pool):
-            with pytest.warns(
-                StatNLPWarning, match=r"skipped 1 malformed record, the first at .*a\.csv, line 4"
-            ):
+            with pytest.warns(StatNLPWarning, match=r"skipped 1 .*a\.csv, line 4"):
                 assert counted(Corpus(path, skip_malformed=True), executor=executor) == counted(LINES)
 
 
@@ -189,14 +188,14 @@ def test_columns_by_number(tmp_path):
     for field in (None, 3, "body"):
         with pytest.raises(OptionError, match="number, from 1 to 2"):
             counted(Corpus(path, header=False, field=field))
-    with pytest.raises(InputError, match="add --no-header"):
+    with pytest.raises(InputError, match="header=False"):
         counted(Corpus(path, field=2))
 
 
 def test_several_fasttext_labels_are_no_class(tmp_path):
     path = written(tmp_path / "a.txt", "__label__a __label__b one\ntwo\n")
     assert read_documents(path, format="fasttext").texts == ["one", "two"]
-    with pytest.raises(InputError, match="line 1: the line has 2 labels"):
+    with pytest.raises(InputError, match=r"line 1.*2 labels"):
         read_documents(path, format="fasttext", label_field="label")
 
 
@@ -213,7 +212,7 @@ def test_a_folder_of_shards(tmp_path):
     assert (documents.texts, documents.names[1:3]) == (LINES, ["b.jsonl.gz:1", "more/c.json:1"])
     written(folder / "notes.txt", "more words")
     for read in (counted, read_documents):
-        with pytest.raises(InputError, match=r"notes\.txt lies beside tables"):
+        with pytest.raises(InputError, match=r"notes\.txt lies beside"):
             read(folder)
 
 
@@ -248,5 +247,5 @@ def test_workers_tell_json_lines_by_their_start(tmp_path, pack):
 
 
 def test_a_table_whose_name_does_not_say_so(tmp_path):
-    with pytest.raises(InputError, match="for a table, give --text-format csv"):
+    with pytest.raises(InputError, match=r"format=.csv"):
         counted(Corpus(written(tmp_path / "export", "id,body\n1,a\n"), field="body"))

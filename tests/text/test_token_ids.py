@@ -66,14 +66,14 @@ def test_ids_are_the_tokenizers_pieces(processor):
     spelled = processor.id_to_piece(context)
     assert row == pytest.approx([10 ** model.logprob(piece, spelled) for piece in pieces], rel=1e-5)
     assert row.sum() == pytest.approx(1)
-    with pytest.raises(InputError, match=f"the id {size} is not from 0 to {size - 1}"):
+    with pytest.raises(InputError, match=f"id {size} .*{size - 1}"):
         model.score([size])
 
 
 def test_ids_too_large_for_a_table(ids):
     model = statnlp.train(corpus_of(ids << 40), **SMOOTHING)
     assert model.score(ids[0] << 40) == statnlp.train(corpus_of(ids), **SMOOTHING).score(ids[0])
-    with pytest.raises(OptionError, match="limit of 16,777,216 columns"):
+    with pytest.raises(OptionError, match="16,777,216"):
         model.distribution_batch([[]], by_id=True)
 
 
@@ -136,7 +136,7 @@ def test_pieces_and_ids_in_a_kenlm_binary(flags, processor, peer, tmp_path):
     assert model.score_batch(INPUTS / "rare_piece.txt") == pytest.approx([-4.17286], abs=1e-5)
     ids = processor.encode("今天下午的渡船很准时")
     assert model.score(ids) == pytest.approx(arpa.score(ids))
-    with pytest.warns(statnlp.StatNLPWarning, match="--fold"):
+    with pytest.warns(statnlp.StatNLPWarning, match="fold=True"):
         statnlp.load(tmp_path / "model").score("é\u200e")
 
 

@@ -87,5 +87,5 @@ def test_a_binary_model_stores_its_tokenizer(tmp_path):
         "<unk>",
         "</s>",
     ]
-    with pytest.raises(OptionError, match=r"--tokenizer words --lowercase .*--unk UNK"):
+    with pytest.raises(OptionError, match=r"words.*lowercase.*UNK"):
         statnlp.load(tmp_path / "model", tokenizer="chars")

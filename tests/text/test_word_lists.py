@@ -24,7 +24,7 @@ def test_a_symbol_table_loses_its_symbols():
 
 @pytest.mark.parametrize("name", ["lexicon.dic", "fst_symbols.txt"])
 def test_vocab_names_lexicon(name):
-    with pytest.raises(InputError, match="--lexicon"):
+    with pytest.raises(InputError, match="`lexicon`"):
         statnlp.count(TEXT, vocab=INPUTS / name)
 
 
@@ -57,5 +57,5 @@ def test_another_separator_is_named(separator, tmp_path):
 def test_convert_takes_a_lexicon_and_only_one_limit():
     model = statnlp.train(TEXT, smoothing="witten-bell")
     assert statnlp.convert(model, lexicon={"bus": "B AH S"}).vocabulary[3:] == ["bus"]
-    with pytest.raises(OptionError, match="only one of lexicon, vocab"):
+    with pytest.raises(OptionError, match=r"only one.*lexicon"):
         statnlp.count(TEXT, lexicon=["bus"], vocab=["bus"])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp._core.words import spaced_returns
-from statnlp._runtime.input import need
+from statnlp._runtime.machine import claim
 from statnlp._text.blocks import Block, joined_items, malformed
 from statnlp._text.diagnostics import RecordCounts
 from statnlp._text.files import Projection, ReadOptions
@@ -354,7 +354,7 @@ class TableReader:
                     size += len(taken[-1]) + _CELL_BYTES // 4
                     if size > _LONG_ROW:  # The lines, and before the row can end, the csv module's copies.
                         place = f"the quote that opens on line {self._line} of {self._like.source}"
-                        need("row", size * (12 if '"' in taken[-1] else 4), place)
+                        claim("a long row", size * (12 if '"' in taken[-1] else 4), place)
                     if '"' in taken[-1]:  # No other line can end the row.
                         yield "".join(taken[given:])
                         given = len(taken)

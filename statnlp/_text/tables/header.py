@@ -77,7 +77,7 @@ def _follows_closely(above: list[tuple[int, str]], header: Header) -> bool:
 def _are_titles(
     above: list[tuple[int, str]], header: Header, line: str, below: tuple[int, str] | None
 ) -> bool:
-    """Whether the lines above can be left out. Otherwise the table began there, and the header's `line` is data."""
+    """Whether the lines above can be left out. Otherwise the table began there, and `line` is data."""
     if _follows_closely(above, header) and (len(above) > 1 or " " not in above[0][1].strip()):
         return False  # A title would be one phrase.
     if below and _is_set_off(above, header, below):

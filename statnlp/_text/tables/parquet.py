@@ -1,4 +1,4 @@
-"""Reading Parquet files, a few rows at a time. Import this only on use, since pyarrow is optional and large."""
+"""Reading Parquet files, a few rows at a time. Import this only on use, since pyarrow is optional."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._runtime.input import PathLike, need
+from statnlp._runtime.input import PathLike
+from statnlp._runtime.machine import claim
 from statnlp._text.blocks import Block
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
 from statnlp._text.files import Projection, ReadOptions
@@ -131,7 +132,7 @@ def parquet_rows(
         ]
         # pyarrow holds a row in its page, in a dictionary and in the batch, each of which grows by copying.
         held = 7 * max(row_bytes, default=0) + _METADATA_GROWTH * file.metadata.serialized_size
-        need("pages", held, f"the Parquet pages of {name}")
+        claim("Parquet pages", held, f"the Parquet pages of {name}")
         for group, mean in enumerate(row_bytes):
             count = min(_BATCH_ROWS, 1 + size // mean)
             for batch in _gathered(file.iter_batches(count, [group], columns, use_threads=False), size):
