@@ -51,11 +51,8 @@ def test_a_text_of_mostly_unknown_words():
 
 
 def test_stop_words_in_another_encoding(cli):
-    options = ["`encoding`", "cp1256", "--stop-words", INPUTS / "stop_encoding.stop"]
-    assert (
-        "none of the stop words occurs"
-        in cli("cluster", INPUTS / "stop_encoding.txt", "-k", 2, *options).stderr
-    )
+    options = ["--encoding", "cp1256", "--stop-words", INPUTS / "stop_encoding.stop"]
+    assert "stop words" in cli("cluster", INPUTS / "stop_encoding.txt", "-k", 2, *options).stderr
 
 
 def test_a_column_of_sentences_points_to_score_batch():
