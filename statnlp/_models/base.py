@@ -146,6 +146,7 @@ class BackoffScorer(Scorer):
     """One back-off model in any layout. Its `view` gives it the fast paths for a sentence and for a word."""
 
     kind = "n-gram model"
+    is_quantised = False
     lacks_unk = False  # KenLM keeps unknown words in its state if the model's file had no <unk>.
 
     @property

@@ -151,21 +151,19 @@ class Destination(ExitStack):
         """Refuse to write over an input, unless it is `replaceable` and loses nothing unasked."""
         if self._output is None or not os.path.isfile(path := self._output.path):
             return
-        refuse_overwriting(path, [model.tokenizer.path for model in inputs], "out")
+        refuse_overwriting(path, [model.tokenizer.path for model in inputs])
         for model in replaceable:
             own = model.file.sources[0] if model.file and model.file.sources else ""
             if model.file and os.path.exists(own) and os.path.samefile(own, path):
                 return self._replace(model, FORMATS[model.file.format], path)
-        refuse_overwriting(
-            path, [each for model in inputs if model.file for each in model.file.sources], "out"
-        )
+        refuse_overwriting(path, [each for model in inputs if model.file for each in model.file.sources])
 
     def write(self, model: ModelData, workspace: Workspace) -> ModelData:
         """Returns the model that was written."""
         if self._output is None:
             return model
         self._check(type(model.scorer))
-        refuse_overwriting(self._output.path, [model.tokenizer.path], "out")
+        refuse_overwriting(self._output.path, [model.tokenizer.path])
         model = self.format.prepared(model, self.saving, workspace)
         self._output.write(self._comments)
         self.format.write(self._output, model, self.saving, workspace)
@@ -203,6 +201,11 @@ class Destination(ExitStack):
                 "choose another `out`"
             )
         if self.saving == SaveOptions():
+            if any(each.is_quantised for each in model.scorer.backoff_models):
+                raise OptionError(
+                    f"{path} is quantised, and would be overwritten by a larger file; choose another `out`, "
+                    "or say what you want with `format` and `bits`"
+                )
             self.format = old
         if isinstance(old, Arpa) and isinstance(self.format, Arpa):
             self._comments = comments_in(path)

@@ -95,7 +95,7 @@ class TrieScorer(BackoffScorer):
         return kernels.Sampler(self.view, self.index)
 
     def detached(self, workspace: Workspace) -> "TrieScorer":
-        return TrieScorer(self.trie.with_columns(workspace.outliving), self._checker, self._mapping)
+        return TrieScorer(self.trie.with_columns(workspace.detach), self._checker, self._mapping)
 
     @lazy
     def _predictor(self) -> kernels.Predictor:

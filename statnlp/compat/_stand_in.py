@@ -14,7 +14,7 @@ import click
 from statnlp._runtime.output import Output
 from statnlp.errors import OptionError, _file_error
 
-_ARGUMENT = re.compile(r"`(\w+)(?:[=(][^`]+)?`")  # as `errors` describes
+_ARGUMENT = re.compile(r'`(\w+)(?:="?([^`"]+)"?|\([^`]+)?`')  # one of Python's, as messages name it
 
 _MARK = "Written by 'statnlp stand-ins', which may replace it."
 _METADATA = Path("kenlm-0.3.0.dist-info")  # the release whose module `compat.kenlm` follows
@@ -60,8 +60,13 @@ class StandIn(click.Command):
     def with_flags(self, message: str) -> str:
         """The message in this command's flags, without any advice that takes an option which it lacks."""
         cause, *advice = re.split(r"(?=; |, or )", message)
-        usable = (each for each in advice if self.flags.keys() >= set(_ARGUMENT.findall(each)))
-        return _ARGUMENT.sub(lambda found: self.flags.get(found[1], found[1]), cause + "".join(usable))
+        usable = (each for each in advice if all(name in self.flags for name, _ in _ARGUMENT.findall(each)))
+
+        def spelled(argument: re.Match[str]) -> str:
+            name, value = argument.groups()
+            return self.flags.get(name, name) + (f" {value}" if value else "")
+
+        return _ARGUMENT.sub(spelled, cause + "".join(usable))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.args = args

@@ -47,7 +47,9 @@ def blocks(request, tune, monkeypatch):
 
     def load_spilling(path, threads=None, encoding="utf-8", verify=True, **tokenizing):
         with tuned(task_rows=97, column_bytes=0, table_bytes=0), Workspace(threads) as workspace:
-            loading = LoadOptions(TokenizerOptions(**tokenizing), encoding, verify=verify, workspace=workspace)
+            loading = LoadOptions(
+                TokenizerOptions(**tokenizing), encoding, verify=verify, workspace=workspace
+            )
             model = read_model_file(path, loading)
             return statnlp.Model._of(replace(model, scorer=model.scorer.detached(workspace)))
 

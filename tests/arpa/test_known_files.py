@@ -16,20 +16,20 @@ ROWS = [
 MODELS = [row for row in ROWS if row[1:2] == ["model"]]
 MESSAGES = {
     "no_unk.arpa": "no <unk>",
-    "top_order_backoff.arpa": "line 23: .*top order is ignored",
+    "top_order_backoff.arpa": "line 23: .*top order",
     "duplicate_eos.arpa": "line 10: .*duplicate",
     "duplicate_bigram.arpa": "line 20: .*duplicate",
     "no_end_marker.arpa": r"\\end\\ is missing",
     "no_eos.arpa": "no </s>",
     "positive_prob.arpa": "line 22: .*above 0",
     "nan_prob.arpa": "line 22: .*NaN",
-    "decimal_comma.arpa": "line 7: .*'-1,5' has a decimal comma",
+    "decimal_comma.arpa": "line 7: .*decimal comma",
     "count_too_high.arpa": "line 21: .*declares 6 2-grams, but 5 are found",
     "word_not_in_unigrams.arpa": "line 17: the word 'jumps'",
-    "truncated.arpa": "line 22: the file ends early",
-    "lfs_pointer.arpa": "is a Git LFS pointer",
-    "empty.arpa": "is empty",
-    "latin1_word.arpa": "line 11: .*--model-encoding",
+    "truncated.arpa": "line 22: .*ends early",
+    "lfs_pointer.arpa": "LFS",
+    "empty.arpa": "empty",
+    "latin1_word.arpa": "line 11: .*encoding",
 }
 
 

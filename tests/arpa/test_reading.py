@@ -228,7 +228,7 @@ def test_rounding_above_zero_becomes_zero(load_text, base):
 
 
 def test_text_after_the_end_is_reported(load_text, base):
-    with pytest.warns(StatNLPWarning, match="line 25: the text after"):
+    with pytest.warns(StatNLPWarning, match="line 25: .*after"):
         assert load_text(base + base).ngram_counts == (6, 5, 2)
 
 

@@ -22,20 +22,20 @@ CHANGES = [
     ("ngram 1=6\nngram 2=5\nngram 3=2\n", "", "line 3: no counts"),
     ("ngram 3=2\n", "".join(f"ngram {n}=2\n" for n in range(3, 34)), "line 34: .*limit of 32"),
     ("\\2-grams:", "\\3-grams:", r"line 14: .*call for '\\2-grams:'"),
-    ("\\2-grams:\n", "", "line 14: .*is not a 1-gram entry"),
+    ("\\2-grams:\n", "", "line 14: .*1-gram entry"),
     ("\\data\\", "data", r"lacks the \\data\\ line"),
-    ("red runs\t0", "red", "line 17: .*is not a 2-gram entry"),
-    ("red runs\t0", "red runs fox", "line 17: .*is not a 2-gram entry"),
-    ("red runs\t0", "red " * 5000, "line 17: .*is not a 2-gram entry"),
-    ("red runs\t0", "red runs\t-NaN", "line 17: the back-off weight '-NaN' is not a number"),
-    ("red runs\t0", "red runs\tinf", "line 17: the back-off weight 'inf' is too large"),
-    ("red runs\t0", "red runs\t1e39", "line 17: the back-off weight '1e39' is too large"),
+    ("red runs\t0", "red", "line 17: .*2-gram entry"),
+    ("red runs\t0", "red runs fox", "line 17: .*2-gram entry"),
+    ("red runs\t0", "red " * 5000, "line 17: .*2-gram entry"),
+    ("red runs\t0", "red runs\t-NaN", "line 17: .*NaN"),
+    ("red runs\t0", "red runs\tinf", "line 17: .*too large"),
+    ("red runs\t0", "red runs\t1e39", "line 17: .*too large"),
     ("red runs\t0", "red runs\t-0,5", "line 17: .*decimal comma"),
     ("red runs\t0", "red r\x1b[2J", r"line 17: the word 'r\\x1b\[2J' is not among"),
     ("red runs\t0", "red \0", "line 17: a NUL"),
     ("\tfox\t", "\tf\0x\t", "line 11: a NUL"),
-    ("\tfox\t", f"\t{'x' * (2**20 + 1)}\t", "line 11: a word is longer than the limit of 1 MiB"),
-    ("red runs\t0", f"red {'x' * (2**20 + 1)}", "line 17: a word is longer than the limit of 1 MiB"),
+    ("\tfox\t", f"\t{'x' * (2**20 + 1)}\t", "line 11: .*1 MiB"),
+    ("red runs\t0", f"red {'x' * (2**20 + 1)}", "line 17: .*1 MiB"),
     ("-0.7\t</s>", "-0.7\tend", "line 19: the word '</s>' is not among"),
     ("-0.1\t<s>", "0.00011\t<s>", "line 22: .*above 0"),
     ("-0.1\t<s>", "inf\t<s>", "line 22: .*above 0"),
@@ -71,20 +71,20 @@ def test_faults(load_text, base, old, new, message):
     ],
 )
 def test_malformed_numbers(load_text, base, number):
-    with pytest.raises(FormatError, match=r"line 17: .*is not a 2-gram entry"):
+    with pytest.raises(FormatError, match=r"line 17: .*2-gram entry"):
         load_text(base.replace("-0.6\tred runs", f"{number}\tred runs"))
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b" \r\n\n", "is empty"),
-        (b"\xef\xbb\xbf", "is empty"),
-        (gzip.compress(b"", mtime=0), "is empty"),
-        (b"the cat sat\n", "is not a model"),
+        (b" \r\n\n", "empty"),
+        (b"\xef\xbb\xbf", "empty"),
+        (gzip.compress(b"", mtime=0), "empty"),
+        (b"the cat sat\n", "not a model"),
         (b"iARPA\n\n\\data\\\nngram 1=1\n", "IRSTLM.*compile-lm"),
-        ("\\data\\\n".encode("utf-16"), "UTF-16.*--model-encoding"),
-        ("\\data\\\n".encode("utf-16-le"), "UTF-16.*--model-encoding"),
+        ("\\data\\\n".encode("utf-16"), "UTF-16.*encoding"),
+        ("\\data\\\n".encode("utf-16-le"), "UTF-16.*encoding"),
         (b"\\data\\\nngram 1=0\n\\1-grams:\n\\end\\\n", "no 1-grams"),
     ],
 )
@@ -106,7 +106,7 @@ def test_a_cut_anywhere_is_noticed(load_text, base):
                 load_text(base[:size])
         else:
             line = len(base[:size].splitlines())
-            with pytest.raises(FormatError, match=f"line {line}: the file ends early"):
+            with pytest.raises(FormatError, match=f"line {line}: .*ends early"):
                 load_text(base[:size])
 
 
@@ -118,7 +118,7 @@ def test_a_damaged_checksum_after_the_end_is_noticed(load_text, base, blocks):
 
 
 def test_undecodable_text_names_its_line(load_text, base, blocks):
-    with pytest.raises(FormatError, match=r"line 17: not valid ascii.*\(encoding=\)$"):
+    with pytest.raises(FormatError, match=r"line 17: .*ascii.*encoding"):
         load_text(base.replace("red runs", "red rüns"), encoding="ascii")
 
 

@@ -96,7 +96,7 @@ def test_a_bad_spelling_is_refused(word, tmp_path):
 
 def test_an_inherited_spelling_gives_way_to_a_word(tmp_path):
     other = statnlp.train(["A <UNK>"], 1, smoothing="laplace")
-    with pytest.warns(StatNLPWarning, match="<UNK> is an ordinary word"):
+    with pytest.warns(StatNLPWarning, match="ordinary"):
         statnlp.mix([UPPER, other], weights=[0.5, 0.5], out=tmp_path / "out.arpa")
     assert {("<unk>",), ("<UNK>",)} <= unknown_ngrams(tmp_path / "out.arpa")
 
@@ -123,5 +123,5 @@ def test_other_sentence_markers(start, end, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
 def test_a_sphinx_binary_is_named(encoding):
-    with pytest.raises(FormatError, match=r"CMU Sphinx binary.*sphinx_lm_convert"):
+    with pytest.raises(FormatError, match=r"Sphinx"):
         statnlp.load(INPUTS / "sphinx_binary.lm.bin.gz", encoding=encoding)

@@ -123,7 +123,7 @@ def test_ccnets_rules_reach_lists_pickles_and_workers(documents, tmp_path):
         model.save(tmp_path / "plain.slm")
     (tmp_path / "en.arpa.bin").unlink()
     assert pickle.loads(pickle.dumps(model)).score_batch(documents) == pytest.approx(expected)
-    with pytest.raises(statnlp.errors.OptionError, match="need a SentencePiece model"):
+    with pytest.raises(statnlp.errors.OptionError, match="SentencePiece"):
         statnlp.train(["a"], out=tmp_path / "words.slm")
         ccnet.load(tmp_path / "words.slm")
 

@@ -53,7 +53,7 @@ def test_filter_union_keeps_what_any_one_line_allows(arpa, sentences, tmp_path, 
 def test_filter_refuses_other_modes_and_a_cut_file(cli, arpa, tmp_path):
     assert "not supported" in cli("filter", "union", "phrase", "model:m.arpa", "o", status=2).stderr
     arpa.write_text("\n".join(arpa.read_text().splitlines()[:-9]))
-    assert "the header promises" in cli("filter", "single", "model:m.arpa", "o", stdin=WORDS, status=1).stderr
+    assert "header" in cli("filter", "single", "model:m.arpa", "o", stdin=WORDS, status=1).stderr
     assert not (tmp_path / "o").exists()
 
 
@@ -75,5 +75,5 @@ def test_a_script_runs_unchanged_from_the_folder(cli, corpus, tmp_path):
 def test_nothing_is_written_where_someone_elses_file_is_in_the_way(cli, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/filter").write_text("mine")
-    assert "did not write it" in cli("stand-ins", "bin", status=2).stderr
+    assert "in the way" in cli("stand-ins", "bin", status=2).stderr
     assert os.listdir(tmp_path / "bin") == ["filter"] and (tmp_path / "bin/filter").read_text() == "mine"

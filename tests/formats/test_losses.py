@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 import statnlp
 from statnlp._cli import info as _info
+from statnlp._cli.main import run
 from statnlp._runtime import container as _container
 from statnlp.cluster import DocumentModel
 from statnlp.errors import FormatError, OptionError
@@ -158,3 +159,42 @@ def test_filler_is_never_taken_for_an_estimate(name, smoothing, sentences):
     assert mixed.distribution("w9") == pytest.approx(
         (bigrams.distribution("w9") + unigrams.distribution()) / 2, rel=1e-5
     )
+
+
+@pytest.mark.parametrize("name", ["m.arpa", "m.klm"])
+def test_files_say_whether_they_hold_filler(name, sentences):
+    plain = statnlp.train(["turn on lights"], 2, smoothing="witten-bell")
+    plain.save("closed.arpa", write_unk="none")
+    assert 10 ** statnlp.convert("closed.arpa", out=name).logprob("on") == pytest.approx(1 / 4)
+    even = statnlp.train(["turn <unk> lights"], 2, smoothing="witten-bell", out=name)
+    assert statnlp.load(name).logprob("turn") == pytest.approx(even.logprob("turn"))
+    statnlp.train(sentences(100), 2, smoothing="laplace", out="closed.arpa", write_unk="none")
+    statnlp.convert("closed.arpa", out=name)
+    with pytest.raises(OptionError, match="filler"):
+        statnlp.convert(name, order=1)
+
+
+@pytest.mark.parametrize(("name", "format"), [("m.slm", "compact"), ("m.klm", "kenlm-trie")])
+def test_a_file_keeps_its_format_in_place(name, format, model):
+    model.save(name, format=format)
+    before = Path(name).read_bytes()
+    statnlp.convert(name, out=name)
+    assert Path(name).read_bytes() == before
+    statnlp.prune(name, size=300, out=name)
+    assert statnlp.load(name)._data.file.format == format
+    model.save(name, format=format, bits=4)
+    with pytest.raises(OptionError, match="quantised"):
+        statnlp.prune(name, size=300, out=name)
+
+
+@pytest.mark.parametrize(
+    "command", ["prune m.arpa --threshold 1e-3 --out m.arpa", "ngram -lm m.arpa -tolower -write-lm m.arpa"]
+)
+def test_an_arpa_file_keeps_its_comments_in_place(command, sentences):
+    statnlp.train(sentences(100), lowercase=True, out="m.arpa")
+    licence = "# Copyright, and a Licence\n\n# of two lines\n"
+    Path("m.arpa").write_text(licence + Path("m.arpa").read_text())
+    for _ in range(2):
+        assert run(command.split()) == 0
+        text = Path("m.arpa").read_text()
+        assert text.startswith(licence + "# statnlp: ") and text.count("#") == 3

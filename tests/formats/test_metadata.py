@@ -72,7 +72,7 @@ def test_words_does_not_fold_for_a_file_that_says_nothing():
     statnlp.train(TEXT, smoothing="witten-bell", out="m.arpa")
     plain = statnlp.load("m.arpa", tokenizer="words", lowercase=True)
     assert "fold" not in plain.settings
-    with pytest.raises(InputError, match="--no-fold"):
+    with pytest.raises(InputError, match="fold"):
         statnlp.mix([plain, train()], weights=[0.5, 0.5])
 
 

@@ -47,3 +47,13 @@ def test_every_job_takes_them(build, sentences, tmp_path, capsys, flags, words, 
     capsys.readouterr()
     run(["info", str(path), "--check"])  # The copy's probability is not that of </s>, so the sums may be off.
     assert "damaged" not in "".join(capsys.readouterr())
+
+
+def test_the_real_end_of_a_sentence_wins_over_the_copy(sentences, tmp_path):
+    text, arpa = sentences(200, 45), tmp_path / "m.arpa"
+    plain = statnlp.train(text, 3, out=arpa)
+    doubled = re.sub(r"(.*\t)<s>(\t.*\n)", r"\g<0>\1</s>\2", arpa.read_text(), count=1)
+    arpa.write_text(re.sub(r"(?<=ngram 1=)\d+", lambda count: str(int(count[0]) + 1), doubled))
+    assert run(["build_binary", "trie", str(arpa), str(tmp_path / "m.klm")]) == 0
+    for path in (arpa, tmp_path / "m.klm"):
+        assert statnlp.load(path).logprob("</s>") == pytest.approx(plain.logprob("</s>"))

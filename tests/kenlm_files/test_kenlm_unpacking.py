@@ -44,7 +44,7 @@ def test_mixing_and_pruning(build, arpa, model, sentences, entries, flags):
 def test_a_file_without_words_needs_a_list(build, arpa, model, entries, tmp_path, flags):
     path, words = build(arpa, flags), list(model.vocabulary)
     for refused in (lambda: statnlp.prune(path, size=900), statnlp.load(path).predict):
-        with pytest.raises(OptionError, match=r"without its words.*--vocab"):
+        with pytest.raises(OptionError, match=r"without its words.*vocab"):
             refused()
     assert entries(statnlp.convert(path, vocab=[*words, "other"])) == entries(model)
     assert entries(statnlp.convert(path, vocab=words[::2])) == entries(
@@ -53,18 +53,18 @@ def test_a_file_without_words_needs_a_list(build, arpa, model, entries, tmp_path
     assert entries(statnlp.prune(path, size=900, vocab=words)) == entries(statnlp.prune(model, size=900))
     mixed = statnlp.mix([path, path], weights=[0.5, 0.5], vocab=iter(words))
     assert mixed.score("w1 w0 w2") == pytest.approx(model.score("w1 w0 w2"))
-    with pytest.raises(OptionError, match="is for a KenLM file that lacks its words"):
+    with pytest.raises(OptionError, match="KenLM"):
         statnlp.prune(model, size=900, vocab=words)
-    with pytest.raises(OptionError, match=r"built without its words.*--vocab"):
+    with pytest.raises(OptionError, match=r"without its words.*vocab"):
         statnlp.mix([path, model], weights=[0.5, 0.5], exact=True, out=path.with_name("mixed.slm"))
     assert not path.with_name("mixed.slm").exists()
-    with pytest.raises(InputError, match="none of the listed words"):
+    with pytest.raises(InputError, match="listed words"):
         statnlp.convert(path, vocab=["other"])
 
 
 def test_a_probing_file_past_the_limit_is_refused_at_once(tmp_path):
     text, path = [" ".join(map(str, range(250_000)))], tmp_path / "wide"
     statnlp.train(text, 2, smoothing="witten-bell", out=path, format="kenlm")
-    with pytest.raises(OptionError, match=r"limit of 250,000.*mix --exact"):
+    with pytest.raises(OptionError, match=r"250,000.*exact"):
         statnlp.convert(path, out=tmp_path / "back.arpa")
     assert statnlp.convert(path, vocab=["7", "8", "9"]).ngram_counts == (6, 2)

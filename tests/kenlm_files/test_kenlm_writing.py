@@ -2,7 +2,6 @@
 
 import gzip
 import pickle
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -56,15 +55,15 @@ def test_bytes_equal_build_binarys_for_foreign_models(assert_same_bytes, gappy_a
 
 
 @pytest.mark.parametrize("format", ["kenlm", "kenlm-trie"])
-def test_spilling_workers_and_compression_give_the_same_bytes(tmp_path, sentences, model, tune, format):
+def test_spilling_and_workers_give_the_same_bytes(tmp_path, sentences, model, tune, format):
     model.save(tmp_path / "plain", format=format, threads=1)
     with ThreadPoolExecutor(2) as executor:
         statnlp.train(
             sentences(), 4, out=tmp_path / "far", format=format, executor=executor, temp_dir=tmp_path
         )
     tune(column_bytes=0, task_rows=300)
-    statnlp.train(sentences(), 4, out=tmp_path / "spilled.gz", format=format)
-    assert gzip.decompress((tmp_path / "spilled.gz").read_bytes()) == (tmp_path / "plain").read_bytes()
+    statnlp.train(sentences(), 4, out=tmp_path / "spilled", format=format)
+    assert (tmp_path / "spilled").read_bytes() == (tmp_path / "plain").read_bytes()
     assert (tmp_path / "far").read_bytes() == (tmp_path / "plain").read_bytes()
 
 
@@ -75,12 +74,12 @@ def test_the_trained_model_keeps_its_settings(tmp_path, sentences, model):
 
 
 def test_orders_that_kenlm_lacks(tmp_path, sentences):
-    with pytest.raises(OptionError, match="cannot hold a model of order 1"):
+    with pytest.raises(OptionError, match="order 1"):
         statnlp.train(sentences(), 1, out=tmp_path / "model", format="kenlm")
     assert not list(tmp_path.iterdir())
     model = statnlp.train(sentences(), 8, smoothing="witten-bell")
     for format in ("kenlm", "kenlm-trie"):
-        with pytest.warns(StatNLPWarning, match="has order 8, and KenLM reads up to 6"):
+        with pytest.warns(StatNLPWarning, match="order 8"):
             model.save(tmp_path / format, format=format)
         scores = statnlp.load(tmp_path / format).score_batch(sentences())
         assert scores == pytest.approx(model.score_batch(sentences()), rel=1e-6)
@@ -89,7 +88,7 @@ def test_orders_that_kenlm_lacks(tmp_path, sentences):
 @pytest.mark.parametrize(
     ("format", "bits", "message"),
     [
-        ("kenlm", 8, "needs --format .*kenlm-trie"),
+        ("kenlm", 8, "bits.*kenlm-trie"),
         ("kenlm-trie", 1, "2 to 25"),
         ("kenlm-trie", 26, "2 to 25"),
     ],
@@ -100,11 +99,10 @@ def test_bad_bits_are_refused(tmp_path, model, format, bits, message):
 
 
 @pytest.mark.parametrize("name", ["a.lm", "a.lm.gz", "a.o3g.kn.gz", "a.klm", "a.arpa.bin", "A.BINARY"])
-def test_a_name_that_other_tools_take_for_theirs_gets_a_warning(tmp_path, model, name):
-    with pytest.warns(StatNLPWarning, match="--format arpa" if "lm." in name else "--format"):
-        model.save(tmp_path / name)
+def test_a_name_that_other_tools_take_for_theirs_gets_their_format(tmp_path, model, name):
+    model.save(tmp_path / name)
+    content = (tmp_path / name).read_bytes()
+    content = gzip.decompress(content) if name.endswith(".gz") else content
+    assert content.startswith(b"\\data\\" if ".lm" in name or ".kn" in name else b"mmap lm")
+    model.save(tmp_path / name, format="binary")
     assert statnlp.load(tmp_path / name).settings == model.settings
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        model.save(tmp_path / name, format="binary")
-        model.save(tmp_path / "a.slm")

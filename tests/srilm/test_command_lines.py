@@ -126,11 +126,17 @@ def test_a_model_or_counts_may_be_text(srilm):
     assert "sentences" in srilm("ngram -lm model -ppl counts").out
 
 
-def test_uniform_filler_is_never_taken_for_an_estimate(srilm):
-    srilm("train text --order 4 --smoothing laplace --out l.slm")
-    srilm("ngram -order 4 -lm l.slm -ppl text")
+def test_flags_that_change_no_score_are_taken(srilm):
+    plain = srilm("ngram -lm model -ppl text -debug 3")
+    assert srilm("ngram -lm model -ppl text -debug 4 -cache 0").out == plain.out
+
+
+@pytest.mark.parametrize("name", ["l.slm", "l.arpa", "l.klm"])
+def test_uniform_filler_is_never_taken_for_an_estimate(name, srilm):
+    srilm(f"train text --order 4 --smoothing laplace --out {name}")
+    srilm(f"ngram -order 4 -lm {name} -ppl text")
     for flags in ("", "-order 4 -no-sos", "-order 4 -prune 0.1", "-order 4 -mix-lm model"):
-        assert "filler" in srilm(f"ngram -lm l.slm -ppl text {flags}", 2).err
+        assert "filler" in srilm(f"ngram -lm {name} -ppl text {flags}", 2).err
 
 
 @pytest.mark.parametrize(
@@ -139,4 +145,4 @@ def test_uniform_filler_is_never_taken_for_an_estimate(srilm):
 @pytest.mark.parametrize("command", ["ngram -lm bad", "ngram -lm model -ppl bad", "ngram-count -text bad"])
 def test_errors_advise_no_flag_that_is_lacking(command, data, srilm):
     Path("bad").write_bytes(data)
-    assert not re.search(r" --[a-z]| -S", srilm(command, 1).err)
+    assert not re.search(r" --[a-z]| -S|`", srilm(command, 1).err)

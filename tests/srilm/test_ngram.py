@@ -265,7 +265,7 @@ def test_the_best_mix_is_the_most_likely(flags, models, srilm):
     ("command", "status", "message"),
     [
         ("ngram -lm a -nbest b", 2, "-nbest is not supported"),
-        ("ngram -lm a -ppl b -debug 4", 2, "above 3"),
+        ("ngram -lm a -ppl b -cache 50", 2, "-cache"),
         ("ngram -lm a -mix-lm b -bayes 2", 2, "-bayes"),
         ("ngram -lm a -mix-lm b -bayes 0 -write-lm c", 2, "no single model"),
         ("ngram -lm a -mix-lm b -lambda 1.5", 2, "at most 1"),

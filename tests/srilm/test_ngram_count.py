@@ -278,6 +278,6 @@ def test_counts_may_stop_short_of_the_order_unless_a_model_needs_it(srilm, write
         assert srilm(f"ngram-count -read counts {flags}") == srilm(f"ngram-count -text text -order 2 {flags}")
     assert srilm("ngram-count -read counts -lm -").out == srilm("ngram-count -text text -order 2 -lm -").out
     for flags in ("-kndiscount -lm model", "-text text"):
-        assert "; use -order 2," in srilm(f"ngram-count -read counts {flags}", 2).err
+        assert "-order 2" in srilm(f"ngram-count -read counts {flags}", 2).err
     write("cut", Path("counts").read_text().splitlines()[:-1])
-    assert "write no counts" in srilm("ngram-count -read cut", 1).err
+    assert "cut off" in srilm("ngram-count -read cut", 1).err

@@ -121,7 +121,7 @@ def _closed(trie: Trie[ModelLevel], workspace: Workspace) -> Trie[ModelLevel]:
         raise InputError("only the unknown word has any probability in this model, so it cannot be left out")
     if not workspace.is_local:
         with Workspace(workspace.threads) as local:
-            return _closed(trie.with_columns(workspace.outliving), local)
+            return _closed(trie.with_columns(workspace.detach), local)
     logprob[UNK] = -np.inf  # Not ZERO, which a large enough back-off weight would lift.
     trie = Trie(trie.vocabulary, [replace(trie.levels[0], logprob=logprob), *trie.levels[1:]])
     kept = without_words(trie, np.arange(len(logprob)) != UNK, trie.order, workspace)

@@ -24,7 +24,7 @@ from statnlp._runtime.input import PathLike, display_name
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, sorted_vocabulary
-from statnlp._trie.build import MAX_NGRAMS, Ngrams, Repeats, TrieBuilder, assembly_bytes
+from statnlp._trie.build import MAX_NGRAMS, Ngrams, Repeats, TrieBuilder, builder_bytes
 from statnlp._trie.build_external import ExternalTrieBuilder
 from statnlp._trie.trie import MAX_ORDER, ModelLevel, Trie
 from statnlp.errors import FormatError, MemoryLimitError
@@ -245,7 +245,7 @@ class ArpaReader:
                 blocks.append(block)
             vocabulary, logprob, backoff, index, repeats = self._unigrams(blocks, unk)
         held.enter_context(workspace.claim("word index", _INDEXED_WORD_BYTES * count + 2 * text_size, what))
-        size = assembly_bytes(self._counts, at_worst=workspace.has_chosen_budget)
+        size = builder_bytes(self._counts, at_worst=workspace.has_chosen_budget)
         fits = not self._may_spill or workspace.is_roomy(size)
         if not fits:
             workspace.expect(2 * size)

@@ -59,6 +59,7 @@ def most_blocks(word_count: int) -> int:
 class CompactScorer(BackoffScorer):
     def __init__(self, model: CompactModel, container: Container | None = None) -> None:
         self.model, self._container = model, container
+        self.is_quantised = model.bits is not None
 
     @property
     def ngram_counts(self) -> tuple[int, ...]:
@@ -100,7 +101,7 @@ class CompactScorer(BackoffScorer):
         return "exact float32" if self.model.bits is None else f"quantised to {self.model.bits} bits"
 
     def detached(self, workspace: Workspace) -> "CompactScorer":
-        kept = workspace.outliving
+        kept = workspace.detach
         orders = [
             order._replace(positions=kept(order.positions), tiers=list(map(kept, order.tiers)))
             for order in self.model.orders

@@ -33,7 +33,7 @@ class KenlmScorer(BackoffScorer):
     """It scores in place. Its words are in the file's order, and are read only if they are asked for."""
 
     def __init__(self, file: KenlmFile) -> None:
-        self.file = file
+        self.file, self.is_quantised = file, file.plan.variant.bits is not None
 
     @property
     def vocabulary(self) -> WordTable:

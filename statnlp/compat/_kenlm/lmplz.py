@@ -14,6 +14,7 @@ import numpy as np
 
 from statnlp._core.words import Words, WordSet, WordTooLong, count_line_ends, frame_sentences
 from statnlp._models.arpa.format import write_arpa
+from statnlp._runtime.columns import chunks
 from statnlp._runtime.input import PathLike, display_name, open_input
 from statnlp._runtime.machine import MIB, format_size, resident_bytes
 from statnlp._runtime.output import Output, refuse_overwriting
@@ -23,14 +24,14 @@ from statnlp._text.corpus import TextSource
 from statnlp._text.files import Splitting, whole_lines
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import EOS, MARKERS, NO_WORD, UNK
-from statnlp._training.sources import check_order
+from statnlp._training.pipeline import pipeline
+from statnlp._training.sources import TrainingData, check_order
 from statnlp._trie.statistics import Statistics, count_of_counts
 from statnlp._trie.tokens import WordLimits, read_tokens
 from statnlp.compat._kenlm.arguments import BoostParser, is_arpa_file, size, unsigned
 from statnlp.compat._stand_in import Parser, StandIn
 from statnlp.errors import InputError, _warn
 from statnlp.smoothing._base import Estimator, Histories, Parameters
-from statnlp.smoothing._fitting import Fitter
 from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey, estimate_discounts
 from statnlp.smoothing._pipeline import Pruning
 
@@ -150,7 +151,7 @@ def _write_model(
     verbose_header: bool,
 ) -> None:
     """`thresholds` has one entry an order. Words outside `vocabulary` are counted, then pruned."""
-    order, allowed = len(thresholds), None
+    allowed = None
     if vocabulary is not None:
         vocabulary.size()  # Refuses a missing file before the work.
     tokens = read_tokens(workspace, text, Tokenizer(), WordLimits())
@@ -159,14 +160,14 @@ def _write_model(
         for listed in vocabulary.words():
             ids = tokens.vocabulary.index.find_all(listed)
             allowed[ids[ids != NO_WORD]] = True
-    fitter = Fitter(workspace, tokens, order, once=True)
-    word_count = int(np.asarray(fitter.statistics(order).counts[0])[EOS + 1 :].sum())
-    trie = fitter.model(estimator, order, Pruning(thresholds, allowed)).trie
+    # This comes first, as training consumes the tokens.
+    word_count = sum(np.count_nonzero(ids > EOS) for ids in chunks(tokens.ids)) if verbose_header else 0
+    model = pipeline(TrainingData(tokens), estimator, Pruning(thresholds, allowed), workspace)
     if verbose_header:
         name = " ".join(text.name.splitlines())
         header = f"# Input file: {name}\n# Token count: {word_count}\n# Smoothing: Modified Kneser-Ney\n"
         output.write(header.encode(errors="surrogateescape"))
-    write_arpa(output, trie, workspace)
+    write_arpa(output, model.scorer.as_backoff("saved as ARPA").to_trie(workspace), workspace)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ import numpy as np
 from statnlp._core.words import Words, WordSet, frame_sentences
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.machine import format_size, resident_bytes
-from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.resources import Resources
 from statnlp._text.blocks import Block, Encoded
 from statnlp._text.corpus import TextSource
@@ -161,14 +160,6 @@ def refuse_sharing(parser: Parser, inputs: Iterable[str | None], outputs: Iterab
     for path, target in zip(files, targets, strict=True):
         if targets.count(target) > 1:
             parser.error(f"{path} is named for two outputs; give each its own file")
-
-
-def is_input(output: str | None, inputs: Iterable[str]) -> bool:
-    try:
-        refuse_overwriting(output, inputs)
-    except OptionError:
-        return True
-    return False
 
 
 def refuse_dropping_orders(path: str, held: int) -> None:

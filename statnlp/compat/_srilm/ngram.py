@@ -9,7 +9,7 @@ import numpy as np
 
 from statnlp._models.arpa.source import comments_in
 from statnlp._models.metadata import Metadata
-from statnlp._runtime.output import Output, refuse_overwriting
+from statnlp._runtime.output import Output, is_an_input, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp.compat._srilm.arpa import Loaded, ModelLoader, write_binary, write_listed_arpa
 from statnlp.compat._srilm.inputs import (
@@ -18,7 +18,6 @@ from statnlp.compat._srilm.inputs import (
     Spelling,
     SrilmParser,
     amount,
-    is_input,
     read_vocabulary,
     refuse_dropping_orders,
     refuse_sharing,
@@ -137,7 +136,7 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
             models = [_edited(models.pop(), flags, loader, workspace)]
         report_memory(flags)
         if output := outputs.get("-write-lm"):
-            is_rewritten = is_input(output.path, [component.path for component in components])
+            is_rewritten = is_an_input(output.path, [component.path for component in components])
             output.write((comments_in(output.path) if is_rewritten else b"") + metadata.line(output.path))
             write_listed_arpa(output, models[0], workspace)
         if output := outputs.get("-write-bin-lm"):
@@ -190,7 +189,7 @@ def _load(
     """Refuses an output that would replace the model with less than it holds, unless a flag asks for that."""
     loaded = loader.load(component.path, component.order or DEFAULT_ORDER, workspace)
     for name, path in outputs.items():
-        if is_input(path, [component.path]):
+        if is_an_input(path, [component.path]):
             if name != loaded.writer:
                 raise OptionError(
                     f"{path} is also an input, and {name} writes another format; choose another file"

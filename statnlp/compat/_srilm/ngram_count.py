@@ -14,7 +14,7 @@ import numpy as np
 from statnlp._core.counting import take
 from statnlp._core.words import Words, WordSet
 from statnlp._models.metadata import Metadata, OutputWithSideFile, metadata_beside
-from statnlp._runtime.output import Output, refuse_overwriting
+from statnlp._runtime.output import Output, is_an_input, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, sorted_vocabulary
@@ -33,7 +33,6 @@ from statnlp.compat._srilm.inputs import (
     Spelling,
     SrilmParser,
     amount,
-    is_input,
     read_vocabulary,
     refuse_dropping_orders,
     refuse_sharing,
@@ -211,7 +210,7 @@ def _output_paths(
     for name, path in paths.items():
         inputs = others if name == "write" and may_update else [*others, *flags.read]
         refuse_overwriting(path, inputs, "-" + name.replace("_", "-"))
-    if flags.order is None and is_input(flags.write, flags.read):
+    if flags.order is None and is_an_input(flags.write, flags.read):
         refuse_dropping_orders(flags.write, ByteText([flags.write]).most_fields() - 1)
     return paths
 
@@ -221,7 +220,7 @@ def _output(name: str, path: str, counts: list[str]) -> Output:
     if name in ("lm", "write_vocab"):
         return Output(path)
     output = OutputWithSideFile(path)
-    if is_input(path, counts):
+    if is_an_input(path, counts):
         output.metadata = metadata_beside(path) or Metadata()
     return output
 
@@ -257,7 +256,7 @@ class _CountOptions(NamedTuple):
     def trie(self, workspace: Workspace) -> Trie[CountLevel]:
         unknown, tries = self.spelling.unknown, []
         if self.counts is not None:
-            orders = Orders(self.order, self.needs_every_order, "-order", self.takes_cut_offs)
+            orders = Orders(self.order, needs_all=self.needs_every_order, takes_cut_offs=self.takes_cut_offs)
             trie = read_text_counts(workspace, self.counts, Tokenizer(), orders, self.counts.blocks)
             if self.vocabulary is not None or unknown != MARKERS.word(UNK):
                 limits = self._limits(_DROPPED if self.limits_counts else unknown)
