@@ -100,12 +100,6 @@ class TextScorer:
     def unk_penalty(self) -> float:
         return self.model.unk_penalty
 
-    def _check_words(self, diagnostics: Diagnostics, non_ascii: bytes, source: str = "") -> None:
-        if non_ascii:
-            scorer = self.scorer
-            known = (scorer.vocabulary, scorer.index) if scorer.has_words else (None, None)
-            diagnostics.check_words(non_ascii, self.model.tokenizer, *known, source=source)
-
     def quick_scorer(self) -> Callable[[Any, bool, bool], float | None]:
         """A function of (sentence, bos, eos) that scores one short line, or returns None."""
         if not isinstance(self.scorer, BackoffScorer):
@@ -120,22 +114,6 @@ class TextScorer:
 
     def scan(self, block: Block, lines: Lines | None = None) -> Scanned:
         return block.scan(self.tokenizer, self.scorer.index, lines)
-
-    def _score_framed(
-        self, tokens: np.ndarray, item_ends: np.ndarray | None, block: Block
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`Scorer.score` for a block's lines. `item_ends` has the lines up to the end of each document."""
-        if not self.scorer.reads_documents or not len(tokens):
-            return self.scorer.score(tokens)
-        if self.scorer.context_length and _is_running_text(block):
-            item_ends = None
-        is_counted, starts = document_layout(tokens, item_ends)
-        overlap = overlap_tokens(block, self.scorer.index) if self.scorer.context_length else None
-        if item_ends is None:  # Every line counts.
-            return self.scorer.score(tokens, starts, overlap)
-        logprobs, orders = np.zeros(len(tokens)), np.ones(len(tokens), np.uint8)
-        logprobs[is_counted], orders[is_counted] = self.scorer.score(tokens[is_counted], starts)
-        return logprobs, orders
 
     def score_text(self, block: Block, lines: Lines | None = None, finds_unknown: bool = False) -> ScoredText:
         """Each token's score. Its `unknown` is left empty, unless they pay or `finds_unknown` asks for it."""
@@ -161,6 +139,22 @@ class TextScorer:
             unknown=unknown,
             diagnostics=diagnostics,
         )
+
+    def _score_framed(
+        self, tokens: np.ndarray, item_ends: np.ndarray | None, block: Block
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`Scorer.score` for a block's lines. `item_ends` has the lines up to the end of each document."""
+        if not self.scorer.reads_documents or not len(tokens):
+            return self.scorer.score(tokens)
+        if self.scorer.context_length and _is_running_text(block):
+            item_ends = None
+        is_counted, starts = document_layout(tokens, item_ends)
+        overlap = overlap_tokens(block, self.scorer.index) if self.scorer.context_length else None
+        if item_ends is None:  # Every line counts.
+            return self.scorer.score(tokens, starts, overlap)
+        logprobs, orders = np.zeros(len(tokens)), np.ones(len(tokens), np.uint8)
+        logprobs[is_counted], orders[is_counted] = self.scorer.score(tokens[is_counted], starts)
+        return logprobs, orders
 
     def _marked(self, ids: np.ndarray, block: Block, lines: Lines | None) -> np.ndarray:
         """The ids, with NO_WORD for each <unk> that is written in the text."""
@@ -194,13 +188,19 @@ class TextScorer:
         decoded = sentence if isinstance(sentence, str) else self.token_ids.decoded(sentence)
         return next(sentence_blocks([decoded], _BLOCK_BYTES, training=False))
 
+    def _check_words(self, diagnostics: Diagnostics, non_ascii: bytes, source: str = "") -> None:
+        if non_ascii:
+            scorer = self.scorer
+            known = (scorer.vocabulary, scorer.index) if scorer.has_words else (None, None)
+            diagnostics.check_words(non_ascii, self.model.tokenizer, *known, source=source)
+
     def _check_one_sentence(self, block: Block, ids: np.ndarray) -> None:
         """Refuse a list of sentences that have no spaces to show it. `join_tokens` refuses the others."""
         name = self.tokenizer.name
-        if block.tokenized and name != "whitespace" and 2 * np.count_nonzero(ids) < len(ids) > 1:
+        if block.tokenized and name != "whitespace" and len(ids) > max(1, 2 * np.count_nonzero(ids)):
             items = block.data.decode().split()
             longer = sum(len(item) > 1 and item != "<unk>" for item in items)
-            if 2 * longer > len(items) and (name == "chars" or unspaced_warning("".join(items), name)):
+            if 2 * longer > len(items) and (name == "chars" or unspaced_warning(" ".join(items), name)):
                 raise InputError(
                     "these are sentences, not the tokens of one; score_batch gives each its score"
                 )
@@ -244,7 +244,7 @@ class TextScorer:
         lines = [slice(*pair) for pair in zip([0, *line_ends], line_ends, strict=False) if pair[0] < pair[1]]
         # A line of markers alone is blank, and counts only if all are.
         lines = [line for line in lines if ids[line][:3].tolist() not in _BLANK] or lines[:1]
-        framed, decoded = [], []
+        framed, shown = [], []
         for number, line in enumerate(lines or [slice(0, 0)], 1):
             line_words, is_first, is_last = words[line], number == 1, number >= len(lines)
             ends = np.array([len(line_words)], np.int64)
@@ -254,7 +254,7 @@ class TextScorer:
             self._diagnostics.check_markers(misplaced)
             framed.append(tokens)
             written = [word.decode() for word in line_words[int(line_words[:1] == [b"<s>"]) :]]
-            decoded += [*written, "</s>"][: np.count_nonzero(tokens != BOS)]
+            shown += [*written, "</s>"][: np.count_nonzero(tokens != BOS)]
         tokens = np.concatenate(framed)
         if len(tokens) and tokens[0] != BOS:
             self.checked_context(tokens[:0])
@@ -263,7 +263,7 @@ class TextScorer:
         logprobs[unknown] += self.unk_penalty
         bits = logprobs * -BITS_PER_DIGIT
         columns = (column[tokens != BOS].tolist() for column in (logprobs, orders, tokens == UNK, bits))
-        return list(map(TokenScore, decoded, *columns))
+        return list(map(TokenScore, shown, *columns))
 
     def logprob(self, word: str | int, context: Sentence) -> float:
         token = self.token_ids.decoded([word])[0] if is_id(word) else word

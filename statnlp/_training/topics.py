@@ -16,7 +16,7 @@ from statnlp._scoring.scorer import TextScorer
 from statnlp._text.blocks import Block
 from statnlp._text.corpus import as_source
 from statnlp._text.vocabulary import BOS, EOS, WordTable, translation
-from statnlp._training.heldout import nothing_remains
+from statnlp._training.heldout import nothing_remains, refuse_overlap
 from statnlp._training.pipeline import pipeline
 from statnlp._training.sources import TrainingData
 from statnlp._trie.tokens import Tokens
@@ -68,6 +68,10 @@ class TopicTrainer:
             held = self._encode(heldout)
             if not len(held.tokens):
                 raise InputError("the held-out documents hold no words")
+            vocabulary = self.general.scorer.vocabulary
+            refuse_overlap(
+                self.workspace, Tokens(vocabulary, documents.tokens), Tokens(vocabulary, held.tokens)
+            )
             weights = _fit_weights([self.general, *models], held, priors, threads)
         return TopicScorer([self.general, *models], priors, weights, words).as_model()
 

@@ -225,3 +225,9 @@ def test_only_whole_documents_are_held_out():
     mixture = TopicMixture.train([*documents(30, 0), "Thanks.", "a0 a1\nThanks."], 2, heldout=heldout)
     expected = TopicMixture.train([*documents(30, 0), "Thanks."], 2, heldout=heldout)
     assert "Thanks." in mixture.vocabulary and mixture.score(PROBE) == expected.score(PROBE)
+
+
+def test_heldout_text_that_is_cut_into_other_documents_is_refused():
+    texts = documents(30, 0)
+    with pytest.raises(InputError, match="also in the training text"):
+        TopicMixture.train(texts, 2, heldout=["\n".join(texts[:15])])
