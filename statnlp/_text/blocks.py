@@ -80,7 +80,6 @@ class Block:
     overlap: bytes = b""  # the end of the text before it, tokenised, for a model that looks back so far
 
     is_text = True  # False where `scan` and `encode` have no need of `lines`
-    lead_in = b""  # OLD
 
     def load(self) -> "Block":
         """The block itself. Workers are sent references to blocks, which have this method too."""

@@ -255,7 +255,3 @@ def files_of(*texts: object) -> Iterator[PathLike]:
             yield text
         elif isinstance(text, list | tuple) and text and not isinstance(text[0], str | list | tuple):
             yield from files_of(*text)
-
-
-TextSource.pieces = TextSource.splits  # OLD
-file_pieces = lambda path, name, *rest: TextReader(*rest).splits(path, name)  # OLD # noqa

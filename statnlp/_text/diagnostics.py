@@ -84,6 +84,3 @@ class Diagnostics:
             self.warn("skipped", f"skipped {records}, the first at {self.records.first_error}")
         for message in self.warnings.values() if self.deferred else ():
             _warn(message)
-
-    take_over = merge  # OLD
-    tally = property(lambda self: self.records)  # OLD

@@ -105,6 +105,8 @@ def _read(corpus: Corpus, projection: Projection) -> Documents:
 
 def as_texts(documents: Any) -> Iterable[str]:
     """A path, a list of `Path`s or a `Corpus` is read; any other iterable holds the documents themselves."""
+    if isinstance(documents, Documents):
+        return documents
     if isinstance(documents, Corpus):
         if not hasattr(documents, "_paths"):
             raise OptionError("token ids hold no documents; give a path or an iterable of str")

@@ -25,8 +25,6 @@ from statnlp._runtime.input import (
 )
 from statnlp._runtime.machine import claim
 from statnlp._text.blocks import ENCODING_REMEDY, MAX_WORD_BYTES, Block, without_boms
-from statnlp._text.diagnostics import Diagnostics as Diagnostics  # OLD
-from statnlp._text.diagnostics import RecordCounts as RecordCounts  # OLD
 from statnlp.errors import InputError, OptionError
 
 TEXT_FORMATS = ("lines", "jsonl", "csv", "tsv", "fasttext")
@@ -237,7 +235,7 @@ def _short_gaps(reads: Iterator[bytes]) -> Iterator[bytes]:
     """A gap between words means the same at any length, so reads that are all gap need not be held."""
     in_gap = False
     for data in reads:
-        if data.strip(b" \t"):
+        if not re.fullmatch(rb"[ \t]+", data):
             yield data
         elif not in_gap:
             yield data[:1]

@@ -130,8 +130,8 @@ class _FileSplit(NamedTuple):
     def load(self) -> Block:
         part = FilePart(self.path, self.start, self.stop - self.start, np.dtype(np.uint8))
         data = spaced_returns(np.asarray(Parts([part], np.uint8)).tobytes())
-        fields = vars(self.like) | {"data": without_boms(data) if self.like.starts_line else data}
-        return _LoadedBlock(**fields, split=self)
+        block = replace(self.like, data=without_boms(data) if self.like.starts_line else data)
+        return _LoadedBlock(**vars(block), split=self)
 
 
 @dataclass(kw_only=True)
@@ -177,6 +177,3 @@ def worker_reading(path: PinnedPath) -> Iterator[None]:
 
 def _pickled(block: Any) -> np.ndarray:
     return np.frombuffer(pickle.dumps(block), np.uint8)
-
-
-shared_pieces = shared_splits  # OLD

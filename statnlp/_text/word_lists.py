@@ -92,7 +92,8 @@ def _table_sign(text: bytes) -> str | None:
     firsts, rest = {row[0] for row in rows}, {field for row in rows for field in row[1:]}
     if all(map(_NUMBER.fullmatch, firsts)) and len(set(map(len, rows))) == 1:
         return "has several columns, and numbers in the first; save only the column of words"
-    is_spelt_out = all(map(_is_phone, rest)) and not all(map(_is_phone, firsts))
+    differ_in_case = b"".join(rest).isupper() and b"".join(firsts).islower()
+    is_spelt_out = all(map(_is_phone, rest)) and (differ_in_case or not all(map(_is_phone, firsts)))
     is_numbered = len(set(map(len, rows))) == 1 and all(_NUMBER.fullmatch(row[-1]) for row in rows)
     if is_numbered or is_spelt_out or len(rest) < len(firsts) or all(b"\t" in line for line in lines):
         return f"has several columns; {_AS_LEXICON}"

@@ -32,11 +32,11 @@ def counted(text, **options):
 
 
 def streamed(corpus, size):
-    """Every whole row and its line, read in pieces of `size` bytes."""
+    """Every whole row and its line, read in splits of `size` bytes."""
     source = as_source(corpus)
     runs = [
-        as_rows(piece, source.reading)
-        for piece in source.pieces(Splitting(size), Projection((), True), Diagnostics())
+        as_rows(split, source.reading)
+        for split in source.splits(Splitting(size), Projection((), True), Diagnostics())
     ]
     return [row for rows in runs for row in zip(rows.numbers.tolist(), rows.records(), strict=True)]
 

@@ -140,6 +140,4 @@ def as_rows(split: Any, options: ReadOptions, reserved: Sequence[str] = ()) -> R
     return LineRows(split) if split.field is None else JsonRows(split, options, reserved)
 
 
-Piece = Split  # OLD
 Rows.fault = Rows.error  # OLD
-Rows.tally = property(lambda self: self.counts, lambda self, new: setattr(self, "counts", new))  # OLD
