@@ -19,7 +19,7 @@ from statnlp._models.trie import COUNTS, describe_counts, read_counts
 from statnlp._runtime.container import Container
 from statnlp._runtime.input import open_input
 from statnlp._runtime.workspace import Workspace
-from statnlp._text.corpus import check_encoding
+from statnlp._text.files import check_encoding
 from statnlp._training.convert import sum_errors
 from statnlp.errors import FormatError, _warn
 

@@ -33,7 +33,7 @@ from statnlp._runtime.input import (
 )
 from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.workspace import Workspace
-from statnlp._text.corpus import check_encoding
+from statnlp._text.files import check_encoding
 from statnlp.errors import FormatError, MemoryLimitError, OptionError, StatNLPError, _warn
 
 # ARPA comes last: it may start with anything, and its reader says what is wrong with any other file.

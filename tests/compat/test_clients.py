@@ -119,7 +119,7 @@ def test_ccnets_rules_reach_lists_pickles_and_workers(documents, tmp_path):
     expected = [model.score(document) for document in documents]
     with ThreadPoolExecutor(2) as executor:
         assert model.score_batch(documents, executor=executor) == pytest.approx(expected)
-    with pytest.warns(statnlp.StatNLPWarning, match="--ccnet"):
+    with pytest.warns(statnlp.StatNLPWarning, match="ccnet"):
         model.save(tmp_path / "plain.slm")
     (tmp_path / "en.arpa.bin").unlink()
     assert pickle.loads(pickle.dumps(model)).score_batch(documents) == pytest.approx(expected)

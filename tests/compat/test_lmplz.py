@@ -194,6 +194,6 @@ def test_every_file_of_a_folder_is_read(ours, tmp_path):
 
 
 def test_a_stray_word_may_name_the_output(shell_environment, tmp_path):
-    command = "echo a b | statnlp lmplz -o 2 --discount_fallback out > out"
+    command = "echo a b | statnlp lmplz -o 2 out --discount_fallback > out"
     subprocess.run(command, shell=True, check=True, cwd=tmp_path, env=shell_environment)
     assert "\ta b" in (tmp_path / "out").read_text()

@@ -143,7 +143,7 @@ def test_a_cut_file_is_called_damaged(path):
     content = path.read_bytes()
     for size in (7, 50, 100, 130, 2000, len(content) // 2, len(content) - 1):
         path.with_name("cut").write_bytes(content[:size])
-        with pytest.raises(FormatError, match="damaged.*ends early"):
+        with pytest.raises(FormatError, match=r"damaged.*ends early"):
             statnlp.load(path.with_name("cut"))
 
 

@@ -124,7 +124,7 @@ class ArpaReader:
         self._diagnostics.warn(kind, self._source.at(line, problem))
 
     def _ends_early(self, where: str) -> FormatError:
-        return self._source.fault(self._source.last_line, f"the file ends early, {where}; {COPY_AGAIN}")
+        return self._source.error_at(self._source.last_line, f"the file ends early, {where}; {COPY_AGAIN}")
 
     def _read_counts(self) -> None:
         source = self._source
@@ -136,7 +136,7 @@ class ArpaReader:
         if self._heading is None:
             raise self._ends_early("within its header")
         if not self._counts:
-            raise source.fault(source.last_line, "no counts follow \\data\\; add lines like 'ngram 1=100'")
+            raise source.error_at(source.last_line, "no counts follow \\data\\; add lines like 'ngram 1=100'")
 
     def _count(self, text: bytes, line: int) -> int:
         order, match = len(self._counts) + 1, _COUNT.fullmatch(text)
@@ -144,13 +144,13 @@ class ArpaReader:
             if self._is_cut(line):
                 raise self._ends_early("within its header")
             expected = f"'ngram {order}=COUNT'" + (" or '\\1-grams:'" if order > 1 else "")
-            raise self._source.fault(
+            raise self._source.error_at(
                 line, f"{quoted(text)} stands where {expected} belongs; correct the header"
             )
         if order > MAX_ORDER:
-            raise self._source.fault(line, f"the order is above the limit of {MAX_ORDER}; use a lower one")
+            raise self._source.error_at(line, f"the order is above the limit of {MAX_ORDER}; use a lower one")
         if int(match[2]) > MAX_NGRAMS:
-            raise self._source.fault(
+            raise self._source.error_at(
                 line,
                 f"the header declares {int(match[2]):,} {order}-grams, and the limit is {MAX_NGRAMS:,}; "
                 "correct the count, or prune the model",
@@ -179,7 +179,7 @@ class ArpaReader:
                 line = run.first_line + error.args[1]
                 if self._is_cut(line) and error.args[0] != "long word":
                     raise self._ends_early(f"within a {order}-gram") from None
-                raise source.fault(line, entry_problem(run, order, *error.args)) from None
+                raise source.error_at(line, entry_problem(run, order, *error.args)) from None
             result = then(Ngrams(words, logprob, backoff), lines, run.first_line)
             return result, len(lines), run.first_line, above_zero, with_backoff
 
@@ -200,21 +200,21 @@ class ArpaReader:
             self._note(f"short {order}", source.last_line, problem)
             self._is_short = True
         elif found != declared:
-            fault = source.fault(
+            error = source.error_at(
                 source.last_line,
                 f"the header declares {declared:,} {order}-grams, but {found:,} are found before this line; "
                 f"correct the count, or {COPY_AGAIN}",
             )
             if order > 1 or not 0 < found == declared - 1:
-                raise fault
-            self._missing_unigram = fault
+                raise error
+            self._missing_unigram = error
 
     def _misplaced(self, expected: str) -> FormatError:
         if self._heading is None or (
             self._source.ends_within_line and expected.encode().startswith(self._heading)
         ):
             return self._ends_early(f"before {expected}")
-        return self._source.fault(
+        return self._source.error_at(
             self._source.last_line,
             f"{quoted(self._heading)} stands where the counts call for '{expected}'; correct one",
         )
@@ -226,7 +226,7 @@ class ArpaReader:
             raise (
                 self._ends_early("within a 1-gram")
                 if self._is_cut(line)
-                else self._source.fault(line, unsound[1])
+                else self._source.error_at(line, unsound[1])
             )
         return text, ngrams.logprob.copy(), ngrams.backoff.copy(), lines.astype(np.int64) + first_line
 

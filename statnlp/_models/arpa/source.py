@@ -134,7 +134,7 @@ class ArpaSource:
     def at(self, line: int, problem: str) -> str:
         return f"{self.name}, line {line}: {problem}"
 
-    def fault(self, line: int, problem: str) -> FormatError:
+    def error_at(self, line: int, problem: str) -> FormatError:
         return FormatError(self.at(line, problem))
 
     def _take(self, size: int, line_ends: int) -> memoryview:
@@ -150,7 +150,7 @@ class ArpaSource:
         except InputError as error:
             self._failure = FormatError(
                 *error.args
-            )  # It waits, so that a fault in the earlier lines is told first.
+            )  # It waits, so that an error in the earlier lines is told first.
         return bool(self._rest.text)
 
     def _read_ahead(
@@ -167,7 +167,7 @@ class ArpaSource:
 
     def _check_long_line(self, held: list[bytes]) -> None:
         if (size := sum(map(len, held))) > _MAX_LINE_BYTES:
-            raise self.fault(
+            raise self.error_at(
                 self.line, "this line is too long for an ARPA file, where a word has at most 1 MiB"
             )
         if size > MAX_WORD_BYTES:

@@ -182,7 +182,7 @@ class _Filter:
                 self._lists.allow_tags(b"".join(run.text for run in runs))
             if (count := sum(self._read_entries(source, run, order) for run in runs)) != expected:
                 problem = f"there are {count:,} {order}-grams, and the header promises {expected:,}"
-                raise source.fault(source.last_line, f"{problem}; {COPY_AGAIN}")
+                raise source.error_at(source.last_line, f"{problem}; {COPY_AGAIN}")
         _expect(source, b"\\end\\")
 
     def write(self, number: int, output: Output) -> None:
@@ -206,7 +206,7 @@ class _Filter:
         fields = np.diff(ends, prepend=0)
         if len(short := np.flatnonzero((fields > 0) & (fields <= order))):
             line = run.first_line + int(short[0])
-            raise source.fault(line, f"this is not a {order}-gram entry; {COPY_AGAIN}")
+            raise source.error_at(line, f"this is not a {order}-gram entry; {COPY_AGAIN}")
         lines = np.flatnonzero(fields)
         ngrams = ids[(ends - fields)[lines, None] + np.arange(1, order + 1)]
         if self._flags.context:
@@ -249,7 +249,7 @@ def _header(counts: list[int]) -> bytes:
 
 def _expect(source: ArpaSource, heading: bytes) -> None:
     if source.heading() != heading:
-        raise source.fault(source.last_line, f"{quoted(heading)} should come here; {COPY_AGAIN}")
+        raise source.error_at(source.last_line, f"{quoted(heading)} should come here; {COPY_AGAIN}")
 
 
 def _run(parser: Parser, flags: argparse.Namespace) -> None:

@@ -202,7 +202,7 @@ class _RawBlock(Block):
         try:
             return words.scan(self.data, keep_vt_ff=True)
         except WordTooLong as error:
-            raise self.fault(error.args[0], _LONG_WORD) from None
+            raise self.error_at(error.args[0], _LONG_WORD) from None
 
     def encode(self, tokenizer: Tokenizer) -> Encoded:
         words = WordSet(len(self.data) // 128)
@@ -210,7 +210,7 @@ class _RawBlock(Block):
         ids, line_ends = self.add_words(words)
         if len(markers := np.flatnonzero(ids <= EOS)):
             if not self.skip_markers:
-                raise self.line_fault(
+                raise self.line_error(
                     int(line_ends.searchsorted(markers[0], "right")),
                     f"the special word {MARKERS.word(ids[markers[0]]).decode()} is not allowed in the text; "
                     "pass --skip_symbols to drop such words, or use 'statnlp train', which counts <unk>",

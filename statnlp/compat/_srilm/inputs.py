@@ -191,7 +191,7 @@ class ByteBlock(Block):
     def checked(self) -> bytes:
         if (position := self.data.find(b"\0")) >= 0:
             problem = "the text holds a NUL character, as UTF-16 and binary data do; save it as UTF-8"
-            raise self.fault(position, problem)
+            raise self.error_at(position, problem)
         return self.data.lower() if self.lowercase else self.data
 
     def encode(self, tokenizer: Tokenizer) -> Encoded:
