@@ -4,7 +4,6 @@ Every column lives in the shared temporary folder, so only file names and positi
 its result. A task writes under names of its own, which makes it safe to run again when a worker dies.
 """
 
-import asyncio
 import os
 import pickle
 import time
@@ -17,6 +16,7 @@ import numpy as np
 
 from statnlp._runtime.columns import Column, FilePart, Parts, concatenate, parts_of
 from statnlp._runtime.input import PathLike
+from statnlp._runtime.lazy import imported
 from statnlp._runtime.spilling import ScratchFile, new_path, write_part
 from statnlp._runtime.threads import FlushTest, Tuning, submit_in_order, submit_unordered, tuned, wait_for_any
 from statnlp._runtime.workspace import Workspace
@@ -257,4 +257,4 @@ class DaskExecutor(Executor):
         async def outcome() -> Any:
             return await awaitable()
 
-        return asyncio.run_coroutine_threadsafe(outcome(), self._client.loop.asyncio_loop)
+        return imported("asyncio").run_coroutine_threadsafe(outcome(), self._client.loop.asyncio_loop)

@@ -206,7 +206,6 @@ def _try_folder(folder: str, device: int) -> bool:
 def refuse_overwriting(out: object, inputs: Iterable[object], option: str = "`out`") -> None:
     """Refuse an output that would replace an input. `option` names it, as the message should."""
     if is_an_input(out, inputs):
-        option = "`out`" if option == "out" else option  # OLD
         raise OptionError(f"{out} is also an input, and would be overwritten; choose another {option}")
 
 

@@ -13,7 +13,7 @@ class Resources(NamedTuple):
     temp_dir: PathLike | None = None
     executor: Any = None
 
-    def workspace(self, later_stage: str = "", *, spills: bool = True) -> Workspace:
+    def workspace(self, *, spills: bool = True) -> Workspace:
         """One that keeps to `memory`. Without that, one that `spills` keeps to the default budget."""
         if self.executor is None:
             return Workspace(self.threads, self.progress, self.memory, self.temp_dir, spills=spills)

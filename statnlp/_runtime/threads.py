@@ -48,10 +48,6 @@ def submit(executor: Executor, function: Callable[..., T], *arguments: Any) -> F
         raise MemoryLimitError("out of memory for another thread; free some, or lower `threads`") from None
 
 
-def _pauses(*job: Any) -> bool:  # OLD
-    return bool(job) and getattr(job[0], "pauses", False) is True  # OLD
-
-
 def map_in_order(
     function: Callable[..., T],
     jobs: Iterable[tuple[Any, ...]],
@@ -59,7 +55,6 @@ def map_in_order(
     flush_after: FlushTest | None = None,
 ) -> Generator[T, None, None]:
     """Yield `function(*job)` for each job in order. The threads end with the call, so `fork` stays safe."""
-    flush_after = flush_after or _pauses  # OLD
     count, abandoned = thread_count(threads), _abandoned.get()
     jobs = _until(abandoned, jobs) if abandoned else iter(jobs)
     first = list(islice(jobs, 1 if count > 1 else 0))

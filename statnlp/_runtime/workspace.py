@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from statnlp._runtime.columns import Column, FilePart, RangePart, chunks
-from statnlp._runtime.input import PathLike, keeper
+from statnlp._runtime.input import PathLike
 from statnlp._runtime.machine import (
     MIB,
     enclosing_claim,
@@ -47,7 +47,6 @@ class Workspace:
 
     is_local = True
     most_thread_bytes = 64 * MIB
-    later_stage = ""  # OLD
 
     def __init__(
         self,
@@ -85,14 +84,11 @@ class Workspace:
         if self._has_budget:
             self._outer_claim = enclosing_claim.get()
             enclosing_claim.set(self.claim)
-            self._outer_keeper = keeper.get()  # OLD
-            keeper.set(lambda kind, size, what, _: self.claim(kind, size, what) and None)  # OLD
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._has_budget:
             enclosing_claim.set(self._outer_claim)
-            keeper.set(self._outer_keeper)  # OLD
         try:
             for results in list(self._running):
                 results.close()
@@ -191,18 +187,6 @@ class Workspace:
         self._pool.limit = min(self._column_limit(spare), self.tuning.column_bytes)
         return True
 
-    is_strict = property(lambda self: self.has_chosen_budget)  # OLD
-
-    def plan(self) -> None:  # OLD
-        pass  # OLD
-
-    def reserve(self, size: int) -> bool:  # OLD
-        self.release("vocabulary")  # OLD
-        return self._make_room(size) and bool(self.claim("vocabulary", size))  # OLD
-
-    def borrowing(self, size: int, what: str) -> AbstractContextManager[None]:  # OLD
-        return self.claim(what, size)  # OLD
-
     def _column_limit(self, spare: int) -> int:
         return max(spare // 64, spare - max(_LEAST_SHUFFLE_BYTES, spare // 4))
 
@@ -211,7 +195,7 @@ class Workspace:
         if size > self._pool.limit:
             self._pool.limit = min(self._pool.limit, self._spare // 64)
 
-    def too_small(self, size: int, what: str, is_last: bool = False) -> MemoryLimitError:
+    def too_small(self, size: int, what: str) -> MemoryLimitError:
         """The error for a budget that has no room for `size` more bytes."""
         size += sum(self._claims.values()) + self._pool.held
         tasks = max(_LEAST_THREAD_BYTES, min(size // 3, self._most_task_bytes))  # a quarter of the two
@@ -311,8 +295,6 @@ class Workspace:
                 builder.append(chunk)
             part = builder.finish().parts[0]  # type: ignore[union-attr]
         return part.mapped()  # type: ignore[union-attr]
-
-    outliving = detach  # OLD
 
     def keep(self, array: np.ndarray) -> Column:
         """An array from `zeros`, as a column that may outlast its stage."""

@@ -385,6 +385,3 @@ def _insert(
         level.backoff = np.insert(np.asarray(level.backoff), places, 0)
         above = np.asarray(levels[order].offsets)
         levels[order].offsets = np.insert(above, places, above[places])
-
-
-assembly_bytes = builder_bytes  # OLD

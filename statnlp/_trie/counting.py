@@ -465,6 +465,3 @@ def recount(
     return without_padding(
         workspace, count_records(workspace, sources, packing, rows, vocabulary, order, dtype)
     )
-
-
-Source = RecordSource  # OLD

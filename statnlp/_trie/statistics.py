@@ -63,8 +63,6 @@ class Statistics:
         self._links: list[Column] = []
         self._adjusted: list[Column] = []
 
-    owns_text_counts = property(lambda self: self.is_of_sentences)  # OLD
-
     @property
     def order(self) -> int:
         return len(self.levels)
@@ -75,12 +73,11 @@ class Statistics:
                 self._links = suffix_links(self.workspace, self.levels, advance)
         return self._links
 
-    def adjusted(self, consume: bool = False, drop_counts: bool = False) -> list[Column]:
+    def adjusted(self, consume: bool = False) -> list[Column]:
         """Kneser-Ney's counts: the number of distinct words before an n-gram, where there can be any.
 
         `consume` lets the raw counts below the top order go first, to save memory.
         """
-        consume |= drop_counts  # OLD
         if not self._adjusted:
             in_memory = self.workspace.is_local and all(isinstance(raw, np.ndarray) for raw in self.counts)
             in_place = consume and self.is_of_sentences and in_memory
@@ -146,5 +143,5 @@ class _LowerOrders(Statistics):
     def links(self) -> list[Column]:
         return self._whole.links()[: self.order]
 
-    def adjusted(self, consume: bool = False, drop_counts: bool = False) -> list[Column]:
+    def adjusted(self, consume: bool = False) -> list[Column]:
         return [*self._whole.adjusted()[: self.order - 1], self.counts[-1]]

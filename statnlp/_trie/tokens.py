@@ -1,7 +1,6 @@
 """The first stage of training: text becomes a vocabulary and one column of word ids."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise, starmap
 from typing import Any, NamedTuple
@@ -136,8 +135,6 @@ class WordLimits:
     def needs_counts(self) -> bool:
         return self.min_count is not None or self.vocab_size is not None
 
-    batches = ()  # OLD
-
     def apply(
         self, words: WordSet, occurrences: np.ndarray, workspace: Workspace | None = None
     ) -> tuple[WordTable, np.ndarray]:
@@ -198,10 +195,7 @@ def claim_vocabulary(workspace: Workspace, vocabulary: WordTable) -> None:
     release_freed_memory()
 
 
-reserve_for_model = claim_vocabulary  # OLD
-
-
-def collect_words(workspace: Workspace, words: WordSet, more: Words, rest: Any = None) -> np.ndarray:
+def collect_words(workspace: Workspace, words: WordSet, more: Words) -> np.ndarray:
     """Add `more` to `words` within the budget, and return their ids."""
     if len(more) > _STEP_WORDS and not workspace.is_roomy(_collecting_bytes(len(more), len(more.text))):
         # The claim assumes that all are new, which matters less for a few at a time.
@@ -215,13 +209,6 @@ def collect_words(workspace: Workspace, words: WordSet, more: Words, rest: Any =
     size = _collecting_bytes(count, words.text_size + len(more.text))
     workspace.claim(_VOCABULARY, size, f"a vocabulary of {max(len(words), len(more)):,} words or more")
     return words.add(more)
-
-
-block_words = None  # OLD
-
-
-def followed_by(*_: Any) -> Any:  # OLD
-    return nullcontext()  # OLD
 
 
 def keep_beside(name: str, words: Words) -> None:

@@ -153,6 +153,3 @@ def _united(keys: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray | None]
     union, *moves = unite(left, right)
     halves = zip(moves, (of_left, of_right), strict=True)
     return union, [moved if at is None else take(moved, at) for moved, half in halves for at in half]
-
-
-Member = UnionComponent  # OLD

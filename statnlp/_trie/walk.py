@@ -93,8 +93,6 @@ class Step(NamedTuple):
     lower_logprob: np.ndarray  # of each n-gram's suffix
     looked_up: list[LookedUp]
 
-    followed = property(lambda self: self.looked_up)  # OLD
-
     def sums(self, logprob: np.ndarray) -> Sums:
         return Sums(*self.batch, self.unseen, logprob)
 
@@ -122,8 +120,6 @@ class Walk:
         self._component_logprobs: Column = logprobs.ravel()
         self._width, self._depth = len(components), 0
         self.level = ModelLevel(unigrams.offsets, np.asarray(unigrams.words), logprob, NO_BACKOFF)
-
-    followers = property(None, lambda self, value: setattr(self, "components", value))  # OLD
 
     def climb(
         self,
@@ -243,9 +239,6 @@ class BackoffLookup:
 
     def _is_found(self, nodes: np.ndarray) -> np.ndarray:
         return nodes != np.iinfo(self.node_dtype).max
-
-
-Follower = ComponentLookup  # OLD
 
 
 def past_the_top(batch: Batch, lower_logprob: np.ndarray) -> LookedUp:

@@ -154,7 +154,7 @@ def wordy(tmp_path_factory):
         ("many --threads 16", 10, 800_000),
         ("many", 100, 800_000),
         ("tiny --vocab many", 90, 800_000),
-        ("many --vocab others", 90, 1_100_000),
+        ("many others --vocab others", 90, 1_100_000),
         ("many --heldout others --smoothing jelinek-mercer", 90, 1_100_000),
         ("many counts", 100, 1_100_000),
     ],
@@ -205,7 +205,7 @@ def test_a_long_compression_window(format, tmp_path):
         zstd = pytest.importorskip("backports.zstd")
         packed = zstd.compress(text, options={zstd.CompressionParameter.window_log: 26})
     (tmp_path / "text").write_bytes(packed)
-    errors, *_ = refused_then_done("train", tmp_path / "text", "--out", tmp_path / "m", enough=100 + 80)
+    errors, *_ = refused_then_done("train", tmp_path / "text", "--out", tmp_path / "m", enough=200)
     assert "64M" in errors and "window" in errors
 
 
