@@ -10,7 +10,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from typing import Any
 
 from statnlp._runtime.lazy import imported
@@ -309,16 +308,3 @@ def _decoder(format: str, window_log: int = _LARGEST_WINDOW_LOG) -> Any:
 
 def _zstd() -> Any:
     return imported("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
-
-
-# A workspace with a budget stands here while its `with` block runs.
-keeper: ContextVar[Callable[[str, int, str, int], None] | None] = ContextVar("keeper", default=None)
-
-
-def need(kind: str, size: int, what: str, eventually: int = 0) -> None:
-    """Set `size` bytes aside for the rest of the job, before holding them. They may grow to `eventually`.
-
-    Raises MemoryLimitError, naming `what`, if the budget has no room. Of each `kind`, the largest counts.
-    """
-    if set_aside := keeper.get():
-        set_aside(kind, size, what, max(size, eventually))

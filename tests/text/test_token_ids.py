@@ -87,7 +87,7 @@ def test_ids_that_mean_nothing_are_refused(ids):
     model = statnlp.train(["a 1"], **SMOOTHING)
     with pytest.raises(InputError, match="neither on token ids"):
         model.score([1])
-    with pytest.raises(OptionError, match="vocabulary="):
+    with pytest.raises(OptionError, match="`vocabulary`"):
         model.distribution_batch([""], by_id=True)
 
 
