@@ -21,12 +21,12 @@ from statnlp._scoring.ranking import with_cutoffs, with_file_ranks
 from statnlp._scoring.rows import NewRows, scored_rows
 from statnlp._scoring.words import Grouped, grouped, refuse_if_ungrouped
 from statnlp._text.blocks import Block
-from statnlp._text.corpus import TextSource, file_format
+from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import content_suffix, named_format
+from statnlp._text.reader import file_format
 from statnlp._text.splits import shared_splits
 from statnlp._text.tables.csv import TableRows
-from statnlp._text.tables.parquet_writer import check_joinable, parquet_writer
 from statnlp._text.tables.rows import LineRows, Rows, as_rows
 from statnlp._text.tables.writer import SEPARATORS, RowWriter, check_table_name, inert
 from statnlp.errors import OptionError
@@ -242,6 +242,8 @@ def _output_format(input_format: str, out_name: str, options: ScoreOptions) -> s
 def opened(output: Any, job: Job) -> AbstractContextManager[Callable[[Any], Any]]:
     """The function that writes each split's rows into an `Output` or a stream."""
     if named_format(job.names[0]) == "parquet":
+        from statnlp._text.tables.parquet_writer import parquet_writer
+
         return parquet_writer(output, job.corpus.paths[0])
     # A pipe's writer may be waiting for each answer before it goes on.
     flushes = any(map(is_stream, job.corpus.paths)) and hasattr(output, "flush")
@@ -275,6 +277,8 @@ def check_job(job: Job) -> None:
     if len(names) > 1 and all(names) and os.path.realpath(names[0]) == os.path.realpath(names[1]):
         raise OptionError("`out` and `rejected` need different names")
     if first == "parquet":
+        from statnlp._text.tables.parquet_writer import check_joinable
+
         check_joinable(job.corpus.paths)
 
 

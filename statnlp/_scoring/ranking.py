@@ -61,7 +61,7 @@ def with_cutoffs(
             f"{option} reads the text twice, and {display_name(stream)} is a stream; "
             f"give {instead}, or save it as a file"
         )
-    names = list(map(os.fspath, paths[:: 1 if filters.keep else -(-len(paths) // _SAMPLED_FILES)]))
+    names = [os.fspath(path) for path in paths[:: 1 if filters.keep else -(-len(paths) // _SAMPLED_FILES)]]
     threads = threads_for_each(len(names), workspace)
     jobs = ((os.path.abspath(name), name, models, for_one_file(options, name), threads) for name in names)
     found = (sample for _, sample in workspace.map_unordered(_ranked_file, jobs))

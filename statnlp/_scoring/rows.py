@@ -10,8 +10,7 @@ from statnlp._scoring.evaluate import Models
 from statnlp._scoring.options import ScoreOptions
 from statnlp._scoring.scorer import BITS_PER_DIGIT, TextScorer, counted_lines
 from statnlp._scoring.words import Grouped, are_own_markers, word_rows, word_spans
-from statnlp._text.blocks import MAX_WORD_BYTES, Lines
-from statnlp._text.corpus import LONG_WORD
+from statnlp._text.blocks import LONG_WORD, MAX_WORD_BYTES, Lines
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
 from statnlp._text.tables.rows import Rows
 from statnlp._text.tokenizer import Tokenizer
@@ -72,7 +71,7 @@ def tokenised(
     is_sound[above if lines.item_ends is None else lines.item_ends.searchsorted(above, "right")] = False
     skipped = int((~is_sound).sum())
     counts = rows.counts.plus(
-        RecordCounts(-skipped, skipped, rows.block.long_word_fault() if skipped else None)
+        RecordCounts(-skipped, skipped, rows.block.long_word_error() if skipped else None)
     )
     return lines._replace(text=LONG_WORD.sub(b"<unk>", lines.text)), is_sound, counts
 

@@ -192,12 +192,12 @@ class TextScorer:
         if non_ascii:
             scorer = self.scorer
             known = (scorer.vocabulary, scorer.index) if scorer.has_words else (None, None)
-            diagnostics.check_words(non_ascii, self.model.tokenizer, *known, source=source)
+            diagnostics.check_words(non_ascii, self.model.tokenizer, *known, source)
 
     def _check_one_sentence(self, block: Block, ids: np.ndarray) -> None:
         """Refuse a list of sentences that have no spaces to show it. `join_tokens` refuses the others."""
         name = self.tokenizer.name
-        if block.tokenized and name != "whitespace" and len(ids) > max(1, 2 * np.count_nonzero(ids)):
+        if block.tokenized and name != "whitespace" and len(ids) > max(1, 2 * int(np.count_nonzero(ids))):
             items = block.data.decode().split()
             longer = sum(len(item) > 1 and item != "<unk>" for item in items)
             if 2 * longer > len(items) and (name == "chars" or unspaced_warning(" ".join(items), name)):
@@ -388,10 +388,3 @@ def _score_rewritten(score: Any, tokenizer: Tokenizer, sentence: Any, bos: bool,
 
 # OLD
 earlier_tokens, text_cutting, with_lead_ins = overlap_tokens, text_splitting, with_overlaps
-
-
-class Notices(Diagnostics):  # OLD
-    def __init__(self, tokenizer: Tokenizer, source: str) -> None:
-        super().__init__()
-        self.markers = partial(self.check_markers, source=source)
-        self.unknown_words = partial(self.check_words, tokenizer=tokenizer, source=source)

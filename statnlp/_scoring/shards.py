@@ -16,9 +16,10 @@ from statnlp._scoring.files import Job, ScoreSummary, check_job, opened, write_s
 from statnlp._scoring.options import ScoreOptions
 from statnlp._scoring.ranking import for_one_file, threads_for_each, with_cutoffs, with_file_ranks
 from statnlp._scoring.receipts import OutputFolder, check_claim, digest, input_version, model_identity
-from statnlp._text.corpus import TextSource, file_format
+from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
 from statnlp._text.files import named_format
+from statnlp._text.reader import file_format
 from statnlp.errors import FileError, InputError, OptionError
 
 _LISTED_FILES = 20

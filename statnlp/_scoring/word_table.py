@@ -10,10 +10,9 @@ from statnlp._scoring.evaluate import Models
 from statnlp._scoring.options import RowOptions, group_names
 from statnlp._scoring.scorer import TextScorer
 from statnlp._scoring.words import Grouped, WordRows, block_words, grouped, refuse_if_ungrouped, word_rows
-from statnlp._text.blocks import Block, joined_items
+from statnlp._text.blocks import Block, is_missing, joined_items
 from statnlp._text.corpus import IdSource, as_source
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
-from statnlp._text.documents import is_na
 from statnlp._text.tables.rows import Rows, as_rows
 from statnlp._text.tables.writer import clash_problem, listed
 from statnlp.errors import InputError, OptionError
@@ -93,10 +92,10 @@ class _Frame(Rows):
             row := next((at for at, text in enumerate(texts) if not isinstance(text, str)), None)
         ) is not None:
             remedy = "in pandas, read the file with dtype=str and keep_default_na=False"
-            raise self.fault(row, f"the column {field!r} is {texts[row]!r:.40}, not text; {remedy}")
+            raise self.error(row, f"the column {field!r} is {texts[row]!r:.40}, not text; {remedy}")
 
     def values(self, name: str) -> list[Any]:
-        return [None if is_na(cell) or cell != cell else cell for cell in self._cells[name]]
+        return [None if is_missing(cell) else cell for cell in self._cells[name]]
 
     def cells(self) -> dict[str, list[Any]]:
         return self._cells

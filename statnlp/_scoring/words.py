@@ -141,14 +141,14 @@ def grouped(runs: Iterable[Rows], names: tuple[str, ...], model: TextScorer) -> 
 def _group_cells(rows: Rows, name: str) -> list[str]:
     cells = [cell_text(value).strip() for value in rows.required(name, "group")]
     if "" in cells:  # A spreadsheet saves merged cells so.
-        raise rows.fault(cells.index(""), f"the column {name!r} is blank; fill in `group` for every row")
+        raise rows.error(cells.index(""), f"the column {name!r} is blank; fill in `group` for every row")
     return cells
 
 
 def _split_group(rows: Rows, row: int, names: tuple[str, ...], cells: tuple[str, ...]) -> InputError:
     group = ", ".join(f"{name} {cell[:40]!r}" for name, cell in zip(names, cells, strict=True))
     problem = f"{group} comes back after other rows, so it may be the same sentence or another"
-    return rows.fault(row, f"{problem}; sort the rows, or add another `group` such as the participant")
+    return rows.error(row, f"{problem}; sort the rows, or add another `group` such as the participant")
 
 
 def _in_sentences(groups: Block, model: TextScorer) -> Block:
@@ -248,8 +248,8 @@ def _piece_counts(
 def _undivided(block: Block, item: int) -> InputError:
     problem = "a token reaches across a space, so the words have no surprisal of their own; use `tokens`"
     if block.item_bytes is None:
-        return block.line_fault(item, problem)
-    return block.fault(int(block.item_bytes[item]) - 1, problem)
+        return block.line_error(item, problem)
+    return block.error_at(int(block.item_bytes[item]) - 1, problem)
 
 
 def word_spans(text: bytes) -> np.ndarray:

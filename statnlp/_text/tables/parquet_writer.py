@@ -1,10 +1,13 @@
-"""Writing scored rows as Parquet."""
+"""Writing scored rows as Parquet. Import it only on use, as pyarrow is optional."""
 
 import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from statnlp._runtime.input import PathLike
 from statnlp._text.tables.parquet import open_parquet
@@ -18,9 +21,6 @@ _STORED_SCHEMAS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.
 @contextmanager
 def parquet_writer(output: Any, first_input: PathLike) -> Iterator[Callable[[Any], None]]:
     """Yield a function that takes one record batch or more."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     sink = _Sink(output)
     writer: Any = None
     held: list[Any] = []

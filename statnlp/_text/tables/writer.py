@@ -84,7 +84,7 @@ class RowWriter:
             return _extended_rows(None, {"text": lines, **added}, "jsonl")
         if isinstance(rows, JsonRows) and self.format == "jsonl" and self.keeps == "all":
             if found := rows.found.first_reserved:
-                raise rows.block.line_fault(found[0], clash_problem(found[1].decode()))
+                raise rows.block.line_error(found[0], clash_problem(found[1].decode()))
             places = rows.found.places[chosen]  # The records keep their bytes.
             fields = [(b", %b: " % _json_key(key), _formatted(each, "jsonl")) for key, each in added.items()]
             records = Texts(rows.text, places["start"], places["brace"])
