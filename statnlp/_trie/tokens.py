@@ -16,6 +16,7 @@ from statnlp._runtime.workspace import Workspace
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Splitting
+from statnlp._text.splits import shared_blocks
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import EOS, MARKERS, MAX_WORDS, WordTable, sorted_vocabulary
 from statnlp._text.word_lists import WordList as WordList
@@ -96,13 +97,9 @@ def _encoded_blocks(
     is_plain = tokenizer.name == "whitespace"
     size = 32 * workspace.rows(32 * _BYTES_PER_TEXT_BYTE * (1 if is_plain else 3))
     splitting = Splitting(size, tokenizer.cuts_within_lines, is_plain)
-    blocks: Iterable[Any]
     if workspace.is_local:
-        blocks = corpus.blocks(replace(splitting, run_ahead=workspace.map), training=True)
-    else:
-        from statnlp._text.splits import shared_blocks
-
-        blocks = shared_blocks(corpus, splitting, workspace, training=True)
+        splitting = replace(splitting, run_ahead=workspace.map)
+    blocks = shared_blocks(corpus, splitting, workspace, training=True)
     jobs = ((block, tokenizer, with_counts, corpus.warns_of_mistakes) for block in blocks)
     # A block with a long line runs alone, since the budget has room for only one.
     for is_long, run in groupby(jobs, lambda job: workspace.is_local and len(job[0].data) > 3 * size):
