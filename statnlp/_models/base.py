@@ -107,11 +107,6 @@ class Scorer(ABC):
         """Those within it, at any depth, or itself if it is one."""
         return [model for component in self.components for model in component.scorer.backoff_models]
 
-    parts = property(lambda self: self.components)  # TEMPORARY
-    reach = property(lambda self: self.context_length)  # TEMPORARY
-    outliving = property(lambda self: self.detached)  # TEMPORARY
-    telling_words = property(lambda self: self.top_words)  # TEMPORARY
-
     def facts(self) -> dict[str, Any]:
         """What `info` shows of this kind alone."""
         return {}
@@ -193,9 +188,6 @@ class DocumentTokens(NamedTuple):
     tokens: np.ndarray
     starts: np.ndarray | None = None
     overlap: np.ndarray | None = None
-
-    def scores(self, scorer: Scorer) -> tuple[np.ndarray, np.ndarray]:
-        return scorer.score(*self)  # TEMPORARY
 
     def translated(self, new_ids: np.ndarray) -> "DocumentTokens":
         overlap = None if self.overlap is None else new_ids.take(self.overlap)
@@ -443,6 +435,3 @@ class DistributionSampler:
         last = int(totals.searchsorted(self._top_p * totals[-1]))
         at = min(int(totals.searchsorted(random.random() * totals[last], "right")), last)
         return at if words is None else int(words[at])
-
-
-Passage = DocumentTokens  # TEMPORARY

@@ -30,8 +30,6 @@ class Decay:
         # A count that is kept has a use within one horizon, beside which those before the second are nothing.
         self.context_length = 2 * _HORIZON * lifetime
 
-    reach = property(lambda self: self.context_length)  # TEMPORARY
-
     def run(self, kernel: Callable[..., np.ndarray], documents: DocumentTokens, *tables: Any) -> np.ndarray:
         """A cache kernel's columns for the tokens."""
         tokens, starts, overlap = documents

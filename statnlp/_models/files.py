@@ -145,8 +145,6 @@ class Destination(ExitStack):
         if self._output is not None:
             self.enter_context(self._output)
 
-    later_stage = ""  # TEMPORARY
-
     def spare(self, inputs: Sequence[ModelData], replaceable: Sequence[ModelData]) -> None:
         """Refuse to write over an input, unless it is `replaceable` and loses nothing unasked."""
         if self._output is None or not os.path.isfile(path := self._output.path):

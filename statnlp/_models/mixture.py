@@ -263,9 +263,6 @@ def fit_weights(probabilities: np.ndarray, threads: int | None) -> np.ndarray:
     return weights / weights.sum()
 
 
-Component = AlignedScorer  # TEMPORARY
-
-
 def mixture_contents(scorer: MixtureScorer, model: ModelData) -> Contents:
     return {"training": model.training}, {"weights": scorer.weights}
 

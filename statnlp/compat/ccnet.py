@@ -83,7 +83,7 @@ class _CCNetTokenizer(Tokenizer):
         return *super()._options, "ccnet"
 
     def describe(self, in_full: bool = False) -> str:
-        return f"{super().describe(in_full)} and `ccnet`"
+        return f"{super().describe(in_full)} `ccnet`"
 
     def rewrite(self, text: bytes, starts_line: bool = True) -> bytes:
         # Unlike the plain subword tokenizer's, these rules know no markers: <s> is text like any other.

@@ -14,6 +14,7 @@ from reference.compact import read_compact, sections_of
 from reference.modified_kneser_ney import estimate, largest_difference
 
 import statnlp
+from statnlp._core.stepping import Stepper
 from statnlp._models.compact.model import CompactScorer
 from statnlp._runtime.container import Container, write_container
 from statnlp.compat import kenlm
@@ -267,7 +268,12 @@ def test_damage_is_found_and_never_crashes(sentences, path):
         with pytest.raises(FormatError):
             statnlp.load(path)
         with suppress(FormatError):
-            statnlp.load(path, verify=False).score_batch(text)
+            model = statnlp.load(path, verify=False)
+            stepper, state = Stepper(model._data.scorer.view, model._data.scorer.index, False), kenlm.State()
+            (
+                model.score_batch(text),
+                [stepper.BaseFullScore(state, word, state) for word in " ".join(text[:5]).split()],
+            )
 
 
 @pytest.mark.parametrize("section", ["vocabulary.text", "2.positions", "2.tier0", "blocks"])

@@ -139,7 +139,9 @@ def test_a_missing_subword_model_is_refused_only_for_raw_text(name, pieces):
             with pytest.raises(OptionError, match="subword model"):
                 use(PROBE)
         assert lacking.score(tokens) == pytest.approx(model.score(tokens), abs=1e-4)
-        assert lacking.predict() and lacking.generate(seed=0)
+        assert lacking.predict()
+        with pytest.raises(OptionError, match="tokenizer"):
+            lacking.generate(seed=0)
         found = statnlp.load(path, tokenizer="away.model")
         assert found.score(PROBE) == pytest.approx(model.score(PROBE), abs=1e-4)
 

@@ -293,7 +293,7 @@ class _Replacing(WordLimits):
         special = words.add(Words(b"%b\n%b\n<s>\n</s>\n" % (self.replacement, self.unknown)))
         if self.listed is None:
             return sorted_vocabulary(words.release())
-        listed, collected = collect_words(workspace or Workspace(), words, self.listed, []), words.release()
+        listed, collected = collect_words(workspace or Workspace(), words, self.listed), words.release()
         kept = collected.text[collected.offsets[:-1]] == 0  # EDGES and _DROPPED
         kept[listed] = kept[special] = True
         vocabulary, new_ids = sorted_vocabulary(collected, kept)
