@@ -1,7 +1,6 @@
 """`DocumentModel`: an estimator with its vocabulary, their file, and what they say about documents."""
 
 import math
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,13 +10,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from statnlp._core.words import Words
-from statnlp._runtime.container import Container, write_container
+from statnlp._runtime.container import Container, refuse_foreign_name, write_container
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.output import Output
 from statnlp._runtime.threads import ranges, tuning
 from statnlp._text.documents import plain_labels
-from statnlp._text.files import content_suffix, named_format
-from statnlp._text.tables.writer import FOREIGN_SUFFIXES
 from statnlp._text.tokenizer import Tokenizer
 from statnlp.cluster._bags import Features, as_words, spellings
 from statnlp.cluster._base import new_table
@@ -123,9 +120,7 @@ def _fitted_names(method: str) -> tuple[str, str]:
 
 def check_name(path: PathLike) -> None:
     """Refuse a name that promises another format."""
-    suffix = content_suffix(os.fspath(path))
-    if suffix in FOREIGN_SUFFIXES | {".arpa", ".klm", ".onnx"} or named_format(os.fspath(path)):
-        raise OptionError(f"a document model cannot be written as a {suffix} file; end its name in .sdm")
+    refuse_foreign_name(path, "a document model", "end its name in .sdm")
 
 
 def write(output: Any, estimator: Any, vectorizer: Vectorizer) -> None:

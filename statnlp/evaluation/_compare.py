@@ -1,9 +1,11 @@
 """`compare`: training every candidate on the same splits of a text, and scoring it on the rest."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,158 +14,26 @@ from statnlp._core.trie import line_totals
 from statnlp._core.words import Words
 from statnlp._counts import unwrapped
 from statnlp._models.base import ZERO, Scorer
-from statnlp._models.trie import TrieScorer
-from statnlp._runtime.input import PathLike
 from statnlp._runtime.terminal import Progress
 from statnlp._runtime.threads import tuning
 from statnlp._runtime.workspace import Workspace
 from statnlp._scoring.scorer import BITS_PER_DIGIT
 from statnlp._text.corpus import Text, as_source
-from statnlp._text.tokenizer import TokenizerOptions
+from statnlp._text.tokenizer import TextOptions
 from statnlp._text.vocabulary import BOS, EOS, UNK, WordTable, translation
-from statnlp._training.sources import TrainingText, check_order
-from statnlp._trie.tokens import Tokens, WordLimits, WordList, WordOptions, read_tokens
+from statnlp._training.heldout import refuse_overlap
+from statnlp._training.pipeline import Fitter
+from statnlp._training.sources import TrainingData, TrainingText, check_order
+from statnlp._trie.tokens import Tokens, WordLimits, read_tokens
 from statnlp.errors import InputError, OptionError, whole_number
 from statnlp.evaluation import _resampling as resampling
 from statnlp.evaluation._comparison import ComparedModel, Comparison
 from statnlp.smoothing._base import Estimator
-from statnlp.smoothing._fitting import Fitter
 from statnlp.smoothing._pipeline import Pruning
 from statnlp.smoothing._registry import ESTIMATORS, as_estimator
 
-
-class Candidate(NamedTuple):
-    estimator: Estimator
-    order: int
-    pruning: Pruning
-
-
-class Sentences:
-    """A tokenised text, from which sentences can be taken by number."""
-
-    def __init__(self, tokens: Tokens) -> None:
-        self.vocabulary, self.ids = tokens.vocabulary, np.asarray(tokens.ids)
-        self._lengths = np.diff(np.flatnonzero(self.ids == BOS), append=len(self.ids))
-        self.group_count = min(len(self), tuning().resampled_groups)
-
-    def __len__(self) -> int:
-        return len(self._lengths)
-
-    def hashes(self) -> np.ndarray:
-        """A number for each sentence, which its copies share."""
-        offsets = np.append(0, self._lengths.cumsum()).astype(np.uint64) * np.uint64(self.ids.itemsize)
-        return Words(self.ids.view(np.uint8), offsets).hashes()
-
-    def select(self, numbers: np.ndarray) -> np.ndarray:
-        """The ids of some sentences, whose numbers may repeat: first each one once, in the text's order."""
-        times = np.bincount(numbers, minlength=len(self))
-        return np.concatenate(
-            [self.ids[np.repeat(times > seen, self._lengths)] for seen in range(times.max())]
-        )
-
-    def part(self, numbers: np.ndarray, vocabulary: WordTable) -> "Part":
-        """Some sentences as a model with this vocabulary reads them."""
-        numbers, times = np.unique(numbers, return_counts=True)
-        ids = renumbered(self.select(numbers), self.vocabulary, vocabulary)
-        bounds = np.concatenate(([0], self._lengths[numbers].cumsum()))
-        return Part(ids, bounds, times, numbers * self.group_count // len(self), self.group_count)
-
-
-def renumbered(ids: np.ndarray, old: WordTable, new: WordTable) -> np.ndarray:
-    return take(translation(old, new)[0], ids)
-
-
-@dataclass
-class Part:
-    """Sentences to score, each counted `times` and belonging to one of the text's groups."""
-
-    ids: np.ndarray
-    bounds: np.ndarray
-    times: np.ndarray
-    groups: np.ndarray
-    group_count: int
-
-    def by_group(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.groups, values * self.times, self.group_count)
-
-    def score(self, scorer: Scorer, workspace: Workspace) -> np.ndarray:
-        """LINE_TOTALS for each sentence. A zero probability makes them infinite."""
-        wanted = np.arange(0, len(self.ids), tuning().trial_tokens)
-        cuts = np.unique([*self.bounds.searchsorted(wanted), len(self.times)])
-        jobs = ((scorer, self.ids, self.bounds[first : last + 1]) for first, last in pairwise(cuts))
-        return np.concatenate(list(workspace.map(_score, jobs)))
-
-
-def _score(scorer: Scorer, ids: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    ids = ids[bounds[0] : bounds[-1]]
-    logprobs = scorer.score(ids)[0]
-    logprobs[logprobs <= ZERO] = -np.inf
-    return line_totals(ids, logprobs, len(bounds) - 1)
-
-
-class Scores:
-    """How every candidate does on one part. Tokens that are not OOV are known."""
-
-    def __init__(self, part: Part, candidates: int) -> None:
-        unknown = np.add.reduceat(part.ids == UNK, part.bounds[:-1], dtype=np.int64)
-        tokens = np.diff(part.bounds) - 1
-        self.known_tokens = part.by_group(tokens - unknown)
-        self.tokens = int(tokens @ part.times)
-        self.known_bits = np.empty((part.group_count, candidates))
-        self.bits, self.zeros = np.empty(candidates), np.empty(candidates, np.int64)
-
-    def record(self, candidate: int, part: Part, lines: np.ndarray) -> None:
-        known_bits, bits = (lines[name] * -BITS_PER_DIGIT for name in ("known_logprob", "logprob"))
-        self.known_bits[:, candidate] = part.by_group(known_bits)
-        self.bits[candidate], self.zeros[candidate] = (bits * part.times).sum(), lines["zeros"] @ part.times
-
-    @property
-    def cross_entropies(self) -> np.ndarray:
-        """A row without OOVs and a row with them."""
-        return np.array([self.known_bits.sum(axis=0) / self.known_tokens.sum(), self.bits / self.tokens])
-
-
-@dataclass
-class Trials:
-    """Tries the candidates on splits of `text`. Each split is counted once; one model is held at a time."""
-
-    workspace: Workspace
-    text: Sentences
-    candidates: Sequence[Candidate]
-    limits: WordLimits
-    heldout: Tokens | None
-    advance: Callable[[float], None]
-
-    def run(self, training: np.ndarray, *tests: tuple[Sentences, np.ndarray]) -> list[Scores]:
-        """Train on the sentences with these numbers, and score each (text, numbers) pair."""
-        tokens, order = self._training_tokens(training), max(each.order for each in self.candidates)
-        fitter = Fitter(self.workspace, tokens, order, self.heldout)
-        parts: list[Part] = []
-        for number, candidate in enumerate(self.candidates):
-            trie = fitter.model(*candidate).trie
-            if not parts:  # Pruning may shrink the vocabulary, alike for every candidate.
-                parts = [text.part(numbers, trie.vocabulary) for text, numbers in tests]
-                results = [Scores(part, len(self.candidates)) for part in parts]
-            scorer = TrieScorer(trie)
-            for part, scores in zip(parts, results, strict=True):
-                scores.record(number, part, part.score(scorer, self.workspace))
-            del trie, scorer
-            self.advance(1)
-        return results
-
-    def _training_tokens(self, numbers: np.ndarray) -> Tokens:
-        """With the vocabulary that `train` would give these sentences: the rest must not leak into it."""
-        ids, whole = self.text.select(numbers), self.text.vocabulary
-        if self.limits.listed is not None:
-            return Tokens(whole, ids)
-        occurrences = np.zeros(len(whole), np.uint64)
-        tally_into(occurrences, ids)
-        words = np.flatnonzero(occurrences[EOS + 1 :] >= (self.limits.min_count or 1)) + EOS + 1
-        if self.limits.vocab_size is not None:
-            words = np.sort(words[np.argsort(~occurrences[words], kind="stable")[: self.limits.vocab_size]])
-        vocabulary = WordTable(whole.words.take(np.concatenate(([UNK, BOS, EOS], words)).astype(np.uint32)))
-        return Tokens(vocabulary, renumbered(ids, whole, vocabulary))
-
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _MOST_RUNS = 10**9
 _DEFAULT_FOLDS = 10
@@ -179,18 +49,11 @@ def compare(
     bootstrap: int | None = None,
     heldout: Text | None = None,
     prune: int | Sequence[int] | None = None,
-    vocab: WordList | None = None,
-    lexicon: WordList | None = None,
-    min_count: int | None = None,
-    vocab_size: int | None = None,
-    tokenizer: PathLike | None = None,
-    lowercase: bool | None = None,
-    fold: bool | None = None,
-    unk: str | None = None,
     confidence: float = 0.95,
     seed: int | None = 0,
     threads: int | None = None,
     progress: bool = False,
+    **options: Unpack[TextOptions],
 ) -> Comparison:
     """Rank estimators and orders by their perplexity on the unseen text's known words.
 
@@ -207,17 +70,11 @@ def compare(
     method, splits = _method(test, folds, bootstrap)
     statistics: dict[str, Any] = {"confidence": confidence, "seed": seed}
     resampling.interval([0], runs=2, **statistics)  # Refuses bad values before the work.
-    reading, words = (
-        TokenizerOptions(tokenizer, lowercase, unk, fold),
-        WordOptions(vocab, min_count, vocab_size, lexicon),
-    )
-    source = TrainingText(unwrapped(text), 1, reading, words)
-    if source.counts or source.corpus is None:
-        raise InputError("compare splits sentences, which counts do not hold; give it the text")
-    source.leave_out(heldout, test)
-    source.corpus.size()
     stage = Progress(progress).stage("Comparing", splits * len(candidates))
     with Workspace(threads) as workspace, stage as advance:
+        source = TrainingText.open(unwrapped(text), 1, options, workspace, heldout=heldout, test=test)
+        if source.counts or source.corpus is None:
+            raise InputError("compare splits sentences, which counts do not hold; give it the text")
 
         def read(other: Text) -> Tokens:
             return read_tokens(workspace, as_source(other, training=True), source.tokenizer, WordLimits())
@@ -226,6 +83,8 @@ def compare(
         held = None if heldout is None else read(heldout)
         listed = WordLimits(source.limits.listed)  # The other limits depend on the split.
         whole = Sentences(read_tokens(workspace, source.corpus, source.tokenizer, listed))
+        for other in filter(None, [tested and Tokens(tested.vocabulary, tested.ids), held]):
+            refuse_overlap(workspace, Tokens(whole.vocabulary, whole.ids), other)
         if tested is None:
             copies = whole.hashes()
             different = len(np.unique(copies))
@@ -384,3 +243,135 @@ def _ranked(
 def _perplexity(bits: float | None) -> Any:
     with np.errstate(over="ignore"):
         return None if bits is None else float(np.exp2(bits))
+
+
+class Candidate(NamedTuple):
+    estimator: Estimator
+    order: int
+    pruning: Pruning
+
+
+class Sentences:
+    """A tokenised text, from which sentences can be taken by number."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.vocabulary, self.ids = tokens.vocabulary, np.asarray(tokens.ids)
+        self._lengths = np.diff(np.flatnonzero(self.ids == BOS), append=len(self.ids))
+        self.group_count = min(len(self), tuning().resampled_groups)
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def hashes(self) -> np.ndarray:
+        """A number for each sentence, which its copies share."""
+        offsets = np.append(0, self._lengths.cumsum()).astype(np.uint64) * np.uint64(self.ids.itemsize)
+        return Words(self.ids.view(np.uint8), offsets).hashes()
+
+    def select(self, numbers: np.ndarray) -> np.ndarray:
+        """The ids of some sentences, whose numbers may repeat: first each one once, in the text's order."""
+        times = np.bincount(numbers, minlength=len(self))
+        return np.concatenate(
+            [self.ids[np.repeat(times > seen, self._lengths)] for seen in range(times.max())]
+        )
+
+    def part(self, numbers: np.ndarray, vocabulary: WordTable) -> Part:
+        """Some sentences as a model with this vocabulary reads them."""
+        numbers, times = np.unique(numbers, return_counts=True)
+        ids = renumbered(self.select(numbers), self.vocabulary, vocabulary)
+        bounds = np.concatenate(([0], self._lengths[numbers].cumsum()))
+        return Part(ids, bounds, times, numbers * self.group_count // len(self), self.group_count)
+
+
+def renumbered(ids: np.ndarray, old: WordTable, new: WordTable) -> np.ndarray:
+    return take(translation(old, new)[0], ids)
+
+
+@dataclass
+class Part:
+    """Sentences to score, each counted `times` and belonging to one of the text's groups."""
+
+    ids: np.ndarray
+    bounds: np.ndarray
+    times: np.ndarray
+    groups: np.ndarray
+    group_count: int
+
+    def by_group(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.groups, values * self.times, self.group_count)
+
+    def score(self, scorer: Scorer, workspace: Workspace) -> np.ndarray:
+        """LINE_TOTALS for each sentence. A zero probability makes them infinite."""
+        wanted = np.arange(0, len(self.ids), tuning().trial_tokens)
+        cuts = np.unique([*self.bounds.searchsorted(wanted), len(self.times)])
+        jobs = ((scorer, self.ids, self.bounds[first : last + 1]) for first, last in pairwise(cuts))
+        return np.concatenate(list(workspace.map(_score, jobs)))
+
+
+def _score(scorer: Scorer, ids: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    ids = ids[bounds[0] : bounds[-1]]
+    logprobs = scorer.score(ids)[0]
+    logprobs[logprobs <= ZERO] = -np.inf
+    return line_totals(ids, logprobs, len(bounds) - 1)
+
+
+class Scores:
+    """How every candidate does on one part. Tokens that are not OOV are known."""
+
+    def __init__(self, part: Part, candidates: int) -> None:
+        unknown = np.add.reduceat(part.ids == UNK, part.bounds[:-1], dtype=np.int64)
+        tokens = np.diff(part.bounds) - 1
+        self.known_tokens = part.by_group(tokens - unknown)
+        self.tokens = int(tokens @ part.times)
+        self.known_bits = np.empty((part.group_count, candidates))
+        self.bits, self.zeros = np.empty(candidates), np.empty(candidates, np.int64)
+
+    def record(self, candidate: int, part: Part, lines: np.ndarray) -> None:
+        known_bits, bits = (lines[name] * -BITS_PER_DIGIT for name in ("known_logprob", "logprob"))
+        self.known_bits[:, candidate] = part.by_group(known_bits)
+        self.bits[candidate], self.zeros[candidate] = (bits * part.times).sum(), lines["zeros"] @ part.times
+
+    @property
+    def cross_entropies(self) -> np.ndarray:
+        """A row without OOVs and a row with them."""
+        return np.array([self.known_bits.sum(axis=0) / self.known_tokens.sum(), self.bits / self.tokens])
+
+
+@dataclass
+class Trials:
+    """Tries the candidates on splits of `text`. Each split is counted once; one model is held at a time."""
+
+    workspace: Workspace
+    text: Sentences
+    candidates: Sequence[Candidate]
+    limits: WordLimits
+    heldout: Tokens | None
+    advance: Callable[[float], None]
+
+    def run(self, training: np.ndarray, *tests: tuple[Sentences, np.ndarray]) -> list[Scores]:
+        """Train on the sentences with these numbers, and score each (text, numbers) pair."""
+        tokens, order = self._training_tokens(training), max(each.order for each in self.candidates)
+        fitter = Fitter(self.workspace, TrainingData(tokens, self.heldout), order)
+        parts: list[Part] = []
+        for number, candidate in enumerate(self.candidates):
+            scorer = fitter.model(candidate.estimator, candidate.pruning).scorer
+            if not parts:  # Pruning may shrink the vocabulary, alike for every candidate.
+                parts = [text.part(numbers, scorer.vocabulary) for text, numbers in tests]
+                results = [Scores(part, len(self.candidates)) for part in parts]
+            for part, scores in zip(parts, results, strict=True):
+                scores.record(number, part, part.score(scorer, self.workspace))
+            del scorer
+            self.advance(1)
+        return results
+
+    def _training_tokens(self, numbers: np.ndarray) -> Tokens:
+        """With the vocabulary that `train` would give these sentences: the rest must not leak into it."""
+        ids, whole = self.text.select(numbers), self.text.vocabulary
+        if self.limits.listed is not None:
+            return Tokens(whole, ids)
+        occurrences = np.zeros(len(whole), np.uint64)
+        tally_into(occurrences, ids)
+        words = np.flatnonzero(occurrences[EOS + 1 :] >= (self.limits.min_count or 1)) + EOS + 1
+        if self.limits.vocab_size is not None:
+            words = np.sort(words[np.argsort(~occurrences[words], kind="stable")[: self.limits.vocab_size]])
+        vocabulary = WordTable(whole.words.take(np.concatenate(([UNK, BOS, EOS], words)).astype(np.uint32)))
+        return Tokens(vocabulary, renumbered(ids, whole, vocabulary))
