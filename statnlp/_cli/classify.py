@@ -107,7 +107,7 @@ def predict(model_path: str, paths: tuple[str, ...], out: str, as_json: bool, **
     with Output(out) as output:
         documents = document_flags.take_documents(paths, options)
         column = "class" if hasattr(model.estimator, "classes_") else "cluster"
-        document_flags.write_rows(output, documents, column, model.assign(documents.texts), as_json)
+        document_flags.write_assignments(output, documents, column, model.assign(documents.texts), as_json)
 
 
 @classify_command.command()

@@ -18,7 +18,7 @@ from statnlp._text.documents import Documents, read_documents
 from statnlp._text.files import content_suffix, named_format
 from statnlp._text.lint import unspaced_warning
 from statnlp._text.tables.csv import TableRecord
-from statnlp._text.tables.writer import header_row, inert_value, json_text, table_rows
+from statnlp._text.tables.writer import column_names, write_rows
 from statnlp.errors import InputError, OptionError, _warn
 
 VECTORIZER_OPTIONS = ("tokenizer", "lowercase", "fold", "ngram_range", "stop_words", "min_df", "max_df")
@@ -191,8 +191,6 @@ def warn_of_unspaced_text(found: Documents, tokenizer: str) -> None:
 
 
 _EXCERPT = 100  # characters
-_FORMULA_START = re.compile(r"[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def excerpt(text: str) -> str:
@@ -201,11 +199,10 @@ def excerpt(text: str) -> str:
     return start if len(start) <= _EXCERPT else start[: _EXCERPT - 1] + "…"
 
 
-def write_rows(
+def write_assignments(
     output: Output, found: Documents, column: str, assignments: Any, as_json: bool = False
 ) -> None:
-    """A row for each document: CSV, unless the output's name asks for TSV, JSON Lines or a JSON array."""
-    format = "jsonl" if as_json else named_format(output.path) or "csv"
+    """A row for each document: its input row, if those were kept, or else its name and its start."""
     added = {
         column: assignments.labels,
         "confidence": assignments.confidences.round(6).tolist(),
@@ -213,22 +210,8 @@ def write_rows(
             None if margin == math.inf else margin for margin in assignments.margins.round(6).tolist()
         ],
     }
-    kept = list(dict.fromkeys(name for row in found.rows or () for name in row))
-    columns = _summary(found, added) if found.rows is None else _renamed(added, kept)
-    if format == "jsonl":
-        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-        records = [json_text(own | row) for own, row in zip(found.rows or repeat({}), rows, strict=False)]
-        is_array = content_suffix(output.path) == ".json"
-        text = "[\n" + ",\n".join(records) + "\n]" if is_array else "\n".join(records)
-        output.write(f"{text}\n".encode(errors="backslashreplace"))
-        return
-    inputs = [row if output.path == "-" else _inert_row(row) for row in found.rows or ()]
-    own = {name: [row.get(name) for row in inputs] for name in kept}
-    # A table's own headings stay as they are, as its cells do.
-    in_tables = {name for row in inputs if isinstance(row, TableRecord) for name in row}
-    headings = [name if name in in_tables else inert_value(name) for name in kept] + list(columns)
-    columns = own | {name: list(map(_displayed, cells)) for name, cells in columns.items()}
-    output.write(header_row(headings, format) + table_rows(columns, format))
+    columns = _renamed(added, column_names(found._runs)) if found._runs else _summary(found, added)
+    write_rows(output, columns, found._runs, as_json)
 
 
 def _summary(found: Documents, added: dict[str, Any]) -> dict[str, Any]:
@@ -247,13 +230,3 @@ def _renamed(added: dict[str, Any], taken: list[str]) -> dict[str, Any]:
     return added
 
 
-def _inert_row(row: dict[str, Any]) -> dict[str, Any]:
-    return row if isinstance(row, TableRecord) else {name: inert_value(cell) for name, cell in row.items()}
-
-
-def _displayed(cell: Any) -> Any:
-    """A cell that neither a terminal nor a spreadsheet acts on. `inert_value`, for data, changes less."""
-    if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
-        return cell
-    # A spreadsheet that splits rows at semicolons starts a new cell after each.
-    return ";".join("'" + part if _FORMULA_START.match(part) else part for part in safe(cell).split(";"))

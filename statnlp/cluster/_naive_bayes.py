@@ -9,7 +9,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from statnlp._core import cluster as kernels
-from statnlp._text.documents import is_na, merged, without_na
+from statnlp._text.blocks import is_na
+from statnlp._text.documents import merged, without_na
 from statnlp.cluster import _base
 from statnlp.cluster._base import Team, as_chunked_csr, as_table, new_table, padded, row_sums, sums_by_label
 from statnlp.cluster._em import Expectation, Multinomials, Parameters
