@@ -102,7 +102,9 @@ def cluster_command(paths: tuple[str, ...], n_clusters: int | range, method: str
         estimator.set_params(n_clusters=choice.n_clusters if choice else n_clusters).fit(matrix)
         report = _describe(model, matrix, documents, choice, options["top"], options["typical"])
         if "out" in outputs:
-            document_flags.write_assignments(outputs["out"], documents, "cluster", assign_rows(estimator, matrix))
+            document_flags.write_assignments(
+                outputs["out"], documents, "cluster", assign_rows(estimator, matrix)
+            )
         if "save" in outputs:
             model._write(outputs["save"])
         if "plot" in outputs:

@@ -5,19 +5,15 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import repeat
 from typing import Any
 
 import click
 
 from statnlp._cli import flags
-from statnlp._cli.printing import safe
 from statnlp._runtime.input import display_name
 from statnlp._runtime.output import Output
 from statnlp._text.documents import Documents, read_documents
-from statnlp._text.files import content_suffix, named_format
 from statnlp._text.lint import unspaced_warning
-from statnlp._text.tables.csv import TableRecord
 from statnlp._text.tables.writer import column_names, write_rows
 from statnlp.errors import InputError, OptionError, _warn
 
@@ -228,5 +224,3 @@ def _renamed(added: dict[str, Any], taken: list[str]) -> dict[str, Any]:
     if clash:
         _warn(f"the input has a column {clash!r}, so the new ones are named {', '.join(added)}")
     return added
-
-
