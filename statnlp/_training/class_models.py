@@ -21,7 +21,7 @@ from statnlp._runtime.columns import chunks
 from statnlp._runtime.input import PathLike, display_name
 from statnlp._runtime.threads import map_in_order, ranges
 from statnlp._runtime.workspace import Workspace
-from statnlp._scoring.scorer import text_cutting
+from statnlp._scoring.scorer import text_splitting
 from statnlp._text.blocks import Block
 from statnlp._text.corpus import TextSource, as_source
 from statnlp._text.files import Splitting
@@ -111,7 +111,7 @@ def train_with_classes(
     kept, size = None, 0
     if text.heldout is not None:
         kept = _KeptText(
-            as_source(text.heldout, training=True), text_cutting(text.tokenizer, _BLOCK_BYTES), workspace
+            as_source(text.heldout, training=True), text_splitting(text.tokenizer, _BLOCK_BYTES), workspace
         )
     data = replace(text, heldout=kept).read(workspace)
     if data.heldout is not None:

@@ -16,7 +16,7 @@ from statnlp._models.trie import TrieScorer
 from statnlp._runtime.columns import Column
 from statnlp._runtime.threads import map_in_order
 from statnlp._runtime.workspace import Workspace
-from statnlp._scoring.scorer import document_layout, earlier_tokens, text_cutting, with_lead_ins
+from statnlp._scoring.scorer import document_layout, overlap_tokens, text_splitting, with_overlaps
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.tokenizer import Tokenizer
@@ -235,7 +235,7 @@ def heldout_documents(
 ) -> Iterator[DocumentTokens]:
     """The text as it would be scored by a model with this vocabulary and `Scorer.context_length`."""
     diagnostics, has_words = Diagnostics(), False
-    for block in with_lead_ins(heldout.blocks(text_cutting(tokenizer)), tokenizer, context_length):
+    for block in with_overlaps(heldout.blocks(text_splitting(tokenizer)), tokenizer, context_length):
         ids, line_ends, non_ascii, item_ends = block.scan(tokenizer, vocabulary.index)
         tokens, misplaced = frame_sentences(ids, line_ends, True)
         diagnostics.check_markers(misplaced, heldout.name)
@@ -243,7 +243,7 @@ def heldout_documents(
         if len(tokens) > 2 * len(line_ends):
             has_words = True
             is_counted, starts = document_layout(tokens, item_ends)
-            yield DocumentTokens(tokens[is_counted], starts, earlier_tokens(block, vocabulary.index))
+            yield DocumentTokens(tokens[is_counted], starts, overlap_tokens(block, vocabulary.index))
     if not has_words:
         raise InputError(f"{heldout.name} holds no words; give held-out text with one sentence a line")
 

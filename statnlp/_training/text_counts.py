@@ -65,7 +65,6 @@ class Orders(NamedTuple):
 
     highest: int | None  # by default, the files' own
     needs_all: bool = True  # whether files that stop short of `highest` are refused
-    option: str = ""  # OLD
     takes_cut_offs: bool = False
     repairs: bool = True  # whether a count that is below those of its extensions is raised, or else refused
 
@@ -233,7 +232,7 @@ def _parse(block: Block, spelling: Tokenizer, orders: Orders, key: int) -> _Leav
     except BadLine as error:
         kind, line = error.args
         shown = text.splitlines()[line][:200].decode(errors="replace").strip()
-        raise block.line_fault(line, f"{shown[:60]!r} {_PROBLEMS[kind]}") from None
+        raise block.line_error(line, f"{shown[:60]!r} {_PROBLEMS[kind]}") from None
     return _Leaves(words.text, rows, counts, sums, len(block.data))
 
 
