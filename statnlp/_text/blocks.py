@@ -371,8 +371,3 @@ def join_tokens(tokens: Any, training: bool = False) -> str:
         )
     # The tab tells scoring that this is an unknown token, and not <unk> as written.
     return " ".join("<unk>\t" if not token or _SEPARATOR.search(token) else token for token in tokens)
-
-
-Block.fault = Block.error_at  # OLD
-Block.line_fault = lambda self, *rest: self.line_error(*rest)  # OLD
-Block.long_word_fault = Block.long_word_error  # OLD

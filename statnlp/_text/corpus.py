@@ -13,16 +13,13 @@ import numpy as np
 
 from statnlp._core.words import spaced_returns
 from statnlp._runtime.input import COMPRESSED_SUFFIXES, PathLike, display_name
-from statnlp._text.blocks import LONG_WORD as LONG_WORD  # OLD
 from statnlp._text.blocks import Block, sentence_blocks, without_boms
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Projection, ReadOptions, Splitting, named_format
-from statnlp._text.files import check_encoding as check_encoding  # OLD
 from statnlp._text.folders import Folder
 from statnlp._text.ids import IdArrays
 from statnlp._text.lint import prose_blocks
 from statnlp._text.reader import TextReader, declared_format
-from statnlp._text.reader import file_format as file_format  # OLD
 from statnlp._text.tables.rows import Split
 from statnlp.errors import InputError, OptionError, _file_error
 

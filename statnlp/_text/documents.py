@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp._runtime.input import PathLike, display_name
-from statnlp._text.blocks import ABSENT, Block, blank_if_missing, joined_items
-from statnlp._text.blocks import is_na as is_na
+from statnlp._text.blocks import ABSENT, Block, blank_if_missing, is_na, joined_items
 from statnlp._text.corpus import Corpus, without_file_names
 from statnlp._text.diagnostics import RecordCounts
 from statnlp._text.files import Projection, Splitting, file_blocks

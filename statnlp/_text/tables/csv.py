@@ -53,10 +53,6 @@ class _Columns(NamedTuple):
     separator: str
 
 
-class TableRecord(dict[str, Any]):
-    """A row of CSV or TSV. Unlike other text, its cells go back into a table unchanged."""
-
-
 class TableRows(Rows):
     """With whole rows, `lines` has each as the file does, less its ending, and as wide as the header.
 
@@ -83,7 +79,7 @@ class TableRows(Rows):
         return [cells[at] for cells in self._rows]
 
     def records(self) -> list[dict[str, Any]]:
-        return [TableRecord(zip(self._names, cells, strict=True)) for cells in self._rows]
+        return [dict(zip(self._names, cells, strict=True)) for cells in self._rows]
 
     def columns(self) -> list[str]:
         return self._names

@@ -138,6 +138,3 @@ def as_rows(split: Any, options: ReadOptions, reserved: Sequence[str] = ()) -> R
     if isinstance(split, Rows):
         return split
     return LineRows(split) if split.field is None else JsonRows(split, options, reserved)
-
-
-Rows.fault = Rows.error  # OLD
