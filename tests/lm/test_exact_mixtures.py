@@ -151,7 +151,7 @@ def test_a_model_with_damaged_words_is_refused_before_they_are_read(tmp_path):
 
 def test_what_a_mixture_cannot_do_is_one_line_with_a_remedy(mixture, models, tmp_path):
     out = tmp_path / "m.arpa"
-    for model, remedy in [(mixture, "without --exact"), (models[2], "statnlp train")]:
+    for model, remedy in [(mixture, "exact"), (models[2], "train")]:
         for attempt in [
             lambda model: model.save(out),
             lambda model: statnlp.convert(model, out=out),

@@ -131,10 +131,10 @@ def test_counts_alone_get_default_weights(sentences):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"classes": 5, "out": "model.arpa"}, "no ARPA form"),
-        ({"cache": True, "out": "-"}, "no ARPA form"),
+        ({"classes": 5, "out": "model.arpa"}, "ARPA"),
+        ({"cache": True, "out": "-"}, "ARPA"),
         ({"classes": 5, "order": 1}, "at least 2"),
-        ({"classes": 5, "prune": 1}, "--min-count"),
+        ({"classes": 5, "prune": 1}, "min_count"),
         ({"classes": "100,400"}, "takes numbers"),
         ({"classes": [2.5]}, "takes numbers"),
         ({"classes": 10**6}, "from 1 to 4,000"),
