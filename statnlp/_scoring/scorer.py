@@ -15,7 +15,7 @@ from statnlp._core.words import WordIndex, frame_sentences
 from statnlp._models.base import BackoffScorer, ModelData
 from statnlp._runtime.lazy import lazy
 from statnlp._scoring.ids import TokenIds
-from statnlp._text.blocks import Block, Lines, Scanned, sentence_blocks
+from statnlp._text.blocks import Block, Lines, Scanned, is_missing, sentence_blocks
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Splitting
 from statnlp._text.ids import is_id
@@ -185,6 +185,8 @@ class TextScorer:
         return None if isinstance(sentence, str) else self.token_ids.translated(sentence)
 
     def block_of(self, sentence: Sentence) -> Block:
+        if is_missing(sentence):  # Only within a batch does it stand for a blank, to keep the rows aligned.
+            raise InputError(f"a sentence is a str or a sequence of str, not {sentence!r}")
         decoded = sentence if isinstance(sentence, str) else self.token_ids.decoded(sentence)
         return next(sentence_blocks([decoded], _BLOCK_BYTES, training=False))
 
@@ -384,7 +386,3 @@ def _score_rewritten(score: Any, tokenizer: Tokenizer, sentence: Any, bos: bool,
     if not isinstance(sentence, str) or not sentence.isprintable():
         return None
     return score(Utf8(tokenizer.rewrite(sentence.encode())), bos, eos)
-
-
-# OLD
-earlier_tokens, text_cutting, with_lead_ins = overlap_tokens, text_splitting, with_overlaps

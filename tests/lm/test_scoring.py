@@ -86,7 +86,14 @@ def test_score_batch_refuses_a_bare_string(model):
         model.score_batch("w1 w2")
 
 
-@pytest.mark.parametrize("sentence", [None, 5, b"w1", [1, 2], "w1\0w2", "w1 \ud800"], ids=ascii)
+def test_a_missing_sentence_is_blank_only_in_a_batch(model):
+    assert model.score_batch([None])[0] == model.score("")
+    for score in (model.score, model.score_tokens):
+        with pytest.raises(InputError):
+            score(None)
+
+
+@pytest.mark.parametrize("sentence", [5, b"w1", [1, 2], "w1\0w2", "w1 \ud800"], ids=ascii)
 def test_what_is_not_text_is_refused(model, sentence):
     for score in (model.score, model.score_tokens, lambda item: model.score_batch([item])):
         with pytest.raises(InputError):

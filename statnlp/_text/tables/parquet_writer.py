@@ -6,11 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from statnlp._runtime.input import PathLike
-from statnlp._text.tables.parquet import open_parquet
+from statnlp._text.tables.parquet import open_parquet, pa, pq  # It says what to install.
 from statnlp.errors import InputError
 
 _ROW_GROUP_BYTES = 1 << 24

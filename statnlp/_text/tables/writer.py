@@ -324,24 +324,3 @@ def _as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
-
-
-# OLD
-FOREIGN_SUFFIXES = frozenset(
-    re.findall(
-        r"\S+",
-        """.xlsx .xls .xlsm .xlsb .ods .numbers .docx .doc .odt .rtf .pptx .pdf .html .htm .xml .yaml .yml
-        .feather .arrow .ipc .orc .avro .tfrecord .msgpack .h5 .hdf5 .hdf .nc .pkl .pickle .joblib .npy .npz
-        .pt .safetensors .sqlite .sqlite3 .db .duckdb .rds .rda .rdata .sav .dta .sas7bdat .mat .png .jpg
-        .jpeg .svg .zip .7z .rar .tar .tgz .gzip .bzip2 .zstd .lz4 .lzma .lzo .lz .br .snappy""",
-    )
-)
-inert_value, json_text = _inert_value, _json_text
-
-
-def header_row(names: Any, format: str) -> bytes:  # OLD
-    return RowWriter(format=format, added=names).header(None)
-
-
-def table_rows(columns: Any, format: str) -> bytes:  # OLD
-    return _extended_rows(None, columns, format)
