@@ -209,7 +209,7 @@ def test_mistakes_are_named():
         ({"word": ["a"]}, {}, "no column 'text'"),
         ({"text": ["a", math.nan]}, {}, "row 2: .*keep_default_na"),
         (INPUTS / "text.txt", {"group": "item"}, "no columns"),
-        (INPUTS / "items.csv", {"group": "sentence"}, "no column 'sentence'.*--group"),
+        (INPUTS / "items.csv", {"group": "sentence"}, "'sentence'.*`group`"),
         ([["a", "b"]], {}, "score_tokens"),
     ]:
         with pytest.raises((InputError, OptionError), match=message):
