@@ -148,7 +148,7 @@ def test_other_methods_refuse_them(options, tmp_path):
         {"read_counts": path},
         {"text": pickle.loads(pickle.dumps(statnlp.count(read_counts=path)))},
     ):
-        with pytest.raises(InputError, match="add up.*witten-bell"):
+        with pytest.raises(InputError, match=r"add up.*witten-bell"):
             statnlp.train(**source, **options)
 
 

@@ -160,7 +160,7 @@ def test_what_a_mixture_cannot_do_is_one_line_with_a_remedy(mixture, models, tmp
         ]:
             with pytest.raises(OptionError, match=f"mixture.*{remedy}"):
                 attempt(model)
-        with pytest.raises(OptionError, match="merged.*exact"):
+        with pytest.raises(OptionError, match=r"merged.*exact"):
             statnlp.mix([model, models[0]], weights=(0.5, 0.5))
     with pytest.raises(OptionError, match="ARPA"):
         statnlp.mix(["absent.slm"], weights=[1], exact=True, out=out)

@@ -199,7 +199,7 @@ def test_bad_options_are_refused_and_nothing_is_written(models, tmp_path, functi
 
 def test_tokenizers_must_agree_and_are_kept():
     plain, lower = statnlp.train(["A b"]), statnlp.train(["A b"], lowercase=True)
-    with pytest.raises(InputError, match="model 2.*lowercase"):
+    with pytest.raises(InputError, match=r"model 2.*lowercase"):
         statnlp.mix([plain, lower], weights=(0.5, 0.5))
     result = statnlp.prune(statnlp.mix([lower, lower], heldout=["A B"]), threshold=0)
     assert result.score("A B") == pytest.approx(lower.score("a b"))

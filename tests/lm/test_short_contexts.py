@@ -57,7 +57,7 @@ def test_real_estimates_that_happen_to_be_equal_are_no_filler():
 
 
 @pytest.mark.parametrize("column", [list, tuple, np.array, iter])
-@pytest.mark.parametrize("texts", [["the bus left", "a man waited"], ["the bus left", "yes"]])
+@pytest.mark.parametrize("texts", [["the bus left", "a man waited"], ["the bus left", "yes", "it left"]])
 def test_sentences_are_no_tokens(column, texts):
     model = statnlp.train(TEXT)
     for call in (

@@ -143,7 +143,7 @@ def test_any_line_dropped_or_changed_is_refused(file):
 
 def test_cut_offs_name_the_order_that_is_whole(text, file, saved):
     path = file(line for line in lines_of(text, 3) if words_in(line) < 3 or not line.endswith(b"\t1\n"))
-    with pytest.raises(InputError, match="3-grams.*add up.*order=2"):
+    with pytest.raises(InputError, match=r"3-grams.*add up.*order=2"):
         statnlp.train(read_counts=path)
     assert saved(statnlp.count(read_counts=path, order=2)) == saved(statnlp.count(text, 2))
 

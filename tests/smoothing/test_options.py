@@ -60,7 +60,7 @@ def test_deleted_refuses_counts(corpus):
 
 
 def test_unused_heldout_text_is_warned_of(corpus):
-    with pytest.warns(statnlp.StatNLPWarning, match="lidstone:delta=1.0.*heldout"):
+    with pytest.warns(statnlp.StatNLPWarning, match=r"lidstone:delta=1.0.*heldout"):
         statnlp.train(corpus, smoothing=Lidstone(1), heldout=["a b"])
 
 

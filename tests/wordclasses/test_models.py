@@ -157,7 +157,7 @@ def test_kept_files_score_as_they_did(name, tmp_path):
     model.save(tmp_path / name)
     assert (tmp_path / name).read_bytes()[16:] == (KEPT / name).read_bytes()[16:]  # after the version
     for action in (lambda: model.save(tmp_path / "model.arpa"), lambda: statnlp.prune(model, size=5)):
-        with pytest.raises(OptionError, match="classes.*cache"):
+        with pytest.raises(OptionError, match=r"classes.*cache"):
             action()
 
 
