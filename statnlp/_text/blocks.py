@@ -365,7 +365,7 @@ def join_tokens(tokens: Any, training: bool = False) -> str:
         raise InputError(
             f"the token {unsound[0]!r:.60} is empty or holds white space; split it or replace that"
         )
-    if 2 * sum(len(token.split()) > 1 for token in unsound) > len(tokens):
+    if 2 * sum(len(token.split()) > 1 for token in unsound) >= len(tokens):
         raise InputError(
             "these are sentences, not the tokens of one; give score_batch a flat list of sentences"
         )
