@@ -192,7 +192,7 @@ def claim_vocabulary(workspace: Workspace, vocabulary: WordTable) -> None:
     release_freed_memory()
 
 
-def collect_words(workspace: Workspace, words: WordSet, more: Words, _: Any = None) -> np.ndarray:
+def collect_words(workspace: Workspace, words: WordSet, more: Words) -> np.ndarray:
     """Add `more` to `words` within the budget, and return their ids."""
     if len(more) > _STEP_WORDS and not workspace.is_roomy(_collecting_bytes(len(more), len(more.text))):
         # The claim assumes that all are new, which matters less for a few at a time.
