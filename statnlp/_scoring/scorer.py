@@ -193,8 +193,8 @@ class TextScorer:
     def _check_words(self, diagnostics: Diagnostics, non_ascii: bytes, source: str = "") -> None:
         if non_ascii:
             scorer = self.scorer
-            known = (scorer.vocabulary, scorer.index) if scorer.has_words else (None, None)
-            diagnostics.check_words(non_ascii, self.model.tokenizer, *known, source)
+            vocabulary, index = (scorer.vocabulary, scorer.index) if scorer.has_words else (None, None)
+            diagnostics.check_words(non_ascii, self.model.tokenizer, vocabulary, index, source)
 
     def _check_one_sentence(self, block: Block, ids: np.ndarray) -> None:
         """Refuse a list of sentences that have no spaces to show it. `join_tokens` refuses the others."""

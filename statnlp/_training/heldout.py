@@ -61,7 +61,8 @@ def refuse_overlap(workspace: Workspace, training: Tokens, heldout: Tokens) -> N
     width = min(_SHINGLE, sum(map(len, _sentence_hashes(heldout))))
     if width < _LEAST_SENTENCES:
         return
-    sample, times = np.empty(0, np.uint64), np.empty(0)  # the lowest hashes, and how often each occurs
+    sample = np.empty(0, np.uint64)  # the lowest hashes
+    times: np.ndarray = np.empty(0)  # how often each occurs
     for shingles in _shingles(heldout, width):
         sample, places = np.unique(np.append(sample, shingles), return_inverse=True)
         times = np.bincount(places, np.append(times, np.ones(len(shingles))))

@@ -79,11 +79,12 @@ def compare(
         def read(other: Text) -> Tokens:
             return read_tokens(workspace, as_source(other, training=True), source.tokenizer, WordLimits())
 
-        tested = None if test is None else Sentences(read(test))
+        test_tokens = None if test is None else read(test)
+        tested = None if test_tokens is None else Sentences(test_tokens)
         held = None if heldout is None else read(heldout)
         listed = WordLimits(source.limits.listed)  # The other limits depend on the split.
         whole = Sentences(read_tokens(workspace, source.corpus, source.tokenizer, listed))
-        for other in filter(None, [tested and Tokens(tested.vocabulary, tested.ids), held]):
+        for other in filter(None, [test_tokens, held]):
             refuse_overlap(workspace, Tokens(whole.vocabulary, whole.ids), other)
         if tested is None:
             copies = whole.hashes()
