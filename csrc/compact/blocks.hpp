@@ -1,4 +1,4 @@
-// Reading the blocks of a compact model, which docs/formats.md defines. All of it is safe on a damaged file.
+// Reading the blocks of a compact model, which docs/file-layouts.md defines. All of it is safe on a damaged file.
 #pragma once
 #include <type_traits>
 

@@ -1,4 +1,4 @@
-"""A slow reader of compact models, written from docs/formats.md alone."""
+"""A slow reader of compact models, written from docs/file-layouts.md alone."""
 
 import json
 import math
