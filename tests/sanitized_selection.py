@@ -13,7 +13,7 @@ LEFT_OUT = [
     "cli",
     "cluster/test_commands.py",
     "cluster/test_scikit_learn.py",
-    "compat/test_pages.py",
+    "checks",
     "filtering/test_parquet.py",
     "filtering/test_scheduler.py",
 ]

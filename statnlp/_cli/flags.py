@@ -250,7 +250,7 @@ def open_word_lists(options: dict[str, Any], how: dict[str, Any]) -> None:
 
 def take_tokenizing(options: dict[str, Any]) -> TokenizerOptions:
     """Takes the `tokenizing` options out of `options`."""
-    return TokenizerOptions(*map(options.pop, ("tokenizer", "lowercase", "unk", "fold")))
+    return TokenizerOptions(**{name: options.pop(name) for name in TokenizerOptions._fields})
 
 
 def take_loading(options: dict[str, Any], encoding: str, progress: bool) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import errno
 import gc
 import io
 import os
-import re
 import shlex
 import signal
 import sys
@@ -19,7 +18,7 @@ from typing import Any, NoReturn
 import click
 
 from statnlp._cli.printing import safe, tell
-from statnlp._runtime.terminal import Terminal
+from statnlp._runtime.terminal import Terminal, with_flags
 from statnlp._version import __version__
 from statnlp.errors import OptionError, StatNLPError, StatNLPWarning
 
@@ -70,12 +69,12 @@ STAND_INS = {  # the module within `compat`, and the command's name there
 # Python's arguments whose options have another name in the commands.
 _OTHER_NAMES = {
     "executor": ["scheduler"],
-    "header": ["no_header"],
+    "json": ["as_json"],
+    "order": ["order", "orders"],
     "format": ["format", "text_format"],
     "Corpus(format": ["text_format"],
     "load(encoding": ["model_encoding", "encoding"],
 }
-_ARGUMENT = re.compile(r"`((\w+\()?\w+)(?:=([^`]+?))?(?(2)\))`")  # `order`, `order=3` or `load(encoding=...)`
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _BROKEN_PIPE_STATUS = 141  # What a shell reports for a program that SIGPIPE ended.
 
@@ -204,10 +203,7 @@ def _fail(message: str, status: int) -> int:
 
 
 def _with_flags(message: str, arguments: list[str]) -> str:
-    """The message with each `argument` or `argument=value` of Python's spelled as this command's flag.
-
-    Advice after a semicolon is dropped if the command has none of the options that it names.
-    """
+    """The message with each `argument` or `argument=value` of Python's spelled as this command's flag."""
     command: Any = program
     for name in arguments[:2]:
         if isinstance(command, click.Group):
@@ -216,25 +212,16 @@ def _with_flags(message: str, arguments: list[str]) -> str:
         return command.with_flags(message)
     options = {each.name: each for each in getattr(command, "params", ()) if isinstance(each, click.Option)}
 
-    def option_for(match: re.Match[str]) -> click.Option | None:
-        return next((options[key] for key in _OTHER_NAMES.get(match[1], [match[1]]) if key in options), None)
-
-    def spell(match: re.Match[str]) -> str:
-        option, value = option_for(match), match[3]
-        if option is None:
-            return match[0]
+    def flag_for(name: str, value: str | None) -> str | None:
+        names = ["no_header"] if (name, value) == ("header", "False") else _OTHER_NAMES.get(name, [name])
+        option = next((options[each] for each in names if each in options), None)
+        if option is None or (name == "encoding" and "--model-encoding" in option.opts):
+            return None
         if value == "False" and option.secondary_opts:
             return option.secondary_opts[0]
-        if value in (None, "...") or option.is_flag:
-            return "/".join(option.opts)
-        return f"{option.opts[-1]} " + value.strip("\"'")
+        return "/".join(option.opts) if value is None or option.is_flag else f"{option.opts[-1]} {value}"
 
-    def can_be_followed(remedy: str) -> bool:
-        named = list(_ARGUMENT.finditer(remedy))
-        return not named or any(map(option_for, named))
-
-    cause, *remedies = message.split("; ")
-    return _ARGUMENT.sub(spell, "; ".join([cause, *filter(can_be_followed, remedies)]))
+    return with_flags(message, flag_for)
 
 
 def _prepare_standard_streams() -> None:

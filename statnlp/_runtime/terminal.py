@@ -164,7 +164,7 @@ class Progress:
     """Shows one bar for the stage under way. Short work shows nothing, and never imports rich."""
 
     def __init__(self, enabled: bool = False) -> None:
-        self._enabled = enabled
+        self.is_shown = enabled
         self._created = time.perf_counter()
 
     @contextmanager
@@ -177,7 +177,7 @@ class Progress:
         def advance(amount: float) -> None:
             nonlocal bar, done
             done += amount
-            if self._enabled and bar is None and time.perf_counter() - self._created > _QUIET_SECONDS:
+            if self.is_shown and bar is None and time.perf_counter() - self._created > _QUIET_SECONDS:
                 bar = _start_bar(name, total)
             if bar is not None:
                 bar.update(bar.task_ids[0], completed=done)
@@ -205,3 +205,25 @@ def _start_bar(name: str, total: float | None) -> Any:
     bar.add_task(name, total=total)
     bar.start()
     return bar
+
+
+# `order`, `order=3` or `load(encoding=...)`
+_ARGUMENT = re.compile(r"`((\w+\()?\w+)(?:=([^`]+?))?(?(2)\))`")
+
+
+def with_flags(message: str, flag_for: Callable[[str, str | None], str | None]) -> str:
+    """A message for a command line, in which each of Python's arguments is the flag that `flag_for` gives.
+
+    That is called with the argument's name and any value. Advice is dropped if it finds no flag for it.
+    """
+
+    def flag(argument: re.Match[str]) -> str | None:
+        return flag_for(argument[1], None if argument[3] in (None, "...") else argument[3].strip("\"'"))
+
+    def can_be_followed(advice: str) -> bool:
+        flags = list(map(flag, _ARGUMENT.finditer(advice)))
+        return not flags or any(flags)
+
+    cause, *advice = re.split(r"(?=; |, or (?=[a-z]))", message)
+    kept = cause + "".join(filter(can_be_followed, advice))
+    return _ARGUMENT.sub(lambda argument: flag(argument) or argument[1].replace("(", " "), kept)

@@ -1,4 +1,4 @@
-"""`Model.score_words`: the rows of `score --words`, in memory."""
+"""`Model.score_words`: each word's surprisal, as rows in memory."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from statnlp._scoring.words import Grouped, WordRows, block_words, grouped, refu
 from statnlp._text.blocks import Block, is_missing, joined_items
 from statnlp._text.corpus import IdSource, as_source
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
-from statnlp._text.tables.rows import Rows, as_rows
+from statnlp._text.tables.rows import LineRows, Rows, as_rows
 from statnlp._text.tables.writer import clash_problem, listed
 from statnlp.errors import InputError, OptionError
 
@@ -21,6 +21,7 @@ from statnlp.errors import InputError, OptionError
 def score_words(
     model: TextScorer, text: Any, field: str | None, group: Any, prefix: str
 ) -> list[dict[str, Any]]:
+    RowOptions(words=True, prefix=prefix)  # Refuses a bad prefix.
     groups, diagnostics, found = group_names(group), Diagnostics(), []
     for cells, words, numbers in _scored(model, text, field, groups, diagnostics):
         diagnostics.merge(words.diagnostics)
@@ -57,7 +58,8 @@ def _scored(
                 raise OptionError(
                     "score_words takes sentences as they were written; for tokens use score_tokens"
                 )
-            numbers = block.first_line + np.arange(len(np.asarray(block.item_bytes)))
+            size = len(LineRows(block)) if block.item_bytes is None else len(np.asarray(block.item_bytes))
+            numbers = block.first_line + np.arange(size)
             yield {}, block_words(block, model), None if isinstance(text, str) else numbers
         return
     for number, split in enumerate(grouped(runs, groups, model) if groups else runs):

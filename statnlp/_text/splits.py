@@ -17,12 +17,14 @@ from statnlp._runtime.input import PathLike, display_name, open_input, random_ac
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.blocks import Block, without_boms
 from statnlp._text.corpus import TextSource
-from statnlp._text.diagnostics import Diagnostics
+from statnlp._text.diagnostics import Diagnostics, RecordCounts
 from statnlp._text.files import InputSplits, Projection, Splitting, has_cr_line_ends, is_utf8
 from statnlp._text.lint import SAMPLE_BYTES
 from statnlp._text.reader import TextReader, declared_format
 from statnlp._text.tables.rows import Split
 from statnlp.errors import FileError, InputError, _file_error
+
+_UNNUMBERED = 0  # as a block's `first_line`
 
 
 def shared_blocks(
@@ -91,6 +93,8 @@ def _split_file(name: str, path: PinnedPath, job: _SplitJob, folder: str) -> tup
         splits: list[Any] | None = _splits_in_place(name, path, job)
         if splits is None:
             splits = [_Spooled(stored(_pickled(each), folder)) for each in job.read(os.fspath(path), name)]
+        elif job.is_text_alone:
+            job.reader.diagnostics.count(RecordCounts(sound=1))  # as `TextReader.blocks` would have
     return splits, job.reader.diagnostics
 
 
@@ -114,7 +118,7 @@ def _splits_in_place(name: str, path: PinnedPath, job: _SplitJob) -> "list[_File
         for (start, starts), (stop, ends) in pairwise([(0, True), *cuts, (os.path.getsize(file), True)]):
             like = replace(first, data=b"", first_line=line, starts_line=starts, ends_line=ends)
             splits.append(_FileSplit(like, path, start, stop))
-            line += read(start, stop - start).count(b"\n") if job.numbered else 0
+            line = line + read(start, stop - start).count(b"\n") if job.numbered else _UNNUMBERED
         return splits
 
 
@@ -141,9 +145,11 @@ class _LoadedBlock(Block):
     split: _FileSplit
 
     def line_error(self, lines_above: int, problem: str) -> InputError:
-        with self.split.path.unchanged(), open(self.split.path, "rb") as file:
-            while self.first_line == 1 and (data := file.read(min(1 << 22, self.split.start - file.tell()))):
-                lines_above += data.count(b"\n")
+        if self.first_line == _UNNUMBERED:
+            lines_above += 1
+            with self.split.path.unchanged(), open(self.split.path, "rb") as file:
+                while data := file.read(min(1 << 22, self.split.start - file.tell())):
+                    lines_above += data.count(b"\n")
         return super().line_error(lines_above, problem)
 
 

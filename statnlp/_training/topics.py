@@ -59,7 +59,7 @@ class TopicTrainer:
         documents = self._encode(texts)
         texts = [text for text, size in zip(texts, documents.sizes, strict=True) if size]
         documents = documents.only(documents.sizes > 0)
-        labels, words = _cluster(texts, count, seed, threads, progress._enabled)
+        labels, words = _cluster(texts, count, seed, threads, progress.is_shown)
         priors = np.bincount(labels) / len(labels)
         models = self._models(documents, labels)
         if heldout is None:

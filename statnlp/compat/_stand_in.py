@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -12,9 +11,8 @@ from typing import Any, NoReturn
 import click
 
 from statnlp._runtime.output import Output
+from statnlp._runtime.terminal import with_flags
 from statnlp.errors import OptionError, _file_error
-
-_ARGUMENT = re.compile(r'`(\w+)(?:="?([^`"]+)"?|\([^`]+)?`')  # one of Python's, as messages name it
 
 _MARK = "Written by 'statnlp stand-ins', which may replace it."
 _METADATA = Path("kenlm-0.3.0.dist-info")  # the release whose module `compat.kenlm` follows
@@ -59,14 +57,12 @@ class StandIn(click.Command):
 
     def with_flags(self, message: str) -> str:
         """The message in this command's flags, without any advice that takes an option which it lacks."""
-        cause, *advice = re.split(r"(?=; |, or )", message)
-        usable = (each for each in advice if all(name in self.flags for name, _ in _ARGUMENT.findall(each)))
 
-        def spelled(argument: re.Match[str]) -> str:
-            name, value = argument.groups()
-            return self.flags.get(name, name) + (f" {value}" if value else "")
+        def flag_for(name: str, value: str | None) -> str | None:
+            flag = self.flags.get(name.partition("(")[0])
+            return f"{flag} {value}" if flag and value else flag
 
-        return _ARGUMENT.sub(spelled, cause + "".join(usable))
+        return with_flags(message, flag_for)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.args = args

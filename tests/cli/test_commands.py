@@ -185,6 +185,8 @@ def test_train_and_evaluate_run_on_a_scheduler(call, tmp_path):
         ("evaluate", "x; give `load(encoding=...)`", "x; give --model-encoding"),
         ("classify evaluate", "`folds` is too large", "--folds is too large"),
         ("train", "x; raise `memory`", "x; raise -S/--memory"),
+        ("score", "x; leave out `header`, or add `json`", "x; leave out --header, or add --json"),
+        ("convert", "x; save it so, or give `encoding`, or `errors`", "x; save it so"),
         ("predict", "x; raise `memory`; use `grep -v`", "x; use `grep -v`"),
     ],
 )

@@ -221,3 +221,8 @@ def test_a_blank_group_is_refused(blank):
     table = {"item": ["1", "1 ", blank], "text": ["the", "bus", "waits"]}
     with pytest.raises(InputError, match=r"row 3.*blank"):
         statnlp.load(INPUTS / "model.arpa").score_words(table, group="item")
+
+
+def test_an_open_file_gives_the_rows_of_its_lines():
+    model, lines = statnlp.train(["a b", "b c"], smoothing="witten-bell"), ["a b", "", "c"]
+    assert model.score_words(io.StringIO("\n".join(lines))) == model.score_words(lines)
