@@ -25,7 +25,7 @@ def test_only_the_start_of_a_file_is_checked_for_spaces(workers, tmp_path):
 
 def test_an_error_names_its_line(workers, tmp_path):
     (path := tmp_path / "text.txt").write_bytes(b"the boat left\n" * 3000 + b"\xff\n")
-    with pytest.raises(InputError, match="line 3,?001"):
+    with pytest.raises(InputError, match=r"line 3,?001"):
         statnlp.count(path, 1, **workers)
 
 
