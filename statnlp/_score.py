@@ -9,9 +9,10 @@ from statnlp._model import Model, text_scorer
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.resources import Resources
 from statnlp._scoring.evaluate import Models
-from statnlp._scoring.files import Job, ScoreSummary, write_scores
+from statnlp._scoring.files import ScoreSummary, ScoreTask, score_summary
 from statnlp._scoring.options import FilterOptions, RowOptions, ScoreOptions, group_names, rising_pair
-from statnlp._scoring.shards import is_folder, write_shards
+from statnlp._scoring.ranking import with_file_ranks
+from statnlp._streaming.shards import stream
 from statnlp._text.corpus import Corpus, as_source
 from statnlp.errors import OptionError
 
@@ -93,9 +94,6 @@ def score_files(
         has_minus=minus is not None,
         has_rejected=rejected is not None,
     )
-    if rejected is not None and is_folder(out) != is_folder(rejected):
-        raise OptionError("`out` and `rejected` must both be files, or both be folders that end in /")
-    job = Job(corpus, [out] if rejected is None else [out, rejected], options)
+    task = ScoreTask(models, with_file_ranks(options, corpus))
     resources = Resources(threads=threads, progress=progress, temp_dir=temp_dir, executor=executor)
-    with resources.workspace(spills=False) as workspace:
-        return (write_shards if is_folder(out) else write_scores)(models, job, workspace)
+    return score_summary(stream(task, corpus, out, rejected, resources))

@@ -1,8 +1,6 @@
 """The commands that apply a model: `score`, `evaluate`, `predict` and `generate`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, fields
 from itertools import chain
 from typing import Any
@@ -10,7 +8,6 @@ from typing import Any
 import click
 
 from statnlp._cli import flags
-from statnlp._cli.main import _with_flags
 from statnlp._cli.printing import (
     print_fields,
     print_json,
@@ -19,15 +16,17 @@ from statnlp._cli.printing import (
     shows_progress,
     tell,
 )
+from statnlp._cli.streams import listing_bad_shards, tell_summary
 from statnlp._model import Model, load
 from statnlp._score import score_files
 from statnlp._scoring.evaluate import Evaluation
-from statnlp._scoring.files import ScoreSummary, check_names
+from statnlp._scoring.files import cutoffs_text
 from statnlp._scoring.generate import DEFAULT_MAX_WORDS, Sampling
-from statnlp._scoring.shards import ShardError, cutoffs_text, is_folder
+from statnlp._streaming.files import check_names
+from statnlp._streaming.shards import is_folder
 from statnlp._text.corpus import as_source
 from statnlp._text.vocabulary import UNK
-from statnlp.errors import InputError, _warn
+from statnlp.errors import _warn
 
 _THRESHOLDS = ("min_perplexity", "max_perplexity", "max_difference", "keep")
 
@@ -140,7 +139,7 @@ def score_command(
     read = _load_for_ccnet if ccnet else load
     model, other = read(model_path, **loading), None if minus is None else read(minus, **loading)
     progress &= not (out == "-" and sys.stdout.isatty())  # The bar would run through the rows.
-    with flags.connected(scheduler) as executor, _listing_bad_shards():
+    with flags.connected(scheduler) as executor, listing_bad_shards("score"):
         summary = score_files(
             model,
             corpus,
@@ -158,25 +157,7 @@ def score_command(
         if summary.limit is not None:
             option = "--max-perplexity" if minus is None else "--max-difference"
             tell(f"The best share ends at {option} {summary.limit!r}")
-        _tell_summary(summary, is_filtering)
-
-
-@contextmanager
-def _listing_bad_shards() -> Iterator[None]:
-    try:
-        yield
-    except ShardError as error:
-        for failure in error.failures:
-            tell(f"statnlp: error: {_with_flags(failure, ['score'])}")
-        raise InputError(error.summary) from None
-
-
-def _tell_summary(summary: ScoreSummary, is_filtering: bool) -> None:
-    if summary.reused:
-        tell(f"Skipped {summary.reused:,} shard{'s' * (summary.reused > 1)} that an earlier run finished.")
-    if is_filtering:
-        share = summary.kept / max(1, summary.documents)
-        tell(f"Kept {summary.kept:,} of {summary.documents:,} documents ({share:.1%}).")
+        tell_summary(summary, is_filtering)
 
 
 def _load_for_ccnet(path: str, **loading: Any) -> Model:

@@ -13,6 +13,7 @@ from statnlp._runtime.workspace import Workspace
 from statnlp._scoring.evaluate import Models
 from statnlp._scoring.options import ScoreOptions
 from statnlp._scoring.rows import tokenised
+from statnlp._streaming.shards import threads_for_each
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Projection
@@ -43,18 +44,11 @@ def for_one_file(options: ScoreOptions, name: str) -> ScoreOptions:
     return replace(options, file_ranks={name: options.file_ranks.get(name, 0.0)})
 
 
-def threads_for_each(files: int, workspace: Workspace) -> int:
-    """How many threads a task on one of so many files may use."""
-    return max(1, workspace.threads // max(1, files)) if workspace.is_local else 1
-
-
 def with_cutoffs(
     options: ScoreOptions, corpus: TextSource, models: Any, workspace: Workspace
 ) -> ScoreOptions:
     """The options, with the buckets' cut-offs and the last document to keep. `models` must be `shared`."""
     filters, paths = options.filters, corpus.paths
-    if not filters.needs_ranking:
-        return options
     if stream := next(filter(is_stream, paths), None):
         option, instead = ("`keep`", "a threshold") if filters.keep else ("`buckets`", "`cutoffs`")
         raise OptionError(

@@ -1,6 +1,6 @@
-"""The columns that scoring adds to a run of rows. `files` reads the rows and writes them."""
+"""The columns that scoring adds to a run of rows."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from statnlp._scoring.evaluate import Models
 from statnlp._scoring.options import ScoreOptions
 from statnlp._scoring.scorer import BITS_PER_DIGIT, TextScorer, counted_lines
 from statnlp._scoring.words import Grouped, are_own_markers, word_rows, word_spans
+from statnlp._streaming.task import NewRows
 from statnlp._text.blocks import LONG_WORD, MAX_WORD_BYTES, Lines
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
 from statnlp._text.tables.rows import Rows
@@ -17,13 +18,6 @@ from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, UNK
 
 _BUCKETS = np.array(["head", "middle", "tail"], object)
-
-
-class NewRows(NamedTuple):
-    """The rows of one output."""
-
-    chosen: np.ndarray  # for each, the input row that it comes from
-    columns: dict[str, Any]
 
 
 def scored_rows(

@@ -181,6 +181,10 @@ def write_rows(
     output.write(content)
 
 
+def lacks_header(rows: Rows) -> bool:
+    return isinstance(rows, TableRows) and rows.format in SEPARATORS and rows.header_line is None
+
+
 def column_names(runs: Iterable[Rows]) -> list[str]:
     return list(dict.fromkeys(name for rows in runs for name in rows.columns()))
 

@@ -1,24 +1,24 @@
-"""Scoring each file into an output of its own, so that a run can fail in part and be taken up again."""
+"""Giving each file an output of its own, so that a run can fail in part and be taken up again."""
 
+import json
 import os
+from collections import Counter
 from collections.abc import Collection
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from statnlp._runtime.input import COMPRESSED_SUFFIXES, is_stream
 from statnlp._runtime.output import Output
+from statnlp._runtime.resources import Resources
 from statnlp._runtime.spilling import new_path
 from statnlp._runtime.workspace import Workspace
-from statnlp._scoring.evaluate import Models
-from statnlp._scoring.files import Job, ScoreSummary, check_job, opened, write_splits
-from statnlp._scoring.options import ScoreOptions
-from statnlp._scoring.ranking import for_one_file, threads_for_each, with_cutoffs, with_file_ranks
-from statnlp._scoring.receipts import OutputFolder, check_claim, digest, input_version, model_identity
+from statnlp._streaming.files import Job, Totals, check_job, open_writers, write_file, write_splits
+from statnlp._streaming.receipts import OutputFolder, check_claim, digest, input_version
+from statnlp._streaming.task import RowTask
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
-from statnlp._text.files import named_format
+from statnlp._text.files import ReadOptions, named_format
 from statnlp._text.reader import file_format
 from statnlp.errors import FileError, InputError, OptionError
 
@@ -36,13 +36,13 @@ class _Shard(NamedTuple):
 
 class _Outcome(NamedTuple):
     diagnostics: Diagnostics
+    tally: Counter[str]
     drafts: tuple[str, ...] = ()  # one for each folder
-    kept: int = 0
     error: str | None = None
 
 
 class ShardError(InputError):
-    """Some shards could not be scored. `failures` has the error of each."""
+    """Some shards could not be done. `failures` has the error of each."""
 
     def __init__(self, summary: str, *failures: str) -> None:
         super().__init__(summary, *failures)
@@ -58,34 +58,46 @@ def is_folder(target: Any) -> bool:
     )
 
 
-def write_shards(models: Models, job: Job, workspace: Workspace) -> ScoreSummary:
-    """`job.targets` are folders. Raises, once all else is done, if some shards could not be scored."""
-    job = job._replace(options=with_file_ranks(job.options, job.corpus))
-    shards = {shard.name: shard for shard in _planned(job, models.files)}
-    identities = list(map(model_identity, models.scorers))
+def stream(task: RowTask, corpus: TextSource, out: Any, rejected: Any, resources: Resources) -> Totals:
+    """Run a task over files, into one output or into a folder. `rejected` may be None."""
+    if rejected is not None and is_folder(out) != is_folder(rejected):
+        raise OptionError("`out` and `rejected` must both be files, or both be folders that end in /")
+    job = Job(corpus, [out] if rejected is None else [out, rejected], task)
+    with resources.workspace(spills=False) as workspace:
+        return (_write_shards if is_folder(out) else write_file)(job, workspace)
+
+
+def threads_for_each(files: int, workspace: Workspace) -> int:
+    """How many threads a task on one of so many files may use."""
+    return max(1, workspace.threads // max(1, files)) if workspace.is_local else 1
+
+
+def _write_shards(job: Job, workspace: Workspace) -> Totals:
+    """`job.targets` are folders. Raises, once all else is done, if some shards could not be done."""
+    shards = {shard.name: shard for shard in _planned(job)}
+    identity = digest(job.task.identity())
     with ExitStack() as stack:
         folders = [stack.enter_context(OutputFolder(path, list(shards))) for path in job.names]
         _refuse_replacing(shards.values(), folders)
-        shared = models.shared(workspace)
-        basis = digest(identities, job.options, sorted(shard.source for shard in shards.values()))
-        options = _with_earlier_cutoffs(job.options, shards.values(), folders[0], basis)
-        options = options or with_cutoffs(job.options, job.corpus, shared, workspace)
-        settings = digest(identities, options)
-        run = {"settings": settings, "basis": basis, "cutoffs": [options.found_cutoffs, options.last_kept]}
+        task = job.task.shared(workspace)
+        basis = digest(identity, sorted(shard.source for shard in shards.values()))
+        findings = _earlier_findings(shards.values(), folders[0], basis) or task.survey(job.corpus, workspace)
+        task, settings = task.knowing(findings), digest(identity, json.dumps(findings))
+        run = {"settings": settings, "basis": basis, "findings": findings}
 
         outcomes = {name: each for name in shards if (each := _finished(shards[name], folders, settings))}
         waiting = [shard for name, shard in shards.items() if name not in outcomes]
         for shard in waiting:
             for folder in folders:
                 folder.prepare(shard.name)
-        advance = stack.enter_context(workspace.progress.stage("Scoring shards", len(waiting)))
+        advance = stack.enter_context(workspace.progress.stage(f"{task.stage} shards", len(waiting)))
         places, threads = (
             [(each.path, each.drafts) for each in folders],
             threads_for_each(len(waiting), workspace),
         )
-        jobs = ((shard, shared, for_one_file(options, shard.given), places, threads) for shard in waiting)
+        jobs = ((shard, task.for_file(shard.given), job.corpus.reading, places, threads) for shard in waiting)
         # The tasks end before the folders are given up.
-        for at, outcome in stack.enter_context(closing(workspace.map_unordered(_score_shard, jobs))):
+        for at, outcome in stack.enter_context(closing(workspace.map_unordered(_write_shard, jobs))):
             _publish(waiting[at], outcome, folders, run)
             outcomes[waiting[at].name] = outcome
             advance(1)
@@ -94,35 +106,36 @@ def write_shards(models: Models, job: Job, workspace: Workspace) -> ScoreSummary
         diagnostics.merge(outcomes[name].diagnostics)
     diagnostics.finish()
     if failures := [error.replace("\n", " ") for name in shards if (error := outcomes[name].error)]:
-        cutoffs = f" with `cutoffs={cutoffs_text(options.cutoffs)}`" * bool(options.found_cutoffs)
-        done = f"{len(shards) - len(failures):,} finished in {job.names[0]}{cutoffs}"
+        how = f" with {found}" if (found := task.findings_text()) else ""
+        done = f"{len(shards) - len(failures):,} finished in {job.names[0]}{how}"
         failed = f"{len(failures):,} of {len(shards):,} shards failed"
         raise ShardError(f"{failed}, and {done}; run again once they are mended", *failures)
-    kept = sum(each.kept for each in outcomes.values())
-    return job._replace(options=options).summary(diagnostics, kept, reused=len(shards) - len(waiting))
+    sound, skipped, _ = diagnostics.records
+    tally = sum((each.tally for each in outcomes.values()), Counter[str]())
+    return Totals(task, sound, skipped, tally, reused=len(shards) - len(waiting))
 
 
-def _score_shard(
-    shard: _Shard, models: Models, options: ScoreOptions, places: list[tuple[str, str]], threads: int
+def _write_shard(
+    shard: _Shard, task: RowTask, reading: ReadOptions, places: list[tuple[str, str]], threads: int
 ) -> _Outcome:
     """`places` has each folder with that of its drafts. An error in the input is returned, not raised."""
-    diagnostics, kept = Diagnostics(deferred=True), 0
+    diagnostics, tally = Diagnostics(deferred=True), Counter[str]()
     drafts = tuple(new_path(folder) for _, folder in places)
     try:
-        corpus = TextSource([shard.path], options.reading, shard.given)
-        job = Job(corpus, [os.path.join(folder, shard.name) for folder, _ in places], options)
+        corpus = TextSource([shard.path], reading, shard.given)
+        job = Job(corpus, [os.path.join(folder, shard.name) for folder, _ in places], task)
         check_job(job)
         with ExitStack() as stack:
             outputs = [
                 stack.enter_context(Output(draft, name=name))
                 for draft, name in zip(drafts, job.names, strict=True)
             ]
-            writers = [stack.enter_context(opened(output, job)) for output in outputs]
+            writers = open_writers(outputs, job, stack)
             workspace = stack.enter_context(Workspace(threads=threads))
-            for step in write_splits(job, writers, models, models, workspace):
+            for step in write_splits(job, writers, workspace):
                 check_claim(places[0][1])
                 diagnostics.merge(step.diagnostics)
-                kept += step.kept
+                tally += step.tally
             diagnostics.refuse_if_none_sound()
     except (InputError, FileError, OptionError) as error:
         for _, folder in places:
@@ -130,15 +143,11 @@ def _score_shard(
         if isinstance(error, FileError) and error.filename in drafts:  # A full disk would fail every shard.
             raise
         problem = str(error) if shard.given in str(error) else f"{shard.given}: {error}"
-        return _Outcome(Diagnostics(), error=problem)
-    return _Outcome(diagnostics, drafts, kept)
+        return _Outcome(Diagnostics(), Counter(), error=problem)
+    return _Outcome(diagnostics, tally, drafts)
 
 
-def cutoffs_text(cutoffs: tuple[float, ...]) -> str:
-    return ",".join(map(repr, cutoffs))
-
-
-def _planned(job: Job, model_files: list[str]) -> list[_Shard]:
+def _planned(job: Job) -> list[_Shard]:
     """Refuses outputs that would clash with one another or with an input."""
     corpus, folders = job.corpus, job.names
     if any(map(is_stream, corpus.paths)):
@@ -151,10 +160,10 @@ def _planned(job: Job, model_files: list[str]) -> list[_Shard]:
                 raise OptionError(
                     f"{folder} is within {source}, so its files would be read too; choose another"
                 )
-    inputs = {os.path.realpath(path) for path in (*corpus.paths, *model_files)}
+    inputs = {os.path.realpath(path) for path in (*corpus.paths, *job.task.files)}
     shards: dict[str, _Shard] = {}
     for path, name in zip([os.fspath(path) for path in corpus.paths], _relative_names(corpus), strict=True):
-        name = _output_name(name, file_format(path, corpus.reading), job.options)
+        name = _output_name(name, file_format(path, corpus.reading), job.task)
         if name in shards:
             raise OptionError(
                 f"{shards[name].given} and {path} would both be written to {name}; leave one out"
@@ -170,7 +179,7 @@ def _planned(job: Job, model_files: list[str]) -> list[_Shard]:
             source=os.path.realpath(path),
             version=input_version(path),
             name=name,
-            rank=job.options.file_ranks.get(path, 0.0),
+            rank=job.task.rank_of(path),
         )
     return list(shards.values())
 
@@ -186,13 +195,9 @@ def _relative_names(corpus: TextSource) -> list[str]:
     return [os.path.relpath(path, common) for path in corpus.paths]
 
 
-def _output_name(name: str, format: str, options: ScoreOptions) -> str:
+def _output_name(name: str, format: str, task: RowTask) -> str:
     """The input's name, with another suffix if the output has another format."""
-    written = (
-        "jsonl" if options.rows.json else "tsv" if options.rows.tokens or format == "fasttext" else format
-    )
-    if written == "lines" and not options.filters.drops_documents:
-        written = "tsv"
+    written = task.shard_format(format)
     stem, packing = os.path.splitext(name) if name.lower().endswith(COMPRESSED_SUFFIXES) else (name, "")
     packing *= written != "parquet"  # It compresses its own columns.
     if written == (named_format(name) or ("lines" if format == "lines" else None)):
@@ -217,23 +222,18 @@ def _refuse_replacing(shards: Collection[_Shard], folders: list[OutputFolder]) -
         )
 
 
-def _with_earlier_cutoffs(
-    options: ScoreOptions, shards: Collection[_Shard], folder: OutputFolder, basis: str
-) -> ScoreOptions | None:
-    """The cut-offs of a run on the same files, provided that none of those that it finished has changed.
+def _earlier_findings(shards: Collection[_Shard], folder: OutputFolder, basis: str) -> Any:
+    """What a first pass found in a run on the same files, unless one that it finished has changed since.
 
-    With new ones, a mended shard would have all the others scored again.
+    With new findings, a mended shard would have all the others done again.
     """
     found = set()
-    for shard in shards if options.filters.needs_ranking else ():
+    for shard in shards:
         if (receipt := folder.receipt(shard.name)).get("basis") == basis:
-            if receipt["version"] != shard.version:
+            if receipt["version"] != shard.version or not receipt.get("findings"):
                 return None
-            found.add(tuple(map(tuple, receipt["cutoffs"])))
-    if len(found) != 1:
-        return None
-    cutoffs, last_kept = found.pop()
-    return replace(options, found_cutoffs=cutoffs, last_kept=last_kept)
+            found.add(json.dumps(receipt["findings"]))
+    return json.loads(found.pop()) if len(found) == 1 else None
 
 
 def _origin(shard: _Shard, side: int) -> dict[str, Any]:
@@ -248,12 +248,12 @@ def _finished(shard: _Shard, folders: list[OutputFolder], settings: str) -> _Out
     records = RecordCounts(
         receipt["documents"], receipt["skipped"], receipt["error"] and InputError(receipt["error"])
     )
-    return _Outcome(Diagnostics(records=records), kept=receipt["kept"])
+    return _Outcome(Diagnostics(records=records), Counter(receipt["tally"]))
 
 
 def _publish(shard: _Shard, outcome: _Outcome, folders: list[OutputFolder], run: dict[str, Any]) -> None:
     sound, skipped, error = outcome.diagnostics.records
-    result = {"documents": sound, "kept": outcome.kept, "skipped": skipped, "error": error and str(error)}
+    result = {"documents": sound, "tally": outcome.tally, "skipped": skipped, "error": error and str(error)}
     for side, folder in enumerate(folders):
         if outcome.error:
             folder.withdraw(shard.name, shard.source)

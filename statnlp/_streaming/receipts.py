@@ -12,17 +12,12 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import fields, replace
 from hashlib import sha256
 from shutil import rmtree
-from types import SimpleNamespace
 from typing import Any
 
-from statnlp._models.binary import write_model
 from statnlp._runtime.output import check_replaceable, inherit_permissions
 from statnlp._runtime.spilling import new_path
-from statnlp._scoring.scorer import TextScorer
-from statnlp._text.tokenizer import Tokenizer
 from statnlp._version import __version__
 from statnlp.errors import OptionError, _file_error
 
@@ -252,17 +247,3 @@ def input_version(path: str) -> list[int] | None:
 def digest(*described: Any) -> str:
     """It differs between releases, whose outputs may."""
     return sha256(repr((__version__, described)).encode()).hexdigest()
-
-
-def model_identity(scorer: TextScorer) -> list[Any]:
-    model, tokenizer = scorer.model, scorer.model.tokenizer
-    scoring = [
-        scorer.unk_penalty,
-        type(tokenizer).__name__,
-        digest(*(getattr(tokenizer, each.name) for each in fields(tokenizer) if each.name != "path")),
-    ]
-    if model.file and model.file.path:
-        return [model.file.format, model.file.fingerprint, scoring]
-    content = sha256()
-    write_model(SimpleNamespace(write=content.update), replace(model, tokenizer=Tokenizer()))
-    return [content.hexdigest(), scoring]
