@@ -45,7 +45,7 @@ class _Malformed(Exception):
     """What is wrong with one row."""
 
 
-class _Columns(NamedTuple):
+class _ColumnPlaces(NamedTuple):
     header: list[str]
     headings: dict[str, str]  # the header, by names that are distinct
     positions: dict[str, int]  # of the text, which comes first, and of the other columns that are wanted
@@ -64,7 +64,7 @@ class TableRows(Rows):
         block: Block,
         counts: RecordCounts,
         format: str,
-        layout: _Columns,
+        layout: _ColumnPlaces,
         rows: list[list[str]],
         lines: list[str],
     ) -> None:
@@ -181,7 +181,7 @@ class TableReader:
             self._ahead.extend([line.decode("utf-8", "surrogateescape") for line in data.splitlines(True)])
         return True
 
-    def _read_header(self) -> _Columns:
+    def _read_header(self) -> _ColumnPlaces:
         options, tabs = self._options, self._format == "tsv"
         columns = [("field", options.text_field), *self._projection.columns]
         if self._format == "fasttext":
@@ -223,14 +223,14 @@ class TableReader:
             self._ahead.popleft()
         allow_long_cells()
         headings = dict(zip(_distinct(header), header, strict=True))
-        return _Columns(header, headings, positions, header_line, separator)
+        return _ColumnPlaces(header, headings, positions, header_line, separator)
 
     def _is_one_column(self, header: list[str], separator: str) -> bool:
         """Spreadsheets may end each row with separators, for columns that are empty."""
         blanks = separator * (len(header) - 1)
         return not blanks or all(line.rstrip(" \r\n").endswith(blanks) for _, line in self._first_lines())
 
-    def _sound_rows(self, layout: _Columns) -> Iterator[tuple[int, list[str], str]]:
+    def _sound_rows(self, layout: _ColumnPlaces) -> Iterator[tuple[int, list[str], str]]:
         """Each row's first line, as many cells as the header has, and its source. No cells mean a pause."""
         ahead, width, separator = self._ahead, self._width, self._separator
         repeated = layout.header if width > 1 and layout.header_line else None
@@ -268,7 +268,7 @@ class TableReader:
                 continue
             yield number, cells, line
 
-    def _fitted(self, cells: list[str], layout: _Columns) -> list[str]:
+    def _fitted(self, cells: list[str], layout: _ColumnPlaces) -> list[str]:
         first = "header" if self._options.header else "first row"
         if any(map(str.strip, cells[self._width :])):
             raise _Malformed(

@@ -43,7 +43,7 @@ _ANY = 1  # the id of a word that every list allows. 0 is that of a word that no
 _STEP = 1 << 20  # bytes to read, or pairs of an n-gram and a list to try, at once
 
 
-class _Parser(Parser):
+class _FilterParser(Parser):
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         if args in (["-h"], ["--help"]):
             return super().parse_args(args)
@@ -266,4 +266,4 @@ def _run(parser: Parser, flags: argparse.Namespace) -> None:
                 kept.write(number, output)
 
 
-command = StandIn("filter", lambda: _Parser("filter", _USAGE, _DESCRIPTION), _run)
+command = StandIn("filter", lambda: _FilterParser("filter", _USAGE, _DESCRIPTION), _run)

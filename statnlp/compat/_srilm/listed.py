@@ -201,7 +201,7 @@ def _searchable(workspace: Workspace, trie: Trie[L]) -> Trie[L]:
     return trie
 
 
-class _Terms(NamedTuple):
+class _LossTerms(NamedTuple):
     """Some histories of one order, and the n-grams after them."""
 
     span: Span
@@ -275,7 +275,7 @@ class Editor:
         for level, listed in zip(self._levels, closed, strict=True):
             level.listed = np.asarray(listed)
 
-    def _each_batch(self, depth: int, task: Callable[[int, _Terms], None]) -> None:
+    def _each_batch(self, depth: int, task: Callable[[int, _LossTerms], None]) -> None:
         level, lower = self._levels[depth], np.asarray(self._levels[depth - 1].logprob)
 
         def run(span: Span) -> None:
@@ -283,7 +283,7 @@ class Editor:
             q = exp10(take(lower, np.asarray(self._links[depth][span.ngrams])))
             offsets = local_offsets(level.offsets[span.offsets])
             with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-                task(depth, _Terms(span, offsets, np.asarray(level.listed[span.ngrams]), p, q))
+                task(depth, _LossTerms(span, offsets, np.asarray(level.listed[span.ngrams]), p, q))
 
         list(self._workspace.map(run, ((span,) for span in spans(level, batch_rows(self._workspace)))))
 
@@ -297,7 +297,7 @@ class Editor:
             heirs = zero if (zero := words & (probability < _NOTHING)).any() else words
             unigrams.logprob = log10(probability + heirs * (left / heirs.sum()))
 
-    def _reweigh(self, depth: int, terms: _Terms) -> None:
+    def _reweigh(self, depth: int, terms: _LossTerms) -> None:
         """Give histories the weights that make them sum to 1, and unlisted n-grams what those imply."""
         logprob = np.asarray(self._levels[depth].logprob)[terms.span.ngrams]
         backoff = np.asarray(self._levels[depth - 1].backoff)[terms.span.histories]
@@ -310,7 +310,7 @@ class Editor:
         if not terms.listed.all():
             np.copyto(logprob, log10(terms.each(weights) * terms.q), where=~terms.listed)
 
-    def _drop_low(self, depth: int, terms: _Terms) -> None:
+    def _drop_low(self, depth: int, terms: _LossTerms) -> None:
         x, y = terms.left()
         is_low = terms.p < terms.each(np.where(y > _ROUNDING, x / y, 0)) * terms.q * (1 - _ROUNDING)
         terms.listed[is_low] = False
@@ -321,7 +321,7 @@ class Editor:
         level, backoff = self._levels[depth], np.asarray(self._levels[depth - 1].backoff)
         kept = np.empty(len(level), bool)
 
-        def weigh(_: int, terms: _Terms) -> None:
+        def weigh(_: int, terms: _LossTerms) -> None:
             (histories, ngrams), p, q = terms.span, terms.p, terms.q
             x, y = (terms.each(np.maximum(left, 0)) for left in terms.left())
             log_weight, history = np.log10((x + p) / (y + q)), terms.each(before[histories])
