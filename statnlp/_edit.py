@@ -20,7 +20,7 @@ from statnlp._text.corpus import Text, as_source, files_of
 from statnlp._text.tokenizer import TokenizerOptions
 from statnlp._training.convert import Use, advise_training, converted, within_budget
 from statnlp._training.mix import exact_mixture, heldout_weights, merged
-from statnlp._training.prune import check_target, pruned
+from statnlp._training.prune import Target, checked_method, pruned
 from statnlp._trie.tokens import WordList, WordOptions
 from statnlp.errors import InputError, OptionError
 
@@ -108,6 +108,8 @@ def prune(
     *,
     threshold: float | None = None,
     size: int | None = None,
+    file_size: int | str | None = None,
+    method: str | None = None,
     history_model: ModelOrPath | None = None,
     vocab: WordList | None = None,
     out: PathLike | None = None,
@@ -124,13 +126,18 @@ def prune(
 
     threshold: drop an n-gram if that raises the model's perplexity by less than this share, such as 3e-8.
     size: keep this many n-grams, counting every order.
-    history_model: says how likely each history is, which the lower orders of a Kneser-Ney model misjudge.
+    file_size: keep as many as fit in `out`, in its format, if it may take this many bytes, such as "5M".
+    method: "expected-counts", the default, also refits the n-grams that stay. "stolcke" leaves them alone.
+    history_model: implies "stolcke", and tells it how likely each history is.
     vocab: the words of a KenLM file that was built without them.
     out, format, bits, write_unk: also save the result, as `Model.save` does.
     verify: check binary files for damage, as `load` does.
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
-    check_target(threshold, size)
+    target = Target.checked(threshold, size, file_size)
+    method = checked_method(method, history_model is not None)
+    if file_size is not None and out is None:
+        raise OptionError("`file_size` applies to the file named by `out`; give that too")
     refuse_overwriting(out, files_of(vocab))
     with (
         Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk)) as destination,
@@ -143,7 +150,7 @@ def prune(
         destination.spare(loaded, replaceable=loaded[:1])
         loaded = within_budget(loaded, Use.WALKED, workspace)
         whole, *others = _with_words(loaded, vocab, workspace)
-        smaller = pruned(whole, threshold, size, others[0] if others else None, workspace)
+        smaller = pruned(whole, target, method, others[0] if others else None, destination, workspace)
         return Model._of(destination.deliver(smaller, workspace))
 
 

@@ -11,6 +11,7 @@ from statnlp._cli.flags import lacking_words, model_out
 from statnlp._cli.printing import report_model, shows_progress, tell
 from statnlp._edit import ModelToLoad, convert, mix, prune
 from statnlp._runtime.output import refuse_overwriting
+from statnlp._training.prune import METHODS
 
 
 @click.command("mix")
@@ -75,11 +76,17 @@ def mix_command(
     help="Drop an n-gram if that raises the perplexity by less than this share, such as 3e-8.",
 )
 @click.option("--size", type=int, metavar="N", help="Keep N n-grams, counting every order.")
+@click.option("--file-size", metavar="SIZE", help="Keep as many as fit in a file of this size, such as 5M.")
+@click.option(
+    "--method",
+    type=click.Choice(METHODS),
+    help="expected-counts also refits the n-grams that stay.  [default: expected-counts]",
+)
 @flags.input_option(
     "--history-model",
     type=flags.INPUT,
     metavar="MODEL",
-    help="Takes each history's probability from this model instead.",
+    help="Use Stolcke's method, with each history's probability from this model.",
 )
 @lacking_words
 @flags.tokenizing
@@ -102,7 +109,8 @@ def prune_command(
 
     \b
     Example:
-      statnlp prune model.slm --threshold 3e-8 --out small.arpa
+      statnlp prune model.slm --size 200000 --out small.arpa
+      statnlp prune model.slm --file-size 5M --out small.klm --bits 8
     """
     flags.refuse_sharing_stdout(out, as_json)
     progress = shows_progress(quiet)

@@ -222,6 +222,101 @@ def protected(
     return result
 
 
+# Pruning by expected counts. statnlp/_training/expected_counts.py explains the method and its letters.
+
+
+cdef extern from "trie/pruning.hpp" namespace "statnlp" nogil:
+    cdef cppclass KeptNgrams:
+        size_t histories, size
+        const uint32_t* owners
+        const double* occurrences
+        const double* expected
+        const double* lower
+        void losses(const double*, float*) except +
+        void refit(const double*, const double*, const double*, double*, double*, double*, double*) except +
+
+
+def add_at(double[::1] totals, indexes, uint64_t first, const double[::1] values):
+    """Add each value, in turn, at its index, counted from `first`."""
+    cdef Ints at = as_ints(indexes)
+    cdef size_t i
+    with nogil:
+        for i in range(at.size):
+            prefetch(&totals[at[min(i + AHEAD, at.size - 1)] - first])
+            totals[at[i] - first] += values[i]
+
+
+def count_step(
+    const uint32_t[::1] owners,  # (ngrams,)
+    const double[::1] occurrences,  # (histories,) N
+    const double[::1] weight,  # (histories,)
+    const double[::1] probability,  # (ngrams,)
+    const double[::1] gain,  # (ngrams,) the probability, less what backing off would give
+    const double[::1] history_sums,  # (histories,)
+    const double[::1] ngram_sums,  # (ngrams,)
+):
+    """The terms of the histories and of the n-grams, whose sums by suffix the order below needs, and E."""
+    cdef Py_ssize_t histories = weight.shape[0], size = owners.shape[0], i
+    result = np.empty(histories), np.empty(size), np.empty(size)
+    cdef double[::1] history_terms = result[0], ngram_terms = result[1], expected = result[2]
+    cdef double[::1] flow = np.empty(histories)  # F
+    with nogil:
+        for i in range(histories):
+            flow[i] = occurrences[i] + history_sums[i]
+            history_terms[i] = flow[i] * weight[i] - occurrences[i]
+        for i in range(size):
+            ngram_terms[i] = flow[owners[i]] * gain[i] + ngram_sums[i]
+            expected[i] = max(0.0, flow[owners[i]] * probability[i] + ngram_sums[i])
+    return result
+
+
+cdef class Kept:
+    """The n-grams that are left after some histories."""
+
+    cdef KeptNgrams ngrams
+    cdef object arrays
+
+    def __init__(
+        self,
+        const uint32_t[::1] owners,  # (ngrams,)
+        const double[::1] occurrences,  # (histories,) N
+        const double[::1] expected,  # (ngrams,) E
+        const double[::1] lower,  # (ngrams,) the probability of each one's suffix; None for unigrams
+    ):
+        self.arrays = owners, occurrences, expected, lower
+        self.ngrams.histories, self.ngrams.size = occurrences.shape[0], owners.shape[0]
+        self.ngrams.owners, self.ngrams.occurrences = &owners[0], &occurrences[0]
+        self.ngrams.expected = &expected[0]
+        self.ngrams.lower = NULL
+        if lower is not None:
+            self.ngrams.lower = &lower[0]
+
+    def losses(self, const double[::1] lower_own):
+        """In nats a token. `lower_own` has C of each n-gram's suffix."""
+        result = np.empty(self.ngrams.size, np.float32)
+        cdef float[::1] loss = result
+        with nogil:
+            self.ngrams.losses(&lower_own[0], &loss[0])
+        return result
+
+    def refit(
+        self,
+        const double[::1] own,  # (ngrams,) C
+        const double[::1] probability,  # (ngrams,)
+        const double[::1] history_sums,  # (histories,)
+        const double[::1] ngram_sums,  # (ngrams,)
+    ):
+        """The terms, as in `count_step`, and then new probabilities and back-off weights."""
+        histories = self.ngrams.histories
+        result = np.empty(histories), np.empty(self.ngrams.size), np.array(probability), np.empty(histories)
+        cdef double[::1] history_terms = result[0], terms = result[1], q = result[2], weight = result[3]
+        with nogil:
+            self.ngrams.refit(
+                &own[0], &history_sums[0], &ngram_sums[0], &q[0], &weight[0], &history_terms[0], &terms[0]
+            )
+        return result
+
+
 # Mixing models: the union of their n-grams, what each gives to those, and EM for their weights.
 
 

@@ -1,6 +1,7 @@
 """Opening and saving models: a file is read by its content, and written by its name or a chosen format."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -31,10 +32,10 @@ from statnlp._runtime.input import (
     is_stream,
     open_input,
 )
-from statnlp._runtime.output import refuse_overwriting
+from statnlp._runtime.output import Meter, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.files import check_encoding
-from statnlp.errors import FormatError, MemoryLimitError, OptionError, StatNLPError, _warn
+from statnlp.errors import FormatError, MemoryLimitError, OptionError, StatNLPError, StatNLPWarning, _warn
 
 # ARPA comes last: it may start with anything, and its reader says what is wrong with any other file.
 FORMATS: dict[str, Format] = {
@@ -172,6 +173,15 @@ class Destination(ExitStack):
             _warn(f"{self._output.name} cannot keep its tokenizer; load it with {model.tokenizer.describe()}")
         self.close()
         return model
+
+    def measure(self, model: ModelData, workspace: Workspace) -> int:
+        """How many bytes `write` would write."""
+        with Meter(self._output.path if self._output else "") as meter, warnings.catch_warnings():
+            warnings.simplefilter("ignore", StatNLPWarning)  # `write` gives them once.
+            meter.write(self._comments)
+            model = self.format.prepared(model, self.saving, workspace)
+            self.format.write(meter, model, self.saving, workspace)
+        return meter.size
 
     def deliver(self, model: ModelData, workspace: Workspace) -> ModelData:
         """Write the model, and return it. Columns in the temporary folder are not needed afterwards."""

@@ -171,6 +171,29 @@ class Output:
             raise failure from None
 
 
+class Meter(Output):
+    """Finds the `size` that the file would have, after any compression, and writes nothing."""
+
+    def _open(self) -> None:
+        self._file = _Counter()
+        self._compressor = compressing(self._file, self.name)
+
+    @property
+    def size(self) -> int:
+        return self._file.size
+
+
+class _Counter(io.RawIOBase):
+    size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.size += (count := memoryview(data).nbytes)
+        return count
+
+
 def _draft_in(folder: str) -> str:
     return os.path.join(folder, f".statnlp-{os.urandom(6).hex()}.tmp")
 

@@ -97,7 +97,7 @@ def test_fitted_weights_beat_every_point_of_a_grid(models, sentences):
 @pytest.mark.parametrize(("order", "threshold"), [(2, 1e-3), (3, 1e-3), (4, 3e-4), (4, 0), (3, 10), (1, 1)])
 def test_prune_matches_the_reference(models, slow, order, threshold):
     (model,) = models(order, seed=order)
-    pruned = statnlp.prune(model, threshold=threshold)
+    pruned = statnlp.prune(model, threshold=threshold, method="stolcke")
     assert_same(slow(pruned), reference.prune(slow(model), threshold or -1))
     assert_sums_to_one(slow(pruned))
     assert (pruned.ngram_counts == model.ngram_counts) == (threshold == 0 or order == 1)
@@ -108,14 +108,14 @@ def test_another_model_can_judge_the_histories(models, slow, judge_order):
     model, judge = models(4, judge_order)
     pruned = statnlp.prune(model, threshold=3e-4, history_model=judge)
     assert_same(slow(pruned), reference.prune(slow(model), 3e-4, slow(judge)))
-    assert pruned.ngram_counts != statnlp.prune(model, threshold=3e-4).ngram_counts
+    assert pruned.ngram_counts != statnlp.prune(model, threshold=3e-4, method="stolcke").ngram_counts
 
 
 def test_pruning_to_a_size_is_exact_and_keeps_prefixes_and_suffixes(models, slow):
     (model,) = models(4)
     words, total, smaller = len(model.vocabulary), sum(model.ngram_counts), set()
     for size in [*range(words, total, 37), total, 2 * total]:
-        ngrams = slow(statnlp.prune(model, size=size)).probability.keys()
+        ngrams = slow(statnlp.prune(model, size=size, method="stolcke")).probability.keys()
         assert len(ngrams) == min(size, total)
         assert all(ngram[1:] in ngrams and ngram[:-1] in ngrams for ngram in ngrams if len(ngram) > 1)
         assert smaller <= ngrams
@@ -123,7 +123,7 @@ def test_pruning_to_a_size_is_exact_and_keeps_prefixes_and_suffixes(models, slow
 
 
 def test_wikitext_pruned_to_200000_ngrams(wikitext):
-    pruned = statnlp.prune(statnlp.train(wikitext / "train.txt.gz", 3), size=200_000)
+    pruned = statnlp.prune(statnlp.train(wikitext / "train.txt.gz", 3), size=200_000, method="stolcke")
     assert pruned.ngram_counts == (33_279, 136_543, 30_178)  # as OpenGrm's ngramshrink leaves
     assert pruned.evaluate(wikitext / "test.txt.gz").perplexity == pytest.approx(301.0, abs=0.05)
 

@@ -30,6 +30,7 @@ JOBS = {
     "size": lambda m, **how: statnlp.prune(m["katz"], size=900, **how),
     "tied size": lambda m, **how: statnlp.prune(m["tied"], size=1500, **how),
     "only words": lambda m, **how: statnlp.prune(m["general"], threshold=0.9, **how),
+    "stolcke": lambda m, **how: statnlp.prune(m["tied"], size=1500, method="stolcke", **how),
     "histories": lambda m, **how: statnlp.prune(m["general"], size=3000, history_model=m["closed"], **how),
     "copy": lambda m, **how: statnlp.convert(m["general"], **how),
     "fewer words": lambda m, **how: statnlp.convert(m["katz"], order=4, vocab_size=30, **how),
@@ -65,7 +66,7 @@ def test_same_bytes_when_spilled_and_routed(job, models, shrink, temp, tmp_path)
     assert out.read_bytes() == expected
 
 
-@pytest.mark.parametrize("job", ["mix all", "histories"])
+@pytest.mark.parametrize("job", ["mix all", "histories", "size"])
 def test_64_bit_nodes_give_the_same_model(job, models, shrink, tune, tmp_path):
     out = tmp_path / "out.arpa"
     JOBS[job](models, out=out)
