@@ -1,8 +1,10 @@
-// Interpolated discounting: P(w|h) = (a - D(a)) / T + gamma(h) P(w|h'). See discounting.pyx for the terms.
+// Interpolated discounting: P(w|h) = (a - D(a)) / T + gamma(h) P(w|h'). See smoothing.pyx for the terms.
 #pragma once
 #include <algorithm>
+#include <vector>
 
 #include "base/ints.hpp"
+#include "math/log10.hpp"
 
 namespace statnlp {
 
@@ -79,6 +81,47 @@ inline void interpolate(const Histories in, const double* discounts, uint64_t la
         interpolate_counts(in, static_cast<const uint64_t*>(in.counts.data), discounts, last, out);
     else
         interpolate_counts(in, static_cast<const uint32_t*>(in.counts.data), discounts, last, out);
+}
+
+// One order of an unpruned model, whose results take the place of what they are made from.
+struct WholeOrder {
+    const uint32_t *offsets, *counts, *links;
+    const float* lower;  // the probabilities of the order below
+    // Out, and each may be null. Those of n-grams may lie over `counts` or `links`.
+    float *probability, *logprob, *masses;
+    float *backoff, *weights;  // of histories; the weights are pairs of a scale and a gamma
+};
+
+// Takes these histories a batch at a time, so that the steps from look-up to logarithm pass over it in cache.
+inline void interpolate_in_place(const WholeOrder order, size_t history, size_t end, const double* discounts, uint64_t last) {
+    constexpr size_t BATCH = 4096, AHEAD = 32;
+    std::vector<uint32_t> offsets(BATCH + 1);
+    std::vector<float> gamma(BATCH), scales(BATCH), lower, probability, masses;
+    for (size_t histories; history < end; history += histories) {
+        const uint32_t* const bounds = order.offsets + history;
+        const size_t first = bounds[0];
+        histories = std::upper_bound(bounds + 2, bounds + std::min(BATCH, end - history) + 1, first + BATCH) - bounds - 1;
+        for (size_t i = 0; i <= histories; ++i) offsets[i] = bounds[i] - first;
+        const size_t size = offsets[histories];
+        if (size >= lower.size()) lower.resize(size + 1), probability.resize(size + 1), masses.resize(size + 1);
+        if (order.logprob) {
+            const uint32_t* const links = order.links + first;
+            const size_t readable = order.offsets[end] - first;
+            for (size_t i = 0; i < size; ++i) {
+                prefetch(order.lower + links[std::min(i + AHEAD, readable - 1)]);
+                lower[i] = order.lower[links[i]];
+            }
+        }
+        const Histories in{histories, offsets.data(), {nullptr, size, false}, lower.data(), nullptr};
+        const Interpolated out{probability.data(), gamma.data(), order.masses ? masses.data() : nullptr, order.weights ? scales.data() : nullptr};
+        interpolate_counts(in, order.counts + first, discounts, last, out);
+        if (order.probability) std::memcpy(order.probability + first, probability.data(), 4 * size);
+        if (order.masses) std::memcpy(order.masses + first, masses.data(), 4 * size);
+        if (order.logprob) log10_all(probability.data(), order.logprob + first, size);
+        if (order.backoff) log10_all(gamma.data(), order.backoff + history, histories);
+        for (size_t i = 0; order.weights && i < histories; ++i)
+            order.weights[2 * (history + i)] = scales[i], order.weights[2 * (history + i) + 1] = gamma[i];
+    }
 }
 
 }  // namespace statnlp

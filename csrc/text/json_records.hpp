@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/simd.hpp"
+#include "text/utf8.hpp"
 
 namespace statnlp {
 
@@ -21,19 +22,6 @@ inline const uint8_t* skip_plain(const uint8_t* at, const uint8_t* end) {
 #endif
     while (at < end && int8_t(*at) >= ' ' && *at != '"' && *at != '\\') ++at;
     return at;
-}
-
-// The length of the valid UTF-8 character beyond ASCII that starts at `at`, or 0.
-inline int wide_character_size(const uint8_t* at, const uint8_t* end) {
-    const uint8_t lead = *at;
-    const int size = 2 + (lead >= 0xE0) + (lead >= 0xF0);
-    if (lead < 0xC2 || lead > 0xF4 || end - at < size) return 0;
-    const uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-    const uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-    if (at[1] < low || at[1] > high) return 0;
-    for (int i = 2; i < size; ++i)
-        if ((at[i] & 0xC0) != 0x80) return 0;
-    return size;
 }
 
 inline void append_utf8(std::string& out, uint32_t code) {

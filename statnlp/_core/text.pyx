@@ -16,6 +16,18 @@ import unicodedata
 from collections import namedtuple
 
 
+cdef extern from "text/utf8.hpp" nogil:
+    size_t find_unreadable "statnlp::first_unreadable"(const uint8_t* text, size_t size)
+
+
+def first_unreadable(const uint8_t[::1] text):
+    """The position of the first NUL or of the first byte that is not UTF-8; otherwise the text's length."""
+    cdef size_t position
+    with nogil:
+        position = find_unreadable(&text[0], text.shape[0])
+    return position
+
+
 # The `words` and `chars` tokenizers. Each rewrites valid UTF-8 with spaces between its tokens.
 
 

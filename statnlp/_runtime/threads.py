@@ -157,6 +157,9 @@ class Tuning(NamedTuple):
     column_bytes: int = 2**62  # the most that columns hold in memory, whatever the budget
     table_bytes: int = 2**62  # the largest array that tasks share; past it, look-ups become shuffles
     narrow_limit: int = 2**32 - 1  # counts and indexes below this take 32 bits
+    shard_tokens: int = 1 << 16  # few enough to distribute in cache
+    distributed_tokens: int = 2**62  # a longer text is counted by sorting, whatever the budget
+    merged_words: int = 1 << 14  # few enough to sort in cache
     arpa_block_bytes: int = 1 << 20
     bucket_ngrams: int = 1 << 14  # few enough to sort in cache
     anchor_ngrams: int = 1 << 17  # few enough to search in cache

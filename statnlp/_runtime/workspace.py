@@ -261,6 +261,11 @@ class Workspace:
         """Whether `size` more bytes would leave columns at least as much as that."""
         return 2 * size <= self._pool.limit - self._pool.held
 
+    def has_room(self, size: int) -> bool:
+        """Whether threads may share `size` more bytes, beside the columns that are in memory."""
+        room = min(self._spare - self._pool.held, self.tuning.table_bytes, self.tuning.column_bytes)
+        return self.is_local and size < room
+
     def could_hold(self, size: int) -> bool:
         """Whether `size` bytes would fit if no column were in memory."""
         return size < self._spare
@@ -290,11 +295,15 @@ class Workspace:
         part = column.parts[0]
         is_one_file = len(column.parts) == 1 and isinstance(part, FilePart)
         if not (is_one_file and isinstance(part, FilePart) and part.dtype == column.dtype and not part.bias):
-            builder = ColumnBuilder(column.dtype, 0, MemoryPool(0), self.scratch, WriteBehindQueue())
-            for chunk in chunks(column):
-                builder.append(chunk)
-            part = builder.finish().parts[0]  # type: ignore[union-attr]
+            part = self.spilled(column).parts[0]  # type: ignore[union-attr]
         return part.mapped()  # type: ignore[union-attr]
+
+    def spilled(self, column: Column) -> Column:
+        """The column as one file in the temporary folder."""
+        builder = ColumnBuilder(column.dtype, 0, MemoryPool(0), self.scratch, WriteBehindQueue())
+        for chunk in chunks(column):
+            builder.append(chunk)
+        return builder.finish()
 
     def keep(self, array: np.ndarray) -> Column:
         """An array from `zeros`, as a column that may outlast its stage."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.text import Records, read_records
+from statnlp._core.text import Records, first_unreadable, read_records
 from statnlp._core.words import (
     WordIndex,
     WordSet,
@@ -23,7 +23,6 @@ from statnlp._core.words import (
     sentence_a_line,
 )
 from statnlp._text.tokenizer import BUILT_IN, Tokenizer
-from statnlp._text.vocabulary import MARKERS
 from statnlp.errors import InputError
 
 ABSENT = object()  # the value of a field that a record lacks
@@ -32,7 +31,6 @@ LONG_WORD = re.compile(rb"(?<!\S)\S{%d,}" % (MAX_WORD_BYTES + 1))
 ENCODING_REMEDY = 'save it as UTF-8, or name its encoding with `encoding`, or go on with `errors="replace"`'
 _FIELD_REMEDY = "remove such records, or choose another with `field`"
 _BOM = codecs.BOM_UTF8
-_CHECKED_BYTES = 1 << 13
 _UNSOUND = re.compile(r"[\0\ud800-\udfff]")
 _SEPARATOR = re.compile(r"[ \t-\r]")
 _OTHER_SEPARATOR = re.compile(r"[\t-\r]")
@@ -55,8 +53,7 @@ class Scanned(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    words: np.ndarray  # the text of `Words`: the block's distinct words, the markers first
-    tokens: np.ndarray  # its sentences with their markers, as positions in `words`
+    tokens: np.ndarray  # its sentences with their markers
     misplaced: int  # markers that stood inside a sentence
 
 
@@ -144,13 +141,11 @@ class Block:
         ids, line_ends, non_ascii = self.word_ids(index, lines.text)
         return Scanned(ids, line_ends, non_ascii, lines.item_ends)
 
-    def encode(self, tokenizer: Tokenizer) -> Encoded:
-        """The block as training text."""
-        words = WordSet(len(self.data) // 128)
-        words.add(MARKERS)
+    def encode(self, tokenizer: Tokenizer, words: WordSet) -> Encoded:
+        """The block as training text, in the ids of `words`. Those start with the markers, and grow."""
         ids, line_ends = self.word_ids(words, self.lines(tokenizer).text)
         tokens, misplaced = frame_sentences(ids, line_ends, False, self.starts_line, self.ends_line)
-        return Encoded(words.words().text, tokens, misplaced)
+        return Encoded(tokens, misplaced)
 
     def word_ids(self, table: WordSet | WordIndex, text: bytes) -> tuple[Any, ...]:
         """`table.scan` of text that came from this block, with an error that says where."""
@@ -190,20 +185,13 @@ class Block:
 
 def _first_unreadable(data: bytes, is_file: bool) -> tuple[int, str] | None:
     """The position of the first NUL or undecodable byte, and what to say about it."""
-    end = data.find(b"\0")
-    text, at = memoryview(data)[: end if end >= 0 else len(data)], 0
-    try:
-        # A little at a time, since one wide character makes the whole of a string four times as large.
-        while is_file and at < len(text):
-            piece = text[at : at + _CHECKED_BYTES]
-            at += codecs.utf_8_decode(piece, "strict", len(piece) < _CHECKED_BYTES)[1]
-    except UnicodeDecodeError as error:
-        at += error.start
-        return at, f"the byte 0x{data[at]:02X} is not valid UTF-8; {ENCODING_REMEDY}"
-    if end < 0:
+    at = first_unreadable(data) if is_file else data.find(b"\0")
+    if at in (-1, len(data)):
         return None
+    if data[at]:
+        return at, f"the byte 0x{data[at]:02X} is not valid UTF-8; {ENCODING_REMEDY}"
     remedy = ENCODING_REMEDY if is_file else "remove it"
-    return end, f"the text holds a NUL character, as UTF-16 and binary data do; {remedy}"
+    return at, f"the text holds a NUL character, as UTF-16 and binary data do; {remedy}"
 
 
 def malformed(error: InputError) -> InputError:

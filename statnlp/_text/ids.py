@@ -12,7 +12,7 @@ from statnlp._core.words import WordIndex, Words, WordSet, frame_sentences
 from statnlp._text.blocks import MAX_WORD_BYTES, Block, Encoded, Lines, Scanned, join_tokens
 from statnlp._text.files import Splitting
 from statnlp._text.tokenizer import Tokenizer
-from statnlp._text.vocabulary import BOS, EOS, MARKERS, NO_WORD, UNK, Vocabulary
+from statnlp._text.vocabulary import BOS, EOS, NO_WORD, UNK, Vocabulary
 from statnlp.errors import InputError, OptionError
 
 _TEXT_BYTES_PER_ID = 4  # for blocks that take about the memory that those of text do
@@ -28,16 +28,14 @@ class IdBlock(Block):
 
     is_text = False
 
-    def encode(self, tokenizer: Tokenizer) -> Encoded:
-        words = WordSet()
-        words.add(MARKERS)
+    def encode(self, tokenizer: Tokenizer, words: WordSet) -> Encoded:
         ids = self._translated(tokenizer, words.add)
         strays = 0
         for at, marker, is_edge in ((0, BOS, self.starts_line), (-1, EOS, self.ends_line)):
             if not is_edge and ids[at] == marker:  # Where a sentence was cut, a marker is not its own.
                 ids[at], strays = UNK, strays + 1
         tokens, misplaced = frame_sentences(ids, self._ends, False, self.starts_line, self.ends_line)
-        return Encoded(words.words().text, tokens, misplaced + strays)
+        return Encoded(tokens, misplaced + strays)
 
     def scan(self, tokenizer: Tokenizer, index: WordIndex, lines: Lines | None = None) -> Scanned:
         def known(words: Words) -> np.ndarray:

@@ -1,20 +1,20 @@
 """A model's words."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
 
+from statnlp._core.training import WordMerger
 from statnlp._core.words import WordIndex, Words, WordSet
 from statnlp._runtime.lazy import lazy
-from statnlp._runtime.threads import map_in_order
+from statnlp._runtime.threads import map_in_order, tuning
 from statnlp.errors import InputError
 
 UNK, BOS, EOS = 0, 1, 2
 MARKERS = Words(b"<unk>\n<s>\n</s>\n")
 NO_WORD = 2**32 - 1
 MAX_WORDS = 2**32 - 2
-_LEAST_SORTED_WORDS = 1 << 13  # to be worth a task
 MISPLACED_MARKERS = (
     "<s> or </s> stands inside a sentence, where it counts as <unk>; put one sentence on a line"
 )
@@ -105,9 +105,14 @@ def word_ids(index: WordIndex, words: Iterable[str]) -> np.ndarray:
     return np.array([max(find_word(index, word), UNK) for word in words], np.uint32)
 
 
-def sorted_vocabulary(
-    words: Words, kept: np.ndarray | None = None, threads: int = 1
-) -> tuple[WordTable, np.ndarray]:
+def marked_word_set(expected: int = 0) -> WordSet:
+    """A set that holds just the markers, with room for about `expected` words."""
+    words = WordSet(expected)
+    words.add(MARKERS)
+    return words
+
+
+def sorted_vocabulary(words: Words, kept: np.ndarray | None = None) -> tuple[WordTable, np.ndarray]:
     """Put distinct words that start with the markers in order. Also returns each word's new id.
 
     Words that are not `kept` get the id of <unk>.
@@ -115,23 +120,26 @@ def sorted_vocabulary(
     ids = np.arange(len(words), dtype=np.uint32)
     if kept is not None:
         ids = ids[kept | (ids <= EOS)]
-    _sort(words, ids[EOS + 1 :], threads)
+    words.sort(ids[EOS + 1 :])
     new_ids = np.zeros(len(words), np.uint32)
     new_ids[ids] = np.arange(len(ids), dtype=np.uint32)
     return WordTable(words.take(ids)), new_ids
 
 
-def _sort(words: Words, ids: np.ndarray, threads: int) -> None:
-    """Threads each sort some of the groups that share a first byte."""
-    parts = min(4 * threads, len(ids) // _LEAST_SORTED_WORDS)
-    if threads == 1 or parts < 2:
-        return words.sort(ids)
-    initials = words.text[words.offsets[:-1].view(np.int64)[ids]]
-    ids[:] = ids[np.argsort(initials, kind="stable")]
-    ends = np.cumsum(np.bincount(initials))
-    cuts = sorted(set(ends[ends.searchsorted(np.arange(1, parts) * len(ids) // parts)].tolist()))
-    for _ in map_in_order(words.sort, zip(np.split(ids, cuts)), threads):
-        pass
+def merged_words(lists: Sequence[Words], threads: int) -> tuple[Words, list[np.ndarray]]:
+    """The words of lists that each start with the markers, once and in order; and each list's new ids."""
+    merger = WordMerger(lists, tuning().merged_words)
+
+    def share(step: Callable[[range], None], count: int) -> None:
+        tasks = min(count, 4 * threads)
+        for _ in map_in_order(step, ((range(task, count, tasks),) for task in range(tasks)), threads):
+            pass
+
+    share(merger.split, merger.runs)
+    share(merger.sort, merger.buckets)
+    words = merger.place()
+    share(merger.write, merger.buckets)
+    return words, merger.new_ids
 
 
 def united_vocabulary(vocabularies: Sequence[WordTable]) -> WordTable:

@@ -13,7 +13,8 @@ from statnlp._runtime.workspace import Workspace
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import UNK
 from statnlp._training.sources import TrainingData, TrainingText, check_input
-from statnlp._trie.counting import count_tokens
+from statnlp._trie.counting import count_text, count_tokens
+from statnlp._trie.distribution import Counted, Wanted
 from statnlp._trie.statistics import Statistics
 from statnlp._trie.tokens import Tokens
 from statnlp.errors import _warn
@@ -41,20 +42,29 @@ def pipeline(
     if isinstance(source, Tokens) and estimator._splits_text(heldout is not None):
         parameters = estimator._tune(Splits(workspace, order, text=source), order)
 
-    # 2. Count: sort the n-grams into a trie.
-    counts = count_tokens(workspace, source, order, consume=True) if isinstance(source, Tokens) else source
+    # 2. Count: put the n-grams into a trie. In memory, the same pass does the work of the next two stages.
+    wanted = Wanted(
+        counts=estimator._uses_counts or pruning.affects(order - 1),
+        links=estimator._uses_lower,
+        adjusted=estimator._uses_adjusted,
+    )
+    counts, links, adjusted = (
+        count_text(workspace, source, order, wanted, consume=True)
+        if isinstance(source, Tokens)
+        else Counted(source)
+    )
     if destination is not None and not pruning.affects(order - 1):
         destination.format.expect(counts.sizes, workspace)
-    statistics = Statistics(workspace, counts, is_of_sentences=is_text)
-    del source, counts
+    statistics = Statistics(workspace, counts, is_of_sentences=is_text, links=links, adjusted=adjusted)
+    del source, counts, links, adjusted
 
     # 3. Link each n-gram to its suffix, which is the n-gram that it backs off to.
-    if estimator._uses_lower:
+    if wanted.links:
         statistics.links()
 
     # 4. Adjust: below the top order, Kneser-Ney counts the distinct words before an n-gram.
-    if estimator._uses_adjusted:
-        statistics.adjusted(consume=not estimator._uses_counts and not pruning.affects(order - 1))
+    if wanted.adjusted:
+        statistics.adjusted(consume=not wanted.counts)
 
     # 5. Fit the discounts or weights, on the counts alone or on held-out text.
     if parameters is None:

@@ -14,9 +14,10 @@ from statnlp._runtime.machine import release_freed_memory
 from statnlp._runtime.threads import ranges
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import BOS, EOS, WordTable
+from statnlp._trie.distribution import Counted, DistributedCount, Wanted, sample_positions
 from statnlp._trie.join import Shuffled, raised
 from statnlp._trie.statistics import suffix_links
-from statnlp._trie.tokens import Tokens, WordLimits, claim_vocabulary, collect_words
+from statnlp._trie.tokens import CollectedWords, Tokens, WordLimits, claim_vocabulary, collect_words
 from statnlp._trie.trie import Branch, CountLevel, Trie, branches, local_offsets, spans, unigram_shape
 from statnlp.errors import InputError
 
@@ -73,14 +74,6 @@ class _TokenRun:
         return packing.from_rows(np.asarray(self.tokens).take(positions, mode="clip"))
 
 
-def sample_positions(size: int, step: int) -> np.ndarray:
-    """One position in each run of `step`, placed irregularly so that periodic text is sampled fairly."""
-    starts = np.arange(0, size, step)
-    return np.minimum(
-        starts + ((np.arange(len(starts)) + 1) ** 2 * 0.6180339887 % 1 * step).astype(int), size - 1
-    )
-
-
 def sampled(records: np.ndarray, packing: Records, step: int) -> np.ndarray:
     records = records.reshape(-1, packing.limbs)
     return records[sample_positions(len(records), step)].flatten()
@@ -91,8 +84,25 @@ def shard_rows(workspace: Workspace, total: int, packing: Records, order: int) -
     return workspace.shuffle_rows(total, 24 * packing.limbs + 16 * order, tasks=128)
 
 
+def count_text(workspace: Workspace, tokens: Tokens, order: int, wanted: Wanted, consume: bool) -> Counted:
+    """Count all n-grams up to `order`. `consume` empties `tokens` as soon as their memory can go.
+
+    Distribution is the faster way, and finds the links and adjusted counts too, but it needs one order in
+    memory. Sorting works within any budget, and on workers.
+    """
+    if DistributedCount.applies(workspace, tokens):
+        distributed = DistributedCount(workspace, tokens, order, wanted)
+        if distributed.fits():
+            return distributed.run(consume)
+    return Counted(_count_by_sorting(workspace, tokens, order, consume))
+
+
 def count_tokens(workspace: Workspace, tokens: Tokens, order: int, consume: bool = False) -> Trie[CountLevel]:
-    """The counts of all n-grams up to `order`. `consume` empties `tokens` as soon as their memory can go."""
+    """`count_text` for the counts alone."""
+    return count_text(workspace, tokens, order, Wanted(), consume).trie
+
+
+def _count_by_sorting(workspace: Workspace, tokens: Tokens, order: int, consume: bool) -> Trie[CountLevel]:
     total = len(tokens.ids)
     packing = Records(order, len(tokens.vocabulary), False)
     workspace.expect(8 * packing.limbs * total)
@@ -424,7 +434,7 @@ def merge_counts(
             occurrences = np.pad(occurrences, (0, len(words) - len(occurrences)))
             occurrences[ids] += np.asarray(trie.levels[0].counts).astype(np.int64)
         shared_ids.append(ids)
-    vocabulary, new_ids = limits.apply(words, occurrences, workspace)
+    vocabulary, (new_ids,) = limits.apply([CollectedWords(words, occurrences)], workspace)
     claim_vocabulary(workspace, vocabulary)
     column, ends = shared_ids.finish(), accumulate((len(trie.vocabulary) for trie in tries), initial=0)
     renumberings = (new_ids[np.asarray(column[start:stop])] for start, stop in pairwise(ends))

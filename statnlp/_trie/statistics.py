@@ -1,7 +1,7 @@
 """What estimators need to know about a trie of counts: suffix links, adjusted counts and count-of-counts."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -47,10 +47,18 @@ class Statistics:
     """A trie of counts and what is derived from it, each worked out once.
 
     Lists are indexed by order - 1. `is_of_sentences` says that the counts come straight from whole sentences,
-    which lets them be adjusted in place.
+    which lets them be adjusted in place. Counting may have found the `links` and `adjusted` counts already.
     """
 
-    def __init__(self, workspace: Workspace, trie: Trie[CountLevel], is_of_sentences: bool = False) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        trie: Trie[CountLevel],
+        is_of_sentences: bool = False,
+        *,
+        links: Sequence[Column] = (),
+        adjusted: Sequence[Column] = (),
+    ) -> None:
         self.workspace, self.is_of_sentences = workspace, is_of_sentences
         self.vocabulary = trie.vocabulary
         self.levels = [Level(level.offsets, level.words) for level in trie.levels]
@@ -60,8 +68,8 @@ class Statistics:
         self.history_counts = self.counts[:-1] if trie.has_cut_offs else None
         self.counts[0] = np.array(self.counts[0])
         self.counts[0][BOS] = 0  # type: ignore[index]  # It is never predicted.
-        self._links: list[Column] = []
-        self._adjusted: list[Column] = []
+        self._links = list(links)
+        self._adjusted = [*adjusted, self.counts[-1]] if adjusted else []
 
     @property
     def order(self) -> int:

@@ -34,6 +34,9 @@ class _OneDiscount(InterpolatedOrBackoff):
             **self._form,
         }
 
+    def _discounts(self, parameters: Parameters, order: int) -> np.ndarray | None:
+        return None if self.backoff else np.array([0.0, parameters["discounts"][order - 1]])
+
     def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         counts = histories.adjusted if self._uses_adjusted else histories.counts
         discounts = np.array([0.0, parameters["discounts"][histories.order - 1]])

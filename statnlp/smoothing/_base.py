@@ -94,6 +94,10 @@ class Estimator:
         """P(w|h) for each n-gram, and the back-off weight of each history."""
         raise NotImplementedError
 
+    def _discounts(self, parameters: Parameters, order: int) -> np.ndarray | None:
+        """The discounts, if `_smooth` is just `discount_and_interpolate`. Whole orders then go faster."""
+        return None
+
     def _check_whole(self, option: str, most: int) -> None:
         object.__setattr__(self, option, whole_number(option, getattr(self, option), 1, most))
 

@@ -26,10 +26,14 @@ class ModifiedKneserNey(InterpolatedOrBackoff):
         self._warn_of_fallback(failed, "discounts", "using the fallback discounts 0.5, 1 and 1.5")
         return {"discounts": [discounts or FALLBACK_DISCOUNTS for discounts in found], **self._form}
 
+    def _discounts(self, parameters: Parameters, order: int) -> np.ndarray | None:
+        return None if self.backoff else np.array([0.0, *parameters["discounts"][order - 1]])
+
     def _smooth(self, histories: Histories, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
-        discounts = np.array([0.0, *parameters["discounts"][histories.order - 1]])
-        if self.backoff:
-            return Discounting(discounts[1:].tolist()).smooth(histories, histories.adjusted)
+        if (discounts := self._discounts(parameters, histories.order)) is None:
+            return Discounting(parameters["discounts"][histories.order - 1]).smooth(
+                histories, histories.adjusted
+            )
         return discount_and_interpolate(
             histories.adjusted, histories.offsets, discounts, histories.lower, histories.kept, histories.parts
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from statnlp._core.counting import take
 from statnlp._core.smoothing import count_sums, log10
+from statnlp._core.training import Interpolation
 from statnlp._runtime.columns import Column, index_dtype
 from statnlp._text.vocabulary import BOS, EOS, NO_WORD, WordTable
 from statnlp._trie.join import gather
@@ -161,7 +162,8 @@ class _Smoother:
         ) as advance:
             self.add_unigrams()
             for depth in range(1, statistics.order):
-                self.add_level(depth, self._links[depth], consume, advance)
+                if not (consume and self.add_level_in_place(depth, advance)):
+                    self.add_level(depth, self._links[depth], consume, advance)
                 if consume:
                     statistics.release(depth)
         return Trie(self.vocabulary, self.levels)
@@ -198,6 +200,38 @@ class _Smoother:
         self._probability = share(probability)
         values = probability.astype(np.float32) if self._as_parts else log10(probability)
         self.levels.append(ModelLevel(*unigram_shape(len(self.vocabulary)), values[kept], _NO_BACKOFF))
+
+    def add_level_in_place(self, depth: int, advance: Callable[[float], None]) -> bool:
+        """`add_level` by one kernel, which writes over the counts and links. False if that cannot be."""
+        statistics, workspace = self._statistics, self._statistics.workspace
+        level, links, is_top = statistics.levels[depth], self._links[depth], depth + 1 == statistics.order
+        counts = (self._adjusted if self._estimator._uses_adjusted else statistics.counts)[depth]
+        discounts = self._estimator._discounts(self._parameters, depth + 1)
+        # Counts that are not straight from text may be the caller's, or have cut-offs.
+        if discounts is None or self._pruning.affects(depth) or not statistics.is_of_sentences:
+            return False
+        inputs: list[Any] = [level.offsets, counts, links, self._probability]
+        if not all(isinstance(column, np.ndarray) and column.itemsize == 4 for column in inputs):
+            return False
+        size = 8 * (level.histories + len(level) * (depth == 1))
+        if not (workspace.has_room(size) and workspace.is_roomy(size)):
+            return False
+        offsets, counts, links, lower = inputs
+        backoff = workspace.zeros(level.histories, np.uint64 if self._as_parts else np.float32)
+        values = own = counts.view(np.float32)
+        if self._as_parts:
+            kernel = Interpolation(offsets, counts, discounts, masses=own, weights=backoff)
+        else:  # The bigrams' links are their words.
+            values = links.view(np.float32) if depth > 1 else workspace.zeros(len(level), np.float32)
+            outputs = {"probability": None if is_top else own, "logprob": values, "backoff": backoff}
+            kernel = Interpolation(offsets, counts, discounts, links=links, lower=lower, **outputs)
+        step = max(workspace.most_rows, min(len(level) // (4 * workspace.threads), 32 * workspace.most_rows))
+        cuts = offsets.searchsorted(np.arange(step, len(level), step, dtype=offsets.dtype)).tolist()
+        for ngrams in workspace.map(kernel.run, pairwise([0, *cuts, level.histories])):
+            advance(ngrams)
+        self._probability, self.levels[-1].backoff = own, backoff
+        self.levels.append(ModelLevel(offsets, level.words, values, _NO_BACKOFF))
+        return True
 
     def add_level(self, depth: int, links: Column, consume: bool, advance: Callable[[float], None]) -> None:
         workspace, level = self._statistics.workspace, self._statistics.levels[depth]

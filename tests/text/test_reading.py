@@ -17,6 +17,7 @@ from statnlp import Corpus
 from statnlp._text.corpus import as_source
 from statnlp._text.files import Splitting
 from statnlp._text.tokenizer import Tokenizer
+from statnlp._text.vocabulary import marked_word_set
 from statnlp.errors import InputError, OptionError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fallback discounts")
@@ -259,8 +260,8 @@ def test_where_a_file_is_cut_does_not_change_its_tokens(name, options, write):
     def tokens(path, size):
         found = []
         for block in as_source(path).blocks(Splitting(size, within_lines=True)):
-            encoded = block.encode(Tokenizer(name, **options))
-            words = encoded.words.tobytes().split(b"\n")
+            encoded = block.encode(Tokenizer(name, **options), table := marked_word_set())
+            words = table.words().text.tobytes().split(b"\n")
             found += [words[token] for token in encoded.tokens]
         return found
 

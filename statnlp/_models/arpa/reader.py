@@ -23,7 +23,7 @@ from statnlp._models.metadata import Metadata, metadata_in
 from statnlp._runtime.input import PathLike, display_name
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.diagnostics import Diagnostics
-from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, sorted_vocabulary
+from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, merged_words
 from statnlp._trie.build import MAX_NGRAMS, Ngrams, Repeats, TrieBuilder, builder_bytes
 from statnlp._trie.build_external import ExternalTrieBuilder
 from statnlp._trie.trie import MAX_ORDER, ModelLevel, Trie
@@ -274,7 +274,8 @@ class ArpaReader:
         distinct.add(Words(b"\n".join(markers) + b"\n"))
         ids = distinct.add(Words(memoryview(text)[1:]))
         words = _respelled(distinct.release(), MARKERS.text.tobytes())
-        vocabulary, new_ids = sorted_vocabulary(words, threads=self._workspace.threads)
+        words, (new_ids,) = merged_words([words], self._workspace.threads)
+        vocabulary = WordTable(words)
         del words
 
         entries = np.full(len(vocabulary), len(ids))  # each word's first entry

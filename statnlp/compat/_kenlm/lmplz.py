@@ -204,9 +204,7 @@ class _RawBlock(Block):
         except WordTooLong as error:
             raise self.error_at(error.args[0], _LONG_WORD) from None
 
-    def encode(self, tokenizer: Tokenizer) -> Encoded:
-        words = WordSet(len(self.data) // 128)
-        words.add(MARKERS)
+    def encode(self, tokenizer: Tokenizer, words: WordSet) -> Encoded:
         ids, line_ends = self.add_words(words)
         if len(markers := np.flatnonzero(ids <= EOS)):
             if not self.skip_markers:
@@ -217,7 +215,7 @@ class _RawBlock(Block):
                 )
             ids, line_ends = np.delete(ids, markers), line_ends - markers.searchsorted(line_ends)
         tokens, _ = frame_sentences(ids, line_ends, True, self.starts_line, self.ends_line)
-        return Encoded(words.words().text, tokens, 0)
+        return Encoded(tokens, 0)
 
 
 class _RawLines(TextSource):

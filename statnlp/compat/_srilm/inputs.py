@@ -20,7 +20,7 @@ from statnlp._text.blocks import Block, Encoded
 from statnlp._text.corpus import TextSource
 from statnlp._text.files import ReadOptions, Splitting, file_blocks
 from statnlp._text.tokenizer import Tokenizer
-from statnlp._text.vocabulary import BOS, EOS, MARKERS
+from statnlp._text.vocabulary import BOS, EOS
 from statnlp._version import __version__
 from statnlp.compat._stand_in import Parser, natural
 from statnlp.errors import InputError, OptionError, _warn
@@ -194,14 +194,12 @@ class ByteBlock(Block):
             raise self.error_at(position, problem)
         return self.data.lower() if self.lowercase else self.data
 
-    def encode(self, tokenizer: Tokenizer) -> Encoded:
-        words = WordSet(len(self.data) // 128)
-        words.add(MARKERS)
+    def encode(self, tokenizer: Tokenizer, words: WordSet) -> Encoded:
         ids, line_ends = self.word_ids(words, self.checked())
         if not all(self.adds_markers):
             ids, line_ends = self._with_edges(ids, line_ends, words.add(EDGES))
         tokens, misplaced = framed(ids, line_ends, self.starts_line, self.ends_line)
-        return Encoded(words.words().text, tokens, misplaced)
+        return Encoded(tokens, misplaced)
 
     def left_open(self, ids: np.ndarray, line_ends: np.ndarray) -> tuple[np.ndarray, ...]:
         """For the lines with words: starts, ends, which stay without <s>, and which without </s>."""

@@ -12,17 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from statnlp._core.counting import take
-from statnlp._core.words import Words, WordSet
+from statnlp._core.words import Words
 from statnlp._models.metadata import Metadata, OutputWithSideFile, metadata_beside
 from statnlp._runtime.output import Output, is_an_input, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.tokenizer import Tokenizer
-from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, sorted_vocabulary
+from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, merged_words, sorted_vocabulary
 from statnlp._training.sources import check_order
 from statnlp._training.text_counts import Orders, read_text_counts, write_text_counts
 from statnlp._trie.counting import count_tokens, merge_counts
 from statnlp._trie.statistics import Statistics
-from statnlp._trie.tokens import WordLimits, collect_words, read_tokens
+from statnlp._trie.tokens import CollectedWords, WordLimits, collect_words, read_tokens
 from statnlp._trie.trie import CountLevel, Trie
 from statnlp.compat._srilm.arpa import write_binary, write_listed_arpa
 from statnlp.compat._srilm.inputs import (
@@ -287,18 +287,17 @@ class _Replacing(WordLimits):
     replacement: bytes = b"<unk>"
     unknown: bytes = b"<unk>"
 
-    def apply(
-        self, words: WordSet, occurrences: np.ndarray, workspace: Workspace | None = None
-    ) -> tuple[WordTable, np.ndarray]:
-        special = words.add(Words(b"%b\n%b\n<s>\n</s>\n" % (self.replacement, self.unknown)))
-        if self.listed is None:
-            return sorted_vocabulary(words.release())
-        listed, collected = collect_words(workspace or Workspace(), words, self.listed), words.release()
-        kept = collected.text[collected.offsets[:-1]] == 0  # EDGES and _DROPPED
-        kept[listed] = kept[special] = True
-        vocabulary, new_ids = sorted_vocabulary(collected, kept)
-        new_ids[~kept] = new_ids[special[0]]
-        return vocabulary, new_ids
+    def apply(self, sets: list[CollectedWords], workspace: Workspace) -> tuple[WordTable, list[np.ndarray]]:
+        special = sets[0].words.add(Words(b"%b\n%b\n<s>\n</s>\n" % (self.replacement, self.unknown)))
+        listed = None if self.listed is None else collect_words(workspace, sets[0].words, self.listed)
+        words, ids = merged_words([each.words.release() for each in sets], workspace.threads)
+        if listed is None:
+            return WordTable(words), ids
+        kept = words.text[words.offsets[:-1]] == 0  # EDGES and _DROPPED
+        kept[ids[0][listed]] = kept[ids[0][special]] = True
+        vocabulary, new_ids = sorted_vocabulary(words, kept)
+        new_ids[~kept] = new_ids[ids[0][special[0]]]
+        return vocabulary, [new_ids[each] for each in ids]
 
 
 def _without_placeholders(workspace: Workspace, trie: Trie[CountLevel]) -> Trie[CountLevel]:
