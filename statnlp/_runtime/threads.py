@@ -77,6 +77,29 @@ def map_unordered(
         yield from submit_unordered(pool, function, jobs, 2 * threads)
 
 
+class Team:
+    """Threads that stay for many steps which take milliseconds: too few to start threads for each."""
+
+    def __init__(self, threads: int | None) -> None:
+        self.size = thread_count(threads)
+        self._pool = ThreadPoolExecutor(self.size, thread_name_prefix="statnlp")
+
+    def __enter__(self) -> "Team":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def run(self, kernel: Callable[..., None], rows: Any, *arguments: Any) -> None:
+        """Call a kernel on every thread, this one too. They claim the `chunks` of `rows` by a counter."""
+        job = (memoryview(bytearray(8)).cast("q"), rows, *arguments)
+        others = [submit(self._pool, kernel, *job) for _ in range(min(self.size, rows.chunks) - 1)]
+        kernel(*job)
+        for other in others:
+            if not other.cancel():
+                other.result()
+
+
 def _until(abandoned: Event, jobs: Iterable[T]) -> Iterator[T]:
     for job in jobs:
         if abandoned.is_set():
@@ -172,6 +195,8 @@ class Tuning(NamedTuple):
     ranked_documents: int = 1 << 21  # past this many, `score --keep` finds its limit from a random sample
     sample_tokens: int = 1 << 18  # of held-out text
     resampled_groups: int = 50_000  # past this many sentences, neighbours are resampled together
+    sample_documents: int = 1 << 16  # on which clusters are searched for, if they come from files
+    sample_entries: int = 1 << 22  # the most non-zero counts in that sample
 
 
 _current = ContextVar("tuning", default=Tuning())  # noqa: B039 (a tuple cannot change)
