@@ -7,7 +7,8 @@ from typing import Any
 
 import statnlp
 from statnlp._runtime.workspace import Workspace
-from statnlp._training.word_classes import class_model, labels_of_words, read_classes
+from statnlp._training.class_models import class_model
+from statnlp._training.word_classes import labels_of_words, read_classes
 from statnlp.smoothing._pipeline import Pruning
 
 from . import texts

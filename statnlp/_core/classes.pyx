@@ -1,6 +1,6 @@
-"""Word classes by the exchange algorithm, and the caches of a document's words."""
+"""Word classes, the bigrams that they predict, and the caches of a document's words."""
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from statnlp._core.words cimport EOS
 
@@ -187,3 +187,48 @@ def feature_products(
     with nogil:
         gate_products(shape, &rows[0, 0], &features[0, 0], &out[0, 0])
     return result
+
+
+# The bigrams that are worth listing in a model whose bigrams back off to classes.
+
+
+cdef extern from "math/log10.hpp" namespace "statnlp" nogil:
+    float log10_of(double value)
+
+cdef double LN_10 = 2.302585092994046
+
+
+def useful_bigrams(
+    const int64_t[::1] tried,  # (histories,) how many of the ranked words to try after each
+    const double[::1] reserves,  # (histories,) how often each backs off
+    const double[::1] weights,  # (histories,) the factor that a bigram gets if it is not listed
+    rows,  # for each of two sets of classes: (histories,) each one's class
+    tables,  # and (classes, classes): a bigram's factor is the sum of its two cells
+    ranked,  # the words to try, their probabilities, and their classes in each set
+    double least_gain,
+):
+    """history << 32 | word for each bigram that gains at least so many nats if it is listed."""
+    cdef const uint32_t[::1] many_rows = rows[0], few_rows = rows[1]
+    cdef const double[:, ::1] many = tables[0], few = tables[1]
+    cdef const uint32_t[::1] words = ranked[0], many_columns = ranked[2], few_columns = ranked[3]
+    cdef const double[::1] unigrams = ranked[1]
+    result = np.empty(np.sum(tried), np.uint64)
+    cdef uint64_t[::1] keys = result
+    cdef Py_ssize_t history, i, size = 0
+    cdef const double* many_row
+    cdef const double* few_row
+    cdef double factor, weight, expected, excess
+    with nogil:
+        for history in range(tried.shape[0]):
+            many_row, few_row = &many[many_rows[history], 0], &few[few_rows[history], 0]
+            weight = weights[history]
+            for i in range(tried[history]):
+                factor, expected = many_row[many_columns[i]] + few_row[few_columns[i]], unigrams[i]
+                expected *= reserves[history]
+                excess = factor - weight
+                if expected * excess * excess < least_gain * weight:  # a bound, which spares most logarithms
+                    continue
+                if expected * (factor * LN_10 * log10_of(factor / weight) - excess) >= least_gain:
+                    keys[size] = <uint64_t>history << 32 | words[i]
+                    size += 1
+    return result[:size]

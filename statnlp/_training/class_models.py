@@ -14,8 +14,9 @@ import numpy as np
 
 from statnlp._core.classes import feature_products, softmax_weights
 from statnlp._core.smoothing import log10
+from statnlp._core.words import Words
 from statnlp._models.base import BackoffScorer, DocumentTokens, ModelData, Scorer
-from statnlp._models.classes import CacheScorer, ClassMixture, Decay, Evidence, gate_shape
+from statnlp._models.classes import CacheScorer, ClassMixture, ClassScorer, Decay, Evidence, gate_shape
 from statnlp._models.files import Destination
 from statnlp._runtime.columns import chunks
 from statnlp._runtime.input import PathLike, display_name
@@ -26,24 +27,25 @@ from statnlp._text.blocks import Block
 from statnlp._text.corpus import TextSource, as_source
 from statnlp._text.files import Splitting
 from statnlp._text.tokenizer import Tokenizer
-from statnlp._text.vocabulary import BOS, UNK, translation
+from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, WordTable, translation
 from statnlp._training.mix import HeldOutText, fitted_weights, heldout_documents
-from statnlp._training.pipeline import Fitter, stores_parts
+from statnlp._training.pipeline import Fitter, pipeline, stores_parts
 from statnlp._training.sources import TrainingData, TrainingText, check_input
 from statnlp._training.word_classes import (
     MAX_CLASSES,
     Bigrams,
     Clustering,
     by_frequency,
-    class_model,
     labels_of_words,
     read_classes,
 )
+from statnlp._trie.counting import recount
 from statnlp._trie.tokens import Tokens
 from statnlp._trie.trie import CountLevel, Trie
 from statnlp.errors import OptionError, _warn, whole_number
 from statnlp.smoothing._base import Estimator
 from statnlp.smoothing._lbfgs import minimise
+from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey
 from statnlp.smoothing._pipeline import Pruning
 from statnlp.smoothing._registry import as_estimator
 
@@ -51,7 +53,8 @@ _OneClassing = int | PathLike | Mapping[str, Any]
 Classes = _OneClassing | Sequence[_OneClassing]
 
 _MOST_CLASS_MODELS = 16
-_DECAY = Decay(1000)
+_CLASS_ORDER = 4
+_DECAY, _CLASS_DECAY = Decay(1000), Decay(300)
 _TRIAL_PASSES = 2
 _BLOCK_BYTES = 1 << 18  # Caches hold some 50 bytes for each while they score it.
 _RUNS, _RUN_TOKENS, _SHORTEST_RUN = 4, 1 << 14, 1 << 12
@@ -220,6 +223,35 @@ class _ComponentTrainer:
             with workspace.claim("fitting the weights", heldout.size * count * 20):
                 scorers = [each.scorer for each in components]
                 return None, fitted_weights(scorers, scorers[0].vocabulary, heldout, workspace.threads)
+
+
+@dataclass(frozen=True)
+class _OfClasses(ModifiedKneserNey):
+    def _warn_of_fallback(self, failed: list[bool], what: str, fallback: str) -> None:
+        """No class is rare, so the lowest order nearly always takes the fallback discounts."""
+
+
+def class_model(
+    workspace: Workspace, trie: Trie[CountLevel], labels: np.ndarray, pruning: Pruning, cache: bool
+) -> ClassScorer:
+    """Its order is that of `pruning`, or else _CLASS_ORDER. The class of <unk> is the class model's <unk>."""
+    counts = np.asarray(trie.levels[0].counts).astype(np.int64)
+    ranked, numbers = by_frequency(labels, counts)
+    classes = np.full(len(counts), UNK, np.uint32)
+    classes[[BOS, EOS]], classes[ranked] = (BOS, EOS), numbers + len(MARKERS)
+    if counts[UNK]:
+        own = classes[UNK]
+        classes = np.where(classes == own, np.uint32(UNK), classes - (classes > own))
+    counts[: len(MARKERS)] = np.maximum(counts[: len(MARKERS)], 1)
+    emissions = counts / np.bincount(classes, counts)[classes]
+    names = b"".join(b"%010d\n" % number for number in range(len(MARKERS), classes.max() + 1))
+    thresholds = pruning.thresholds[:_CLASS_ORDER]
+    counted = recount(
+        workspace, [trie], [classes], WordTable(Words(MARKERS.text.tobytes() + names)), len(thresholds)
+    )
+    model = pipeline(TrainingData(counted), _OfClasses(), Pruning(thresholds), workspace)
+    model = replace(model, scorer=model.scorer.detached(workspace))
+    return ClassScorer(model, trie.vocabulary, classes, emissions, _CLASS_DECAY if cache else None)
 
 
 def _checked(classing: Any) -> int | _GivenClasses:

@@ -12,6 +12,7 @@ from statnlp._models.trie import TrieScorer
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import UNK
+from statnlp._training.class_bigrams import smooth_with_classes
 from statnlp._training.sources import TrainingData, TrainingText, check_input
 from statnlp._trie.counting import count_text, count_tokens
 from statnlp._trie.distribution import Counted, Wanted
@@ -22,6 +23,7 @@ from statnlp.smoothing._base import Estimator, Parameters
 from statnlp.smoothing._heldout import Splits
 from statnlp.smoothing._pipeline import Pruning, above, smooth, smooth_into_parts
 from statnlp.smoothing._reestimating import Reestimating
+from statnlp.smoothing._tuned_kneser_ney import ClassKneserNey
 
 
 def pipeline(
@@ -141,6 +143,9 @@ def _smoothed(
         kept = np.where(above(counts, pruning.thresholds[0]), counts, 0)
         kept[UNK] = counts[UNK]
         training |= {UNK_SHARE: rarest_share(kept)} if counts[UNK] else {}
+    if isinstance(estimator, ClassKneserNey) and statistics.order > 1:
+        trie = smooth_with_classes(statistics, estimator, parameters, pruning, consume)
+        return ModelData(TrieScorer(trie), tokenizer, training)
     if as_parts:
         parts = smooth_into_parts(statistics, estimator, parameters, pruning, consume)
         return ModelData(pack_parts(parts, statistics.workspace), tokenizer, training)

@@ -1,41 +1,32 @@
-"""Word classes: found by the exchange algorithm or read from a file, and the n-gram models over them."""
+"""Word classes: found by the exchange algorithm or read from a file."""
 
 import codecs
 import re
 import threading
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statnlp._core.classes import Exchange, transposed
-from statnlp._core.words import Words
-from statnlp._models.classes import ClassScorer, Decay
 from statnlp._runtime.input import PathLike, display_name
 from statnlp._runtime.output import Output
 from statnlp._runtime.threads import ranges, submit
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.files import Splitting, file_blocks
 from statnlp._text.tokenizer import Tokenizer
-from statnlp._text.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary, WordTable, find_word
-from statnlp._training.pipeline import pipeline
-from statnlp._training.sources import TrainingData
-from statnlp._trie.counting import recount
+from statnlp._text.vocabulary import BOS, EOS, Vocabulary, find_word
 from statnlp._trie.trie import CountLevel, Trie
-from statnlp.errors import InputError, _warn, whole_number
-from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey
-from statnlp.smoothing._pipeline import Pruning
+from statnlp.errors import InputError, MemoryLimitError, _warn, whole_number
 
 MAX_CLASSES = 4000  # Four tables of k by k numbers then take half a gigabyte.
 _PASSES = 10
 _SETTLED = 0.002  # the share of words that may still move in the last pass
 _WORDS_PER_STEP = 1024
 _MOST_TOKENS = 10**18  # so that no sum of the kernel's passes an int64
-_CLASS_ORDER = 4
-_DECAY = Decay(300)
 _SPACES = " \t\v\f"  # Other white space may be part of a word.
 _LAST_SEPARATOR = re.compile(r"([,;]) *[^\s,;]+[\s,;]*$", re.ASCII)
 _QUOTED = re.compile('".+"')
@@ -110,11 +101,12 @@ class Bigrams:
         level, self._sizes, self._workspace = trie.levels[1], sizes, workspace
         words, at_once = len(trie.vocabulary), sorted(sizes)[-workspace.threads :]
         size = 40 * len(level) + 64 * words + sum(32 * (min(k, words) + 16) ** 2 + 8 * words for k in at_once)
-        self._room = workspace.zeros(size, np.uint8)  # Never touched: it only keeps its share of the budget.
-        if self._room is None and workspace.is_local:
-            # Columns may take three quarters of any budget.
-            what = f"{max(sizes):,} classes of {len(level):,} bigrams"
-            raise workspace.too_small(4 * size, what)
+        name = f"{max(sizes):,} classes of {len(level):,} bigrams"
+        try:
+            workspace.claim(name, size)
+        except MemoryLimitError:  # Columns may take three quarters of any budget.
+            raise workspace.too_small(4 * size, name) from None
+        weakref.finalize(self, workspace.release, name)
         if max(np.asarray(each.counts).sum(dtype=np.float64) for each in trie.levels[:2]) > _MOST_TOKENS:
             raise InputError(
                 f"classes take counts that add up to at most {_MOST_TOKENS:.0e}; count the text again"
@@ -134,11 +126,11 @@ class Bigrams:
         if not len(self.ranked):
             raise InputError("the counts hold no words; count a text with one sentence a line")
 
-    def cluster(self) -> list[Clustering]:
-        """A clustering for each number of classes, each on one thread."""
+    def cluster(self, warns: bool = True) -> list[Clustering]:
+        """A clustering for each number of classes, each on one thread. No class is left empty."""
         sizes, workspace = self._sizes, self._workspace
         words, lock = len(self.ranked), threading.Lock()
-        if max(sizes) > words:
+        if warns and max(sizes) > words:
             _warn(f"the text has only {words:,} distinct words, and as many classes, not {max(sizes):,}")
         has_stopped = False
         with workspace.progress.stage("Clustering words", _PASSES * sum(sizes)) as advance:
@@ -249,12 +241,6 @@ def _columns(rows: list[list[str]]) -> tuple[str, ...]:
     return "word", "class"
 
 
-@dataclass(frozen=True)
-class _ClassKneserNey(ModifiedKneserNey):
-    def _warn_of_fallback(self, failed: list[bool], what: str, fallback: str) -> None:
-        """No class is rare, so the lowest order nearly always takes the fallback discounts."""
-
-
 def labels_of_words(
     classes: Mapping[str, Any], name: str, trie: Trie[CountLevel], tokenizer: Tokenizer
 ) -> np.ndarray:
@@ -286,26 +272,3 @@ def by_frequency(labels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
     ranked = ranked[(ranked != BOS) & (ranked != EOS)]
     _, firsts, classes = np.unique(labels[ranked], return_index=True, return_inverse=True)
     return ranked, firsts.argsort().argsort()[classes]
-
-
-def class_model(
-    workspace: Workspace, trie: Trie[CountLevel], labels: np.ndarray, pruning: Pruning, cache: bool
-) -> ClassScorer:
-    """Its order is that of `pruning`, or else _CLASS_ORDER. The class of <unk> is the class model's <unk>."""
-    counts = np.asarray(trie.levels[0].counts).astype(np.int64)
-    ranked, numbers = by_frequency(labels, counts)
-    classes = np.full(len(counts), UNK, np.uint32)
-    classes[[BOS, EOS]], classes[ranked] = (BOS, EOS), numbers + len(MARKERS)
-    if counts[UNK]:
-        own = classes[UNK]
-        classes = np.where(classes == own, np.uint32(UNK), classes - (classes > own))
-    counts[: len(MARKERS)] = np.maximum(counts[: len(MARKERS)], 1)
-    emissions = counts / np.bincount(classes, counts)[classes]
-    names = b"".join(b"%010d\n" % number for number in range(len(MARKERS), classes.max() + 1))
-    thresholds = pruning.thresholds[:_CLASS_ORDER]
-    counted = recount(
-        workspace, [trie], [classes], WordTable(Words(MARKERS.text.tobytes() + names)), len(thresholds)
-    )
-    model = pipeline(TrainingData(counted), _ClassKneserNey(), Pruning(thresholds), workspace)
-    model = replace(model, scorer=model.scorer.detached(workspace))
-    return ClassScorer(model, trie.vocabulary, classes, emissions, _DECAY if cache else None)

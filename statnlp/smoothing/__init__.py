@@ -10,12 +10,13 @@ from statnlp.smoothing._lidstone import Laplace, Lidstone
 from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey
 from statnlp.smoothing._reestimating import MLE
 from statnlp.smoothing._stupid_backoff import StupidBackoff
-from statnlp.smoothing._tuned_kneser_ney import TunedKneserNey
+from statnlp.smoothing._tuned_kneser_ney import ClassKneserNey, TunedKneserNey
 from statnlp.smoothing._witten_bell import WittenBell
 
 __all__ = [
     "MLE",
     "Absolute",
+    "ClassKneserNey",
     "Deleted",
     "Estimator",
     "GoodTuring",

@@ -16,7 +16,7 @@ from statnlp.smoothing._lidstone import Laplace, Lidstone
 from statnlp.smoothing._modified_kneser_ney import ModifiedKneserNey
 from statnlp.smoothing._reestimating import MLE
 from statnlp.smoothing._stupid_backoff import StupidBackoff
-from statnlp.smoothing._tuned_kneser_ney import TunedKneserNey
+from statnlp.smoothing._tuned_kneser_ney import ClassKneserNey, TunedKneserNey
 from statnlp.smoothing._witten_bell import WittenBell
 
 _KINDS: list[type[Estimator]] = [
@@ -34,6 +34,7 @@ _KINDS: list[type[Estimator]] = [
     KneserNey,
     ModifiedKneserNey,
     TunedKneserNey,
+    ClassKneserNey,
 ]
 ESTIMATORS = {kind.name: kind for kind in _KINDS}
 _NEXT_OPTION = re.compile(r",(?!\s*[-+.\d])")  # A comma before a number continues a list.

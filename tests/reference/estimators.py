@@ -291,7 +291,7 @@ def em_step(text, sentences, bounds, lambdas):
     return [[found.get((depth, at), old) for at, old in enumerate(row)] for depth, row in enumerate(lambdas)]
 
 
-def tuned_kneser_ney(text, discounts, m, theta, w):
+def tuned_shares(text, discounts, m, theta, w):
     def discounted(history):
         k, c, a = len(history), text.after(history), text.after(history, text.a)
         taken = {v: [0, *discounts[k]][sum(a[v] >= start for start in (1, 2, 3, 4, 6, 9, 16, 40))] for v in a}
@@ -302,4 +302,8 @@ def tuned_kneser_ney(text, discounts, m, theta, w):
         total = sum(masses.values()) + (sum(taken.values()) + theta[k]) * factor
         return {v: mass / total for v, mass in masses.items()}
 
-    return interpolated(text, discounted)
+    return discounted
+
+
+def tuned_kneser_ney(text, **parameters):
+    return interpolated(text, tuned_shares(text, **parameters))

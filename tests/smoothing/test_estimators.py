@@ -1,10 +1,12 @@
 """Every estimator against its slow reference, on ordinary and degenerate text."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 from reference import estimators as reference
+from reference.class_bigrams import class_kneser_ney
 from reference.splits import bucket
 
 import statnlp
@@ -27,6 +29,10 @@ VARIANTS = [
     "kneser-ney:discount=0.75",
     *BACKOFF_FORMS,
 ]
+
+
+def classes_of(sentences, k):
+    return dict(statnlp.word_classes(sentences, k))
 
 
 def expected(estimator, text, training, heldout, parameters):
@@ -62,6 +68,7 @@ def expected(estimator, text, training, heldout, parameters):
         "kneser-ney": lambda: reference.absolute(text, True, estimator.discount, form),
         "modified-kneser-ney": lambda: reference.modified_kneser_ney(text, form),
         "tuned-kneser-ney": lambda: reference.tuned_kneser_ney(text, **parameters),
+        "class-kneser-ney": lambda: class_kneser_ney(text, parameters, partial(classes_of, training)),
     }[estimator.name]()
 
 
