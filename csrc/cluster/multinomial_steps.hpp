@@ -18,10 +18,8 @@ struct Mixture {
 
 struct Expectation {
     const double* lengths;
-    double length_cap;      // the scores of a longer document are multiplied by length_cap / length
     bool hard;
     double *posteriors, *likelihoods;
-    double* scratch;  // a block of rows
 };
 
 // Always in four running sums, whatever the vector width.
@@ -38,10 +36,9 @@ void expect_block(const Mixture mixture, const Expectation e, int64_t start, int
     const int64_t width = mixture.width, vectors = width / L::width;
     const Real *log_priors = (const Real*)mixture.log_priors, *log_totals = (const Real*)mixture.log_totals;
     int64_t chosen[block_rows];
-    bool tempered = false;
     for (int64_t i = start; i < stop; ++i) {
         double* scores = e.posteriors + i * width;
-        Real *row = (Real*)scores, *untempered = (Real*)(e.scratch + (i - start) * width), highest = Real{} - INFINITY;
+        Real *row = (Real*)scores, highest = Real{} - INFINITY;
         const double length = e.lengths[i];
         for (int64_t v = 0; v < vectors; ++v) {
             const Real score = row[v] += log_priors[v] - length * log_totals[v];
@@ -51,13 +48,10 @@ void expect_block(const Mixture mixture, const Expectation e, int64_t start, int
         for (int lane = 1; lane < L::width; ++lane) best = std::max(best, double(highest[lane]));
         chosen[i - start] = e.hard ? std::find(scores, scores + width - 1, best) - scores : -1;
         e.likelihoods[i] = best;
-        const double factor = e.length_cap / std::max(length, e.length_cap);
-        tempered |= length > e.length_cap;
-        for (int64_t v = 0; v < vectors; ++v) row[v] = (untempered[v] = row[v] - best) * factor;
+        for (int64_t v = 0; v < vectors; ++v) row[v] -= best;
     }
 
     exp_all(e.posteriors + start * width, (stop - start) * width);
-    if (tempered) exp_all(e.scratch, (stop - start) * width);
 
     double sums[block_rows] = {};
     for (int64_t i = start; i < stop; ++i) {
@@ -65,7 +59,7 @@ void expect_block(const Mixture mixture, const Expectation e, int64_t start, int
         const int64_t label = chosen[i - start];
         if (label >= 0) std::fill_n(weights, width, 0.), weights[label] = 1;
         const double sum = total(weights, width), factor = 1 / sum, length = e.lengths[i];
-        sums[i - start] = tempered && label < 0 ? total(e.scratch + (i - start) * width, width) : sum;
+        sums[i - start] = sum;
         for (int64_t v = 0; v < vectors; ++v) {
             const Real posterior = ((Real*)weights)[v] *= factor;
             ((Real*)sizes)[v] += posterior;
@@ -80,7 +74,6 @@ void expect_block(const Mixture mixture, const Expectation e, int64_t start, int
 // documents and words of each cluster. For a document that goes wholly to one cluster, the likelihood is that of
 // the two together.
 inline void expect(const Mixture& mixture, Expectation e, int64_t start, int64_t stop, double* sizes, double* words) {
-    e.length_cap = std::min(e.length_cap, 1e300);
     on_lanes([&](auto lanes) { expect_block<decltype(lanes)>(mixture, e, start, stop, sizes, words); });
 }
 

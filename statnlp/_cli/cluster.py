@@ -33,6 +33,13 @@ def _parse_clusters(_: click.Context, __: click.Parameter, value: str) -> int | 
     raise click.BadParameter(f"{value!r} is not a number such as 20, or a range such as 5:30 or 10:100:10")
 
 
+class _Alpha(click.ParamType):
+    name = "alpha"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == "auto" else click.FLOAT.convert(value, param, ctx)
+
+
 @click.command("cluster")
 @document_flags.documents
 @click.option(
@@ -66,7 +73,7 @@ def _parse_clusters(_: click.Context, __: click.Parameter, value: str) -> int | 
 @document_flags.vocabulary(stop_words="auto", min_df="auto", max_df="auto")
 @click.option("--n-init", type=click.IntRange(min=1), metavar="N", help="Random restarts.  [default: 4]")
 @click.option("--max-iter", type=click.IntRange(min=1), metavar="N", help="Of a restart.  [default: 300]")
-@click.option("--alpha", type=float, metavar="A", help="Added to each word count.  [default: 0.1]")
+@click.option("--alpha", type=_Alpha(), metavar="A", help="Added to each word count.  [default: auto]")
 @click.option("--anneal/--no-anneal", default=None, help="--no-anneal gives textbook EM.")
 @click.option("--hard", is_flag=True, default=None, help="Give each document wholly to one cluster.")
 @document_flags.seed

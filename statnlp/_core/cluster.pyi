@@ -40,7 +40,6 @@ def e_step(
     log_counts: np.ndarray,
     log_totals: np.ndarray,
     log_priors: np.ndarray,
-    length_cap: float,
     hard: bool,
     posteriors: np.ndarray,
     likelihoods: np.ndarray,
@@ -65,3 +64,42 @@ def assign(
     costs: np.ndarray,
 ) -> None: ...
 def column_squares(table: np.ndarray) -> np.ndarray: ...
+
+class FloatCsr:
+    chunks: int
+    def __init__(
+        self, offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, bounds: np.ndarray
+    ) -> None: ...
+
+def leave_fold_out(
+    next_chunk: np.ndarray,
+    by_word: FloatCsr,
+    words: np.ndarray,
+    own: np.ndarray,
+    sums: np.ndarray,
+    alpha: float,
+) -> None: ...
+def put_fold_in(
+    next_chunk: np.ndarray,
+    by_word: FloatCsr,
+    words: np.ndarray,
+    own: np.ndarray,
+    sums: np.ndarray,
+    posteriors: np.ndarray,
+) -> None: ...
+def score_fold(
+    next_chunk: np.ndarray,
+    documents: FloatCsr,
+    lengths: np.ndarray,
+    logs: np.ndarray,
+    log_totals: np.ndarray,
+    log_priors: np.ndarray,
+    length_cap: float,
+    posteriors: np.ndarray,
+    likelihoods: np.ndarray,
+) -> None: ...
+def smoothed_logs(counts: np.ndarray, alpha: float, out: np.ndarray) -> None: ...
+def largest_posteriors(posteriors: np.ndarray, groups: np.ndarray, shares: np.ndarray) -> None: ...
+def add_rows(
+    rows: FloatCsr, groups: np.ndarray, shares: np.ndarray, sign: float, sums: np.ndarray
+) -> None: ...

@@ -118,8 +118,8 @@ def spellings(words: Words) -> list[str]:
 _ADDED_AT_ONCE = 1 << 14
 
 
-class _Scanner:
-    """One thread's words, and the number of its documents that hold each."""
+class Scanner:
+    """One thread's or task's words, and the number of its documents that hold each."""
 
     def __init__(self) -> None:
         self.words = WordSet()
@@ -133,7 +133,7 @@ class _Scanner:
         self.filled += int(np.count_nonzero(np.diff(ends, prepend=0)))
         if features.longest > 1:
             ngrams, ends = features.ngrams(tokens.words(), ids, ends)
-            ids = _added(self.words, ngrams)
+            ids = add_words(self.words, ngrams)
         if len(self.words) > len(self.seen):
             self.seen = np.concatenate([self.seen, np.zeros((len(self.words), 2), np.int64)])
         kernels.tally_documents(ids, ends, first, self.seen)
@@ -157,11 +157,11 @@ class Bags:
     """
 
     def __init__(self, documents: Iterable[str], features: Features, threads: int | None) -> None:
-        scanners: dict[int, _Scanner] = {}
+        scanners: dict[int, Scanner] = {}
 
-        def scan(batch: list[str], first: int) -> tuple[np.ndarray, np.ndarray, _Scanner]:
-            scanner = scanners.setdefault(threading.get_ident(), _Scanner())
-            return (*scanner.scan(_lines(batch, first, features), first, features), scanner)
+        def scan(batch: list[str], first: int) -> tuple[np.ndarray, np.ndarray, Scanner]:
+            scanner = scanners.setdefault(threading.get_ident(), Scanner())
+            return (*scanner.scan(as_lines(batch, first, features), first, features), scanner)
 
         self._threads = threads
         self._batches = list(map_in_order(scan, _batches(documents), threads))
@@ -198,7 +198,7 @@ def count_known(documents: Iterable[str], index: WordIndex, features: Features, 
     columns, counter = np.roll(np.arange(width + 1, dtype=np.uint32), 1), _Counter(width)
 
     def count(batch: list[str], first: int) -> tuple[np.ndarray, ...]:
-        text = _lines(batch, first, features)
+        text = as_lines(batch, first, features)
         if features.longest == 1:
             return counter.rows(*_scan(index, text, first), columns)
         tokens = WordSet(len(text) // 32)
@@ -228,7 +228,8 @@ def _batches(documents: Iterable[str]) -> Iterator[tuple[list[str], int]]:
         yield batch, first
 
 
-def _lines(batch: list[str], first: int, features: Features) -> Any:
+def as_lines(batch: list[str], first: int, features: Features) -> Any:
+    """The documents, tokenised, one a line."""
     tokenizer = features.tokenizer
     # For ASCII, dropping the punctuation is all that the words tokenizer has to do.
     words_only = tokenizer.name == "words"
@@ -251,7 +252,7 @@ def _scan(table: WordSet | WordIndex, text: Any, first: int) -> tuple[np.ndarray
         raise InputError(f"document {number} has a word longer than the limit of 1 MiB; split it") from None
 
 
-def _added(table: WordSet, words: Words) -> np.ndarray:
+def add_words(table: WordSet, words: Words) -> np.ndarray:
     """A few at a time, since the table makes room as if all were new, and a larger one is slower."""
     parts = (Words(words.text, words.offsets[a : b + 1]) for a, b in ranges(len(words), _ADDED_AT_ONCE))
     return np.concatenate([np.empty(0, np.uint32), *map(table.add, parts)])

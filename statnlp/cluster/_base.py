@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from numbers import Real
 from typing import Any
@@ -11,13 +10,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from statnlp._core.cluster import ChunkedCsr, column_counts, move_rows, pack, transpose
+from statnlp._core.cluster import ChunkedCsr, FloatCsr, column_counts, move_rows, pack, transpose
 from statnlp._core.cluster import product as product_into
-from statnlp._runtime.threads import thread_count
+from statnlp._runtime.threads import Team
 from statnlp.cluster._bags import EMOJI
 from statnlp.errors import InputError, OptionError, _warn, whole_number
 
 _LARGEST_VALUE = 1e100  # Sums of squares stay finite.
+LEAST_ALPHA = 1e-100  # Logarithms stay finite.
 _MOST_COLUMNS = 2**31 - 1
 
 
@@ -58,38 +58,21 @@ def check_tol(tol: Any) -> None:
         raise OptionError(f"`tol` must be a number of at least 0, not {tol!r}")
 
 
-def check_alpha(alpha: Any) -> None:
-    if not isinstance(alpha, Real) or not 1 / _LARGEST_VALUE <= float(alpha) <= _LARGEST_VALUE:
-        raise OptionError(f"`alpha` must be a number above 0, such as 0.1 or 1, not {alpha!r}")
+def check_alpha(alpha: Any, *, allows_zero: bool = False) -> None:
+    if isinstance(alpha, str) and alpha == "auto":
+        return
+    if (
+        not isinstance(alpha, Real)
+        or not (0 if allows_zero else LEAST_ALPHA) <= float(alpha) <= _LARGEST_VALUE
+    ):
+        least = "of at least 0" if allows_zero else "above 0"
+        raise OptionError(f"`alpha` must be 'auto' or a number {least}, such as 0.1 or 1, not {alpha!r}")
 
 
 def check_enough(documents: int, clusters: int) -> None:
     if clusters > documents:
         count = f"{documents:,}" if documents > 1 else "1 sample"  # as scikit-learn's checks expect
         raise InputError(f"there are more clusters ({clusters:,}) than documents ({count}); ask for fewer")
-
-
-class Team:
-    """Threads that last for one fit. An iteration takes milliseconds: too few to start threads for each."""
-
-    def __init__(self, threads: int | None) -> None:
-        self.size = thread_count(threads)
-        self._pool = ThreadPoolExecutor(self.size, thread_name_prefix="statnlp")
-
-    def __enter__(self) -> "Team":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._pool.shutdown()
-
-    def run(self, kernel: Callable[..., None], rows: ChunkedCsr, *arguments: Any) -> None:
-        """Call a kernel on every thread, this one too. They claim chunks of `rows` until none is left."""
-        job = (np.zeros(1, np.int64), rows, *arguments)
-        others = [self._pool.submit(kernel, *job) for _ in range(min(self.size, rows.chunks) - 1)]
-        kernel(*job)
-        for other in others:
-            if not other.cancel():
-                other.result()
 
 
 _LANES = 4
@@ -105,13 +88,13 @@ def padded(columns: int) -> int:
     return columns + -columns % _LANES
 
 
-def new_table(rows: int, columns: int) -> np.ndarray:
+def new_table(rows: int, columns: int, dtype: Any = np.float64) -> np.ndarray:
     """Zeros, with the columns padded to whole vectors, none of which straddles two cache lines."""
-    size = rows * padded(columns)
+    size, item = rows * padded(columns), np.dtype(dtype).itemsize
     # Rows are read at random. NumPy asks for huge pages from 4 MiB on, and only whole, aligned ones count.
-    alignment = _HUGE_PAGE if 8 * size > _HUGE_PAGE else _CACHE_LINE
-    memory = np.zeros(size + 2 * alignment // 8)
-    start = -memory.ctypes.data % alignment // 8
+    alignment = _HUGE_PAGE if item * size > _HUGE_PAGE else _CACHE_LINE
+    memory = np.zeros(size + 2 * alignment // item, dtype)
+    start = -memory.ctypes.data % alignment // item
     return memory[start : start + size].reshape(rows, padded(columns))
 
 
@@ -133,6 +116,13 @@ def as_chunked_csr(matrix: Any, *, reused: bool = False) -> ChunkedCsr:
         if pack(rows, packed_offsets, packed):
             return ChunkedCsr(packed_offsets, packed, None, bounds)
     return rows
+
+
+def as_float_csr(matrix: Any) -> FloatCsr:
+    """As `as_chunked_csr`, in float32."""
+    offsets = np.ascontiguousarray(matrix.indptr, np.int64)
+    entries = np.ascontiguousarray(matrix.indices, np.int32), np.ascontiguousarray(matrix.data, np.float32)
+    return FloatCsr(offsets, *entries, _chunk_bounds(offsets))
 
 
 def transposed(matrix: Any, rows: ChunkedCsr, start: int, stop: int, team: Team) -> ChunkedCsr:
@@ -201,10 +191,10 @@ def warn_unless_converged(converged: bool, max_iter: int) -> None:
         _warn(f"the fit has not converged after {max_iter} iterations; raise `max_iter` or `tol`")
 
 
-def warn_of_empty_clusters(labels: np.ndarray, clusters: int) -> None:
-    if empty := clusters - len(np.unique(labels)):
+def warn_of_empty_clusters(sizes: np.ndarray) -> None:
+    if empty := np.count_nonzero(sizes == 0):
         verb = "is" if empty == 1 else "are"
-        _warn(f"{empty} of the {clusters} clusters {verb} empty; the documents may hold fewer groups")
+        _warn(f"{empty} of the {len(sizes)} clusters {verb} empty; the documents may hold fewer groups")
 
 
 _READABLE = re.compile(rf"[^\W\d_]|{EMOJI}")

@@ -1,4 +1,4 @@
-"""EM for a mixture of multinomials, which is also the engine of semi-supervised Naive Bayes."""
+"""Plain EM for a mixture of multinomials, and what a mixture shares with Naive Bayes."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,9 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from statnlp._core import cluster as kernels
-from statnlp._runtime.threads import ranges, tuning
+from statnlp._runtime.threads import Team, ranges, tuning
 from statnlp.cluster._base import (
-    Team,
     as_chunked_csr,
     as_matrix,
     as_table,
@@ -52,9 +51,9 @@ class Expectation:
         self.rows = as_chunked_csr(counts, reused=reused)
         self._partial_sums = np.zeros((self.rows.chunks, 2, padded(clusters)))
 
-    def run(self, parameters: Parameters, length_cap: float = np.inf, hard: bool = False) -> np.ndarray:
+    def run(self, parameters: Parameters, hard: bool = False) -> np.ndarray:
         """Fill `posteriors` and `likelihoods`; return the expected documents and words of each cluster."""
-        inputs = (self.lengths, *parameters, length_cap, hard)
+        inputs = (self.lengths, *parameters, hard)
         outputs = (self.posteriors, self.likelihoods, self._partial_sums)
         self._team.run(kernels.e_step, self.rows, *inputs, *outputs)
         return self._partial_sums.sum(axis=0)
@@ -87,23 +86,18 @@ class EM:
         table[:, : self._clusters] = posteriors
         self._expected = np.stack([table.sum(axis=0), np.einsum("i,ic->c", self.expectation.lengths, table)])
 
-    def iterate(self, length_cap: float = np.inf, hard: bool = False) -> float:
+    def iterate(self, hard: bool = False) -> float:
         """An M-step, then an E-step. Return the objective of the new parameters."""
         penalty = self._maximise()
-        self._expected = self.expectation.run(self.parameters, length_cap, hard)
+        self._expected = self.expectation.run(self.parameters, hard)
         return float(self.expectation.likelihoods.sum() + penalty)
 
-    def converge(
-        self, length_caps: Sequence[float], hard: bool, max_iter: int, tol: float
-    ) -> tuple[list[float], bool]:
-        """Anneal through `length_caps`, then iterate. Return the objectives, and whether they settled."""
-        objectives = [self.iterate(length_cap) for length_cap in length_caps]
-        while len(objectives) < max_iter:
-            objectives.append(self.iterate(hard=hard))
-            plain = objectives[len(length_caps) :]
-            if len(plain) > 1 and abs(plain[-1] - plain[-2]) <= tol * abs(plain[-2]):
-                return objectives, True
-        return objectives, False
+    def converge(self, hard: bool, max_iter: int, tol: float) -> tuple[list[float], bool]:
+        """Return the objective after each iteration, and whether it settled."""
+        objectives: list[float] = []
+        while len(objectives) < max_iter and not has_settled(objectives, tol):
+            objectives.append(self.iterate(hard))
+        return objectives, has_settled(objectives, tol)
 
     def _maximise(self) -> float:
         """Update the parameters in place, and return alpha times the sum of log beta."""
@@ -119,6 +113,10 @@ class EM:
         # A padding column is a cluster of no documents, in which every word has the probability 1 / V.
         padding = (len(log_totals) - self._clusters) * np.log(len(log_counts))
         return self._alpha * (self._partial_sums.sum() - len(log_counts) * (log_totals.sum() - padding))
+
+
+def has_settled(objectives: Sequence[float], tol: float) -> bool:
+    return len(objectives) > 1 and abs(objectives[-1] - objectives[-2]) <= tol * abs(objectives[-2])
 
 
 def infer(

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from statnlp._core import cluster as kernels
 from statnlp._runtime.terminal import Progress
+from statnlp._runtime.threads import Team
 from statnlp.cluster import _base
 from statnlp.cluster._base import (
-    Team,
     as_chunked_csr,
     as_table,
     beside_the_rest,
@@ -36,11 +36,9 @@ class Lloyd:
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
+        matrix = unit_rows(matrix) if spherical else matrix
         self._squares = row_sums(matrix, matrix.data**2)
-        if spherical:
-            unit = matrix.data * np.repeat(_inverse(np.sqrt(self._squares)), np.diff(matrix.indptr))
-            matrix = type(matrix)((unit, matrix.indices, matrix.indptr), shape=matrix.shape)
-            self._squares = (self._squares > 0).astype(np.float64)
+        self._squares = (self._squares > 0).astype(np.float64) if spherical else self._squares
         self._matrix, self._spherical, self._team = matrix, spherical, team
         self._rows = as_chunked_csr(matrix, reused=reused)
         self.labels = np.empty(matrix.shape[0], np.int64)
@@ -57,7 +55,14 @@ class Lloyd:
     def assign(self) -> float:
         """Give each document its nearest centre, and return the total cost."""
         terms = self._cost_terms(self._column_squares(self._sums))
-        self._team.run(kernels.assign, self._rows, self._sums, *terms, self.labels, self.costs)
+        return self._assign(self._sums, terms)
+
+    def assign_to(self, centres: np.ndarray, squares: np.ndarray) -> float:
+        """As `assign`, to a table of centres that have these squared lengths."""
+        return self._assign(centres, self._cost_terms(squares, np.ones(len(squares))))
+
+    def _assign(self, sums: np.ndarray, terms: tuple[np.ndarray, np.ndarray]) -> float:
+        self._team.run(kernels.assign, self._rows, sums, *terms, self.labels, self.costs)
         self.costs += self._squares
         return float(np.maximum(self.costs, 0, out=self.costs).sum())
 
@@ -136,6 +141,12 @@ class Lloyd:
         return (scales, np.zeros(len(scales))) if self._spherical else (2 * scales, squares * scales**2)
 
 
+def unit_rows(matrix: Any) -> Any:
+    """Each row at length 1, unless it is all zeros."""
+    scales = np.repeat(_inverse(np.sqrt(row_sums(matrix, matrix.data**2))), np.diff(matrix.indptr))
+    return type(matrix)((matrix.data * scales, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
 def _inverse(values: np.ndarray) -> np.ndarray:
     return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
 
@@ -190,10 +201,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> "KMeans":
+        self._fit(X)
+        _base.warn_unless_converged(self.converged_, self.max_iter)
+        _base.warn_of_empty_clusters(self.cluster_sizes_)
+        return self
+
+    def _check_options(self) -> None:
         for name in ("n_clusters", "n_init", "max_iter"):
             whole_number(name, getattr(self, name), 1)
         _base.check_flags(spherical=self.spherical)
         _base.check_tol(self.tol)
+
+    def _fit(self, X: Any) -> None:
+        self._check_options()
         matrix, clusters = _base.as_matrix(self, X, fitting=True, counts=False), int(self.n_clusters)
         _base.check_enough(matrix.shape[0], clusters)
         given = self._given_start(matrix.shape[1])
@@ -213,9 +233,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             lloyd.start(self.cluster_centers_)
             self.inertia_, self.labels_ = lloyd.assign(), lloyd.labels
         self.cluster_sizes_ = np.bincount(self.labels_, minlength=clusters)
-        _base.warn_unless_converged(self.converged_, self.max_iter)
-        _base.warn_of_empty_clusters(self.labels_, clusters)
-        return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's nearest centre."""

@@ -8,15 +8,19 @@ import numpy as np
 from sklearn.base import ClusterMixin, clone
 from sklearn.utils import check_random_state
 
+from statnlp._runtime.machine import claim
 from statnlp._runtime.terminal import Progress
+from statnlp._runtime.threads import Team
 from statnlp.cluster import _base
-from statnlp.cluster._base import Team, as_matrix, new_table
+from statnlp.cluster._base import as_matrix, new_table
 from statnlp.cluster._em import EM, Multinomials
+from statnlp.cluster._folds import FOLDS, Folds, auto_alpha, damped, length_caps
 from statnlp.errors import InputError, OptionError, _warn, whole_number
 
-# While annealing, a document counts as at most this many words, rising geometrically. A start above 2 is
-# already too cold for headlines and for collections of a few hundred documents.
-_FIRST_LENGTH_CAP, _LAST_LENGTH_CAP, _ANNEALING_STEPS = 2, 100, 90
+# In the search, a document counts as at most this many words, rising geometrically. The last passes have no cap.
+_LENGTH_CAPS, _CAPPED_PASSES, _UNCAPPED_PASSES = (4, 50), 25, 2
+# Clusters that the search leaves alike could never part in plain EM, so this share of each posterior is random.
+_JITTER = 0.02
 
 
 class MultinomialMixture(ClusterMixin, Multinomials):
@@ -25,13 +29,15 @@ class MultinomialMixture(ClusterMixin, Multinomials):
     Parameters
     ----------
     n_clusters : The number of clusters.
-    alpha : Added to the count of every word in every cluster.
-    anneal : Soften the posteriors of long documents at first, so that they can still change cluster.
-        False gives textbook EM.
-    hard : Give each document wholly to its likeliest cluster, once annealing is over.
+    alpha : Added to the count of every word in every cluster. "auto" is 0.1, or less where smoothing would
+        hold more than a tenth of a mean cluster.
+    anneal : Search first, scoring each document softly and by the other documents' counts, so that it can
+        still change cluster. False gives textbook EM.
+    hard : Give each document wholly to its likeliest cluster, once the search is over.
     init : "random", or the starting posteriors, with a row per document. These allow one run only.
-    n_init : The number of random restarts. The one with the highest objective is kept.
-    max_iter : The most iterations of a run, those that anneal included.
+    n_init : The number of random restarts. The one whose search or, without `anneal`, whose EM ends with
+        the highest objective is kept.
+    max_iter : The most iterations of a run, the search's passes included.
     tol : A run ends when its objective changes by no more than this fraction.
     random_state : A seed, which fixes the result at any number of threads.
     threads : By default, the CPUs that the process may use.
@@ -41,19 +47,20 @@ class MultinomialMixture(ClusterMixin, Multinomials):
     ----------
     labels_, posteriors_ : Of the training documents. From random starts, cluster 0 is the largest.
     priors_, word_probabilities_, log_word_probabilities_ : The model, with a row per cluster.
+    alpha_ : The smoothing that was used.
     log_likelihood_ : Of the training documents, in nats and without multinomial coefficients.
     objectives_ : After each iteration of the best run, the log-likelihood plus alpha times the sum of the
-        log word probabilities.
-    restart_objectives_ : The same for every run.
+        log word probabilities. In the search, it is the held-out log-likelihood of the damped counts.
+    restart_objectives_ : The same for every run. Only the best goes on after the search.
     n_iter_, converged_ : Of the best run.
-    n_anneal_iter_ : The first iterations of every run, which anneal, so that the objective may fall.
+    n_anneal_iter_ : The first iterations of every run, which search, so that the objective may fall.
     """
 
     def __init__(
         self,
         n_clusters: int = 8,
         *,
-        alpha: float = 0.1,
+        alpha: float | str = "auto",
         anneal: bool = True,
         hard: bool = False,
         init: Any = "random",
@@ -79,33 +86,97 @@ class MultinomialMixture(ClusterMixin, Multinomials):
     def fit(self, X: Any, y: Any = None) -> "MultinomialMixture":
         self._fit(X)
         _base.warn_unless_converged(self.converged_, self.max_iter)
-        _base.warn_of_empty_clusters(self.labels_, self.n_clusters)
+        _base.warn_of_empty_clusters(np.bincount(self.labels_, minlength=self.n_clusters))
         return self
 
     def _fit(self, X: Any) -> None:
+        self._check_options()
+        counts = _base.as_matrix(self, X, fitting=True)
+        _base.check_enough(counts.shape[0], self.n_clusters)
+        self._choose_alpha(counts.data.sum(), counts.shape[1])
+        with Team(self.threads) as team:
+            self._run_em(counts, self._search(counts, team) if self.anneal else None, team)
+        self.posteriors_, likelihoods = self._infer(counts)
+        self.labels_, self.log_likelihood_ = self.posteriors_.argmax(axis=1), float(likelihoods.sum())
+
+    def _check_options(self) -> None:
         for name in ("n_clusters", "n_init", "max_iter"):
             whole_number(name, getattr(self, name), 1)
         _base.check_flags(anneal=self.anneal, hard=self.hard)
-        _base.check_alpha(self.alpha)
+        _base.check_alpha(self.alpha, allows_zero=True)
         _base.check_tol(self.tol)
-        counts, clusters = _base.as_matrix(self, X, fitting=True), int(self.n_clusters)
-        _base.check_enough(counts.shape[0], clusters)
-        given = self._given_start(counts.shape[0])
+
+    def _choose_alpha(self, tokens: float, words: int) -> None:
+        self.alpha_ = (
+            auto_alpha(tokens, self.n_clusters, words) if self.alpha == "auto" else float(self.alpha)
+        )
+
+    def _search(self, counts: Any, team: Team) -> np.ndarray:
+        """The posteriors of the best of some runs of EM by folds."""
+        clusters, given = int(self.n_clusters), self._given_start(counts.shape[0])
+        passes = min(_CAPPED_PASSES + _UNCAPPED_PASSES, 3 * self.max_iter // 4)
+        caps = np.full((passes, FOLDS), np.inf)
+        capped = passes * _CAPPED_PASSES // (_CAPPED_PASSES + _UNCAPPED_PASSES)
+        caps[:capped] = length_caps(*_LENGTH_CAPS, capped)
         random, runs = check_random_state(self.random_state), self.n_init if given is None else 1
-        self.restart_objectives_: list[np.ndarray] = []
-        with Team(self.threads) as team, Progress(self.progress).stage("clustering", runs) as advance:
-            em = EM(counts, clusters, self.alpha, team)
-            length_caps = self._length_caps(em.expectation.lengths.max())
-            self.n_anneal_iter_ = len(length_caps)
+
+        def drawn(documents: np.ndarray) -> np.ndarray:
+            return random.dirichlet(np.ones(clusters), len(documents))
+
+        self.restart_objectives_, self.n_anneal_iter_ = [np.empty(0)], passes
+        if not passes:
+            return drawn(np.arange(counts.shape[0])) if given is None else given
+        # Unseen words need some probability, since they are scored by the other documents' counts.
+        alpha = self.alpha_ or auto_alpha(counts.data.sum(), clusters, counts.shape[1])
+        folds = Folds(damped(counts), np.full(clusters, 1 / clusters), alpha, team)
+        self.restart_objectives_ = []
+        stage = Progress(self.progress).stage("searching for clusters", runs * passes)
+        with claim("the search for clusters", folds.nbytes), stage as advance:
+            for run in range(runs):
+                folds.start(drawn if given is None else given.__getitem__)
+                objectives = []
+                for objective in folds.passes(caps):
+                    objectives.append(objective)
+                    advance(1)
+                self.restart_objectives_.append(np.array(objectives))
+                if self._best_run() == run:
+                    best = folds.posteriors()
+        if given is None:
+            for part in np.array_split(best, FOLDS):
+                part += _JITTER * (drawn(part) - part)
+        return best
+
+    def _best_run(self) -> int:
+        return int(np.argmax([objectives[-1:].sum() for objectives in self.restart_objectives_]))
+
+    def _run_em(self, counts: Any, searched: np.ndarray | None, team: Team) -> None:
+        """Plain EM: once from the search's posteriors, or else from each start."""
+        clusters, given = int(self.n_clusters), self._given_start(counts.shape[0])
+        em = EM(counts, clusters, max(self.alpha_, _base.LEAST_ALPHA), team)
+        if searched is not None:
+            em.start(searched)
+            objectives, converged = em.converge(self.hard, self.max_iter - self.n_anneal_iter_, self.tol)
+            self._keep(em, reorder=given is None)
+            self._extend_best_run(objectives, converged)
+            return
+        random, runs = check_random_state(self.random_state), self.n_init if given is None else 1
+        self.restart_objectives_, self.n_anneal_iter_ = [], 0
+        with Progress(self.progress).stage("clustering", runs) as advance:
             for run in range(runs):
                 em.start(random.dirichlet(np.ones(clusters), counts.shape[0]) if given is None else given)
-                objectives, converged = em.converge(length_caps, self.hard, self.max_iter, self.tol)
-                if run == 0 or objectives[-1] > max(earlier[-1] for earlier in self.restart_objectives_):
-                    self._keep(em, objectives, converged, reorder=given is None)
+                objectives, converged = em.converge(self.hard, self.max_iter, self.tol)
                 self.restart_objectives_.append(np.array(objectives))
+                if self._best_run() == run:
+                    self._keep(em, reorder=given is None)
+                    self._extend_best_run([], converged)
                 advance(1)
-        self.posteriors_, likelihoods = self._infer(counts)
-        self.labels_, self.log_likelihood_ = self.posteriors_.argmax(axis=1), float(likelihoods.sum())
+
+    def _extend_best_run(self, objectives: list[float], converged: bool) -> None:
+        best = self._best_run()
+        self.objectives_ = self.restart_objectives_[best] = np.append(
+            self.restart_objectives_[best], objectives
+        )
+        self.n_iter_, self.converged_ = len(self.objectives_), converged
 
     def predict(self, X: Any) -> np.ndarray:
         """Each document's likeliest cluster."""
@@ -125,14 +196,6 @@ class MultinomialMixture(ClusterMixin, Multinomials):
         free_parameters = self.log_word_probabilities_.size - 1
         return float(free_parameters * np.log(len(likelihoods)) - 2 * likelihoods.sum())
 
-    def _length_caps(self, longest: float) -> list[float]:
-        steps = min(_ANNEALING_STEPS, 3 * self.max_iter // 4) if self.anneal else 0
-        return [
-            length_cap
-            for length_cap in np.geomspace(_FIRST_LENGTH_CAP, _LAST_LENGTH_CAP, steps)
-            if length_cap < longest
-        ]
-
     def _given_start(self, documents: int) -> np.ndarray | None:
         if isinstance(self.init, str) and self.init == "random":
             return None
@@ -148,7 +211,7 @@ class MultinomialMixture(ClusterMixin, Multinomials):
             )
         return start
 
-    def _keep(self, em: EM, objectives: list[float], converged: bool, reorder: bool) -> None:
+    def _keep(self, em: EM, reorder: bool) -> None:
         order = np.arange(self.n_clusters)
         if reorder:
             order = _base.largest_first(em.expectation.posteriors.argmax(axis=1), len(order))
@@ -159,7 +222,6 @@ class MultinomialMixture(ClusterMixin, Multinomials):
         log_counts.take(columns, axis=1, out=table, mode="clip")
         table -= log_totals[columns]
         self._adopt(table, len(order))
-        self.objectives_, self.n_iter_, self.converged_ = np.array(objectives), len(objectives), converged
 
 
 _HELD_OUT_SHARE = 0.2

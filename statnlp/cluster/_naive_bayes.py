@@ -1,5 +1,6 @@
 """`NaiveBayes`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from statnlp._core import cluster as kernels
+from statnlp._runtime.threads import Team
 from statnlp._text.blocks import is_na
 from statnlp._text.documents import merged, without_na
 from statnlp.cluster import _base
-from statnlp.cluster._base import Team, as_chunked_csr, as_table, new_table, padded, row_sums, sums_by_label
-from statnlp.cluster._em import Expectation, Multinomials, Parameters
+from statnlp.cluster._base import as_chunked_csr, as_table, padded, row_sums, sums_by_label
+from statnlp.cluster._em import Multinomials, has_settled
+from statnlp.cluster._folds import MOST_AUTO_ALPHA, Folds, auto_alpha, damped, length_caps
 from statnlp.cluster._vectorizer import automatic_limits
-from statnlp.errors import InputError, whole_number
+from statnlp.errors import InputError, OptionError, whole_number
 
-_FOLDS = 8
 _LENGTH_CAPS = (10, 40)  # at the first step and the last
-_GUESSING_ALPHA = 0.1
-_MOST_TESTED = 5000  # labelled documents
+_LARGEST_WEIGHT = 1e20  # Weighted counts stay finite in float32.
+MOST_TESTED = 5000  # labelled documents
 
 
 class NaiveBayes(ClassifierMixin, Multinomials):
@@ -30,6 +32,8 @@ class NaiveBayes(ClassifierMixin, Multinomials):
     ----------
     alpha : Added to the count of every word in every class. "auto" is 1, which is add-one smoothing, or
         0.1 if most labels are missing.
+    class_prior : The probability of each class, in the order of `classes_`. By default, its share of the
+        documents.
     missing_label : The label of unlabelled documents, such as -1 or NaN. None, "" and pandas' NA always are.
     max_iter : The passes of EM over the unlabelled documents. Each anneals less than the one before, so they
         usually all run.
@@ -48,35 +52,76 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         self,
         *,
         alpha: float | str = "auto",
+        class_prior: Any = None,
         missing_label: Any = None,
         max_iter: int = 10,
         tol: float = 1e-6,
         threads: int | None = None,
     ) -> None:
         self.alpha = alpha
+        self.class_prior = class_prior
         self.missing_label = missing_label
         self.max_iter = max_iter
         self.tol = tol
         self.threads = threads
 
-    def fit(self, X: Any, y: Any) -> "NaiveBayes":
-        if self.alpha != "auto":
-            _base.check_alpha(self.alpha)
-        whole_number("max_iter", self.max_iter, 1)
-        _base.check_tol(self.tol)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "NaiveBayes":
+        """A document with the `sample_weight` 2 counts as two."""
+        self._check_options()
         counts = _base.as_matrix(self, X, fitting=True)
         known, given = self._known_labels(y, counts.shape[0])
-        labels = np.full(len(known), -1, np.int64)
-        self.classes_, labels[known] = np.unique(given, return_inverse=True)
-        automatic = _GUESSING_ALPHA if known.mean() < 0.5 else 1.0
-        alpha = automatic if self.alpha == "auto" else float(self.alpha)
-        self.objectives_, self.n_iter_, self.converged_ = np.empty(0), 1, True
+        labels, weights = np.full(len(known), -1, np.int64), _checked_weights(sample_weight, known)
+        classes, labels[known] = np.unique(given, return_inverse=True)
+        return self._fit(counts, classes, labels, weights)
+
+    def _fit(self, counts: Any, classes: np.ndarray, labels: np.ndarray, weights: Any) -> "NaiveBayes":
+        """`labels` has each document's place among the classes, or -1."""
+        self.classes_, known = classes, labels >= 0
+        sizes = np.bincount(labels[known], None if weights is None else weights[known])
+        alpha, priors = self._start(sizes, np.average(known, weights=weights))
+        weighted = _weighted(counts, weights)
+
+        def estimate(guesses: np.ndarray | None = None) -> Estimate:
+            table = sums_by_label(as_chunked_csr(weighted), labels, counts.shape[1], len(sizes))
+            if guesses is None:
+                return Estimate(table, sizes, alpha)
+            with Team(self.threads) as team:
+                team.run(
+                    kernels.product, as_chunked_csr(weighted[~known].tocsc()), as_table(guesses), table, True
+                )
+            shares = guesses if weights is None else guesses * weights[~known, None]
+            return Estimate(table, sizes + shares.sum(axis=0, dtype=np.float64), alpha)
+
         if known.all():
-            estimate = _Estimate(counts, labels, alpha)
-        else:
-            estimate = self._semi_supervised(counts, labels, alpha)
+            return self._keep(estimate())
+        tested = np.flatnonzero(known)[:: np.count_nonzero(known) // MOST_TESTED + 1]
+        guesses = self._guess(counts, labels, weights, priors)
+        return self._keep(unless_harmful(estimate, guesses, weighted[tested], labels[tested]))
+
+    def _check_options(self) -> None:
+        _base.check_alpha(self.alpha)
+        whole_number("max_iter", self.max_iter, 1)
+        _base.check_tol(self.tol)
+
+    def _start(self, sizes: np.ndarray, labelled_share: float) -> tuple[float, np.ndarray]:
+        """Begin a fit to labelled classes of these sizes. Return alpha, and the priors for guessing."""
+        self.objectives_, self.n_iter_, self.converged_ = np.empty(0), 1, True
+        automatic = MOST_AUTO_ALPHA if labelled_share < 0.5 else 1.0
+        return automatic if self.alpha == "auto" else float(self.alpha), self._priors(sizes)
+
+    def _priors(self, sizes: np.ndarray) -> np.ndarray:
+        priors = sizes if self.class_prior is None else np.asarray(self.class_prior)
+        is_numbers = priors.shape == sizes.shape and priors.dtype.kind in "iuf"
+        if not (is_numbers and (priors >= 0).all() and 0 < priors.sum() < np.inf):
+            raise OptionError(
+                f"`class_prior` must be a probability for each of the {len(sizes):,} classes, "
+                f"not {self.class_prior!r:.60}"
+            )
+        return priors / priors.sum(dtype=np.float64)
+
+    def _keep(self, estimate: "Estimate") -> "NaiveBayes":
         self._adopt(estimate.table, len(self.classes_))
-        self.priors_ = estimate.sizes / estimate.sizes.sum()
+        self.priors_ = self._priors(estimate.sizes)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -137,63 +182,30 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         check_classification_targets(given)
         return known, given
 
-    def _semi_supervised(self, counts: Any, labels: np.ndarray, alpha: float) -> "_Estimate":
-        """With guesses for the labels of -1, unless those do harm, as where classes are not topics."""
-        right_without = _Estimate(counts, labels, alpha).left_out_successes()
+    def _guess(self, counts: Any, labels: np.ndarray, weights: np.ndarray | None, priors: np.ndarray) -> Any:
+        """The posteriors of the documents labelled -1."""
+        frequencies = np.bincount(counts.indices, counts.data > 0, counts.shape[1])
+        counts = damped(counts[:, topic_words(counts, frequencies, counts.shape[0])])
+        blank, weighted, classes = labels < 0, _weighted(counts, weights), len(priors)
+        alpha = auto_alpha(weighted.data.sum(), classes, counts.shape[1] or 1)
+        totals = np.bincount(labels[~blank], row_sums(weighted, weighted.data)[~blank], padded(classes))
         with Team(self.threads) as team:
-            estimate = _Estimate(counts, labels, alpha, (self._guess(counts, labels, team), team))
-        gains = estimate.left_out_successes().astype(int) - right_without
-        if gains.sum() >= -np.sqrt(np.count_nonzero(gains)):  # a sign test, at one standard error
-            return estimate
-        del estimate
-        return _Estimate(counts, labels, alpha)
+            folds = Folds(counts[blank], priors, alpha, team, None if weights is None else weights[blank])
+            if not len(folds.words):
+                return np.tile(priors, (np.count_nonzero(blank), 1))
+            known = sums_by_label(as_chunked_csr(weighted[:, folds.words]), labels, len(folds.words), classes)
+            folds.start(lambda _: priors, known, totals)
+            return self._passes(folds)
 
-    def _guess(self, counts: Any, labels: np.ndarray, team: Team) -> np.ndarray:
-        """The posteriors of the documents labelled -1, as a padded table.
-
-        A document that is scored by counts that hold its own words stays where it is. So the documents are
-        dealt into folds, and each fold is scored by the counts of all the rest.
-        """
-        priors = np.bincount(labels[labels >= 0]) / np.count_nonzero(labels >= 0)
-        counts, blanks, classes = _topic_words(counts), np.flatnonzero(labels < 0), len(priors)
-        posteriors = as_table(np.tile(priors, (len(blanks), 1)))
-        used = np.flatnonzero(counts[blanks].getnnz(axis=0))
-        if not len(used):
-            return posteriors
-        # Smoothing holds at most a tenth of a mean class. With more, small classes die.
-        alpha = _GUESSING_ALPHA * min(1, counts.data.sum() / (classes * counts.shape[1]))
-        # The words that only labelled documents hold matter just through their sum, so the tables omit them.
-        lengths = row_sums(counts, counts.data)
-        omitted, counts = np.full(padded(classes), alpha * (counts.shape[1] - len(used))), counts[:, used]
-        lengths -= row_sums(counts, counts.data)
-        omitted += np.bincount(labels[labels >= 0], lengths[labels >= 0], len(omitted))
-        totals = sums_by_label(as_chunked_csr(counts), labels, len(used), classes)
-        folds = []
-        for members in np.array_split(
-            np.random.default_rng(0).permutation(len(blanks)), min(_FOLDS, len(blanks))
-        ):
-            rows = counts[blanks[members]]
-            columns = as_chunked_csr(rows.tocsc(), reused=True)
-            team.run(kernels.product, columns, posteriors[members], totals, True)
-            folds.append((members, columns, Expectation(rows, classes, team, reused=True)))
-        parameters = Parameters.of(new_table(len(used), classes), np.log(priors))
+    def _passes(self, folds: Folds) -> np.ndarray:
         objectives: list[float] = []
-        self.converged_, steps = False, self.max_iter * len(folds)
-        while len(objectives) < self.max_iter and not self.converged_:
-            for step, (members, columns, expectation) in enumerate(folds, len(objectives) * len(folds) + 1):
-                team.run(kernels.product, columns, -posteriors[members], totals, True)
-                smoothed = np.add(totals, alpha, out=parameters.log_counts)
-                parameters.log_totals[:] = np.log(smoothed.sum(axis=0) + omitted)
-                np.log(smoothed, out=smoothed)
-                first, last = _LENGTH_CAPS
-                expectation.run(parameters, first * (last / first) ** (step / steps))
-                posteriors[members] = expectation.posteriors
-                team.run(kernels.product, columns, expectation.posteriors, totals, True)
-            objectives.append(sum(float(expectation.likelihoods.sum()) for *_, expectation in folds))
-            if len(objectives) > 1:
-                self.converged_ = abs(objectives[-1] - objectives[-2]) <= self.tol * abs(objectives[-2])
+        for objective in folds.passes(length_caps(*_LENGTH_CAPS, self.max_iter)):
+            objectives.append(objective)
+            if has_settled(objectives, self.tol):
+                break
         self.objectives_, self.n_iter_ = np.array(objectives), len(objectives)
-        return posteriors
+        self.converged_ = has_settled(objectives, self.tol)
+        return folds.posteriors()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -201,45 +213,68 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         return tags
 
 
-class _Estimate:
-    """log P(word | class) as a padded table, from the labels and any posteriors of the other documents."""
+class Estimate:
+    """log P(word | class) as a padded table. It is made in the place of the table of counts."""
 
-    def __init__(
-        self, counts: Any, labels: np.ndarray, alpha: float, guesses: tuple[np.ndarray, Team] | None = None
-    ) -> None:
-        self._counts, self._labels, self._alpha = counts, labels, alpha
-        self.sizes = np.bincount(labels[labels >= 0]).astype(np.float64)
-        self.table = table = sums_by_label(as_chunked_csr(counts), labels, counts.shape[1], len(self.sizes))
-        if guesses is not None:
-            posteriors, team = guesses
-            team.run(kernels.product, as_chunked_csr(counts[labels < 0].tocsc()), posteriors, table, True)
-            self.sizes += posteriors.sum(axis=0)[: len(self.sizes)]
+    def __init__(self, table: np.ndarray, sizes: np.ndarray, alpha: float) -> None:
+        self.table, self.sizes, self._alpha = table, sizes, alpha
         table += alpha
         self._totals = table.sum(axis=0)
         np.log(table, out=table)
         table -= np.log(self._totals)
 
-    def left_out_successes(self) -> np.ndarray:
-        """Whether labelled documents get their class, when each one's own words are taken out of it."""
-        known = np.flatnonzero(self._labels >= 0)
-        known = known[:: len(known) // _MOST_TESTED + 1]
-        rows, own = self._counts[known], self._labels[known]
+    def left_out_successes(self, rows: Any, own: np.ndarray) -> np.ndarray:
+        """Whether labelled documents get their `own` class, when each one's words are taken out of it."""
         owners = own.repeat(np.diff(rows.indptr))
         seen = np.exp(self.table[rows.indices, owners]) * self._totals[owners]
         totals = np.maximum(self._totals[own] - row_sums(rows, rows.data), self._alpha)
         logs = np.log(np.maximum(seen - rows.data, self._alpha) / totals.repeat(np.diff(rows.indptr)))
         scores = (rows @ self.table)[:, : len(self.sizes)]
         scores[np.arange(len(own)), own] = row_sums(rows, rows.data * logs)
-        return (scores + np.log(self.sizes)).argmax(axis=1) == own
+        with np.errstate(divide="ignore"):
+            return (scores + np.log(self.sizes)).argmax(axis=1) == own
 
 
-def _topic_words(counts: Any) -> Any:
-    """The columns that clustering would use, with 1 + log(count). On every word, EM merges the classes."""
-    frequencies = np.bincount(counts.indices, counts.data > 0, counts.shape[1])
-    least, most = automatic_limits(counts.shape[0])
+def unless_harmful(
+    estimate: Callable[..., Estimate], guesses: Any, rows: Any, labels: np.ndarray
+) -> Estimate:
+    """`estimate(guesses)`, unless that does worse on these labelled rows, as where classes are not topics."""
+    right_without = estimate().left_out_successes(rows, labels)
+    guessed = estimate(guesses)
+    gains = guessed.left_out_successes(rows, labels).astype(int) - right_without
+    if gains.sum() >= -np.sqrt(np.count_nonzero(gains)):  # a sign test, at one standard error
+        return guessed
+    del guessed
+    return estimate()
+
+
+def topic_words(rows: Any, frequencies: np.ndarray, documents: int) -> np.ndarray:
+    """The columns that clustering would use. On every word, EM merges the classes."""
+    least, most = automatic_limits(documents)
     is_kept = (frequencies >= least) & (frequencies <= most)
     # The limits give way if most documents would be left empty.
-    is_enough = 2 * np.count_nonzero(counts @ is_kept.astype(np.float64)) > counts.shape[0]
-    kept = counts[:, np.flatnonzero(is_kept if is_enough else frequencies)]
-    kept.data = np.minimum(kept.data, 1 + np.log(np.maximum(kept.data, 1)))
-    return kept
+    is_enough = 2 * np.count_nonzero(rows @ is_kept.astype(np.float64)) > rows.shape[0]
+    return np.flatnonzero(is_kept if is_enough else frequencies)
+
+
+def _checked_weights(sample_weight: Any, known: np.ndarray) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    weights = np.full(len(known), weights) if not weights.ndim else weights
+    is_numbers = weights.shape == known.shape and weights.dtype.kind in "biuf"
+    if not is_numbers or not ((weights >= 0) & (weights <= _LARGEST_WEIGHT)).all():
+        raise InputError(
+            f"`sample_weight` must be a number from 0 to {_LARGEST_WEIGHT:g} for each of the "
+            f"{len(known):,} documents"
+        )
+    if not weights[known].any():
+        raise InputError("`sample_weight` is zero for all the labelled documents; give some a weight")
+    return weights.astype(np.float64)
+
+
+def _weighted(counts: Any, weights: np.ndarray | None) -> Any:
+    if weights is None:
+        return counts
+    values = counts.data * weights.repeat(np.diff(counts.indptr))
+    return type(counts)((values, counts.indices, counts.indptr), shape=counts.shape)

@@ -1,12 +1,14 @@
 """`Vectorizer`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -81,15 +83,23 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         return self
 
     def fit_transform(self, documents: Any, y: Any = None) -> Any:
+        features, texts = self._all_features(), as_texts(documents)
+        texts = list(texts) if features.longest > 1 else texts  # They may be needed again.
+        counts = self._fit(texts, partial(Bags, threads=self.threads), features)
+        return tf_idf(counts, self.idf_) if self.tfidf else counts
+
+    def _all_features(self) -> Features:
+        """The features before the vocabulary is chosen. Refuses any bad option."""
         check_flags(lowercase=self.lowercase, fold=self.fold, tfidf=self.tfidf)
         tokenizer = Tokenizer.from_options(self.tokenizer, self.lowercase, fold=self.fold)
-        self._limits(0, True)  # Refuses bad limits before any work.
+        self._limits(0, True)
         lengths = checked_range(self.ngram_range)
         features = Features(tokenizer, frozenset(), *lengths, splits_unspaced=tokenizer.name == "words")
-        features = self._with_stop_words(features)
-        has_ngrams, texts = features.longest > 1, as_texts(documents)
-        texts = list(texts) if has_ngrams else texts  # They may be needed again.
-        bags = Bags(texts, features, self.threads)
+        return self._with_stop_words(features)
+
+    def _fit(self, texts: Iterable[str], bags_of: Callable[..., Any], features: Features) -> Any:
+        """Choose the vocabulary, and return the counts. `bags_of` is `Bags`, or their like on disk."""
+        has_ngrams, tokenizer, bags = features.longest > 1, features.tokenizer, bags_of(texts, features)
         if not bags.size or not (len(bags.words) or has_ngrams):
             raise InputError("the documents hold no words" if bags.size else "there are no documents")
         if features.stop_words and not isinstance(self.stop_words, str):
@@ -100,11 +110,14 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
                 _warn("none of the stop words occurs in the documents; check their encoding and language")
         kept, words = _choose(bags, features, *self._limits(bags.size, True))
         counts = bags.counts(kept)
-        distinct = np.diff(counts.indptr)  # Clusters form only where words occur together.
-        if 2 * np.count_nonzero(distinct) <= bags.filled or distinct.max() < 2:
+        distinct = (
+            np.bincount(counts.getnnz(axis=1), minlength=2) if sparse.issparse(counts) else counts.row_sizes
+        )
+        # Clusters form only where words occur together.
+        if 2 * distinct[1:].sum() <= bags.filled or not distinct[2:].any():
             if _is_auto(self.stop_words):
                 features = replace(features, stop_words=frozenset())
-                bags = Bags(texts, features, self.threads) if has_ngrams else bags
+                bags = bags_of(texts, features) if has_ngrams else bags
             kept, words = _choose(bags, features, *self._limits(bags.size, False))
             counts = bags.counts(kept)
         if not words:
@@ -114,7 +127,7 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             )
         features = features if has_ngrams else replace(features, stop_words=frozenset())
         self._adopt(features, words, 1 + np.log((1 + bags.size) / (1 + bags.document_frequencies[kept])))
-        return tf_idf(counts, self.idf_) if self.tfidf else counts
+        return counts
 
     def transform(self, documents: Any) -> Any:
         """The documents' rows. Words outside the vocabulary are left out."""

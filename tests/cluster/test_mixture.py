@@ -10,8 +10,9 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 from statnlp._core import cluster as multinomial
+from statnlp._runtime.threads import Team
 from statnlp.cluster import MultinomialMixture, choose_n_clusters
-from statnlp.cluster._base import Team, as_chunked_csr, as_table, transposed
+from statnlp.cluster._base import as_chunked_csr, as_table, transposed
 from statnlp.errors import InputError, OptionError, StatNLPWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit has not converged", "ignore:.*empty")
@@ -34,7 +35,7 @@ def test_worked_example():
 @pytest.mark.parametrize("scale", [1, 0.37, 60], ids=["counts", "fractions", "above 255"])
 def test_one_iteration_matches_the_reference(clusters, scale):
     counts, start = sample_counts(70, 25)[0] * scale, random_posteriors(70, clusters)
-    model = MultinomialMixture(clusters, init=start, max_iter=1, anneal=False).fit(counts)
+    model = MultinomialMixture(clusters, alpha=0.1, init=start, max_iter=1, anneal=False).fit(counts)
     rows = counts.toarray().tolist()
     priors, betas = reference.m_step(rows, start.tolist(), 0.1)
     posteriors, likelihood = reference.e_step(rows, priors, betas)
@@ -47,15 +48,41 @@ def test_one_iteration_matches_the_reference(clusters, scale):
     assert model.bic(counts) == pytest.approx((clusters * 25 - 1) * np.log(70) - 2 * likelihood)
 
 
-def test_annealing_matches_the_reference():
-    counts, posteriors = sample_counts(40, 25, length=60)[0], random_posteriors(40, 3).tolist()
-    model = MultinomialMixture(3, init=posteriors, max_iter=4).fit(counts)
-    rows, objectives = counts.toarray().tolist(), []
-    for length_cap in [2, 200**0.5, 100, np.inf]:
-        priors, betas = reference.m_step(rows, posteriors, 0.1)
-        posteriors, likelihood = reference.e_step(rows, priors, betas, length_cap)
-        objectives.append(reference.objective(likelihood, betas, 0.1))
-    np.testing.assert_allclose(model.objectives_, objectives, rtol=1e-12)
+@pytest.mark.parametrize("clusters", [3, 8, 21, 70])
+def test_the_search_matches_the_reference(clusters):
+    counts, start = sample_counts(70, 25, length=60)[0], random_posteriors(70, clusters).tolist()
+    model = MultinomialMixture(clusters, init=start, max_iter=4).fit(counts)
+    rows = counts.toarray().tolist()
+    alpha = min(0.1, 0.1 * counts.sum() / (clusters * 25))
+    caps = [4 * 12.5 ** (step / 16) for step in range(1, 17)] + [np.inf] * 8
+    posteriors, objectives = reference.search(rows, start, alpha, caps)
+    priors, betas = reference.m_step(rows, posteriors, alpha)
+    objectives.append(reference.objective(reference.e_step(rows, priors, betas)[1], betas, alpha))
+    assert (model.alpha_, model.n_anneal_iter_) == (pytest.approx(alpha), 3)
+    np.testing.assert_allclose(model.objectives_, objectives, rtol=1e-5)
+    np.testing.assert_allclose(model.word_probabilities_, betas, rtol=5e-3)
+
+
+def test_the_restart_with_the_best_held_out_likelihood_goes_on():
+    model = MultinomialMixture(6, random_state=1).fit(sample_counts(300, length=6, sharpness=1)[0])
+    passes, runs = model.n_anneal_iter_, model.restart_objectives_
+    assert sorted(map(len, runs)) == [27, 27, 27, model.n_iter_]
+    assert model.objectives_[passes - 1] == max(run[passes - 1] for run in runs)
+    assert (np.diff(model.objectives_[passes:]) > -1e-9).all()
+
+
+@pytest.mark.parametrize("anneal", [False, True])
+def test_without_smoothing_the_likelihood_itself_rises(anneal):
+    counts = sample_counts(100, 400, length=6, sharpness=1)[0]
+    model = MultinomialMixture(5, alpha=0, anneal=anneal, random_state=0).fit(counts)
+    assert (np.diff(model.objectives_[model.n_anneal_iter_ :]) > -1e-9).all()
+    assert model.objectives_[-1] == pytest.approx(model.log_likelihood_, rel=1e-12)
+    np.testing.assert_allclose(model.predict_proba(np.ones((1, 400))).sum(), 1)
+
+
+def test_many_clusters_of_short_documents_all_hold_some():
+    counts = sample_counts(2000, 3000, topics=5, length=10)[0]
+    assert len(set(MultinomialMixture(40, n_init=1, random_state=0).fit_predict(counts))) == 40
 
 
 def test_tiles_change_nothing(tune):
@@ -102,7 +129,7 @@ counts, options = sample_counts(2000, 300)[0], dict(n_init=1, random_state=3, th
 mixture, means = MultinomialMixture(22, max_iter=20, **options).fit(counts), KMeans(9, **options).fit(counts)
 arrays = mixture.posteriors_, mixture.objectives_, means.cluster_centers_, means.objectives_
 # Every width of strip, whole and half vectors of eight, and counts that can be packed and that cannot.
-for clusters in range(3, 48, 4):
+for clusters in *range(3, 48, 4), 100:
     for matrix in counts[:201], counts[:201] / 3:
         arrays += (MultinomialMixture(clusters, max_iter=3, **options).fit(matrix).posteriors_,)
 print(hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest())
@@ -171,7 +198,8 @@ def test_a_column_outside_the_matrix_is_refused():
     "options",
     [
         {"n_clusters": 0},
-        {"alpha": 0},
+        {"alpha": -1},
+        {"alpha": "none"},
         {"tol": -1},
         {"n_init": 1.5},
         {"anneal": "no"},

@@ -12,7 +12,7 @@ def test_published_accuracy_and_cluster_quality(data):
     labels, training = np.array(posts.labels), np.array(posts.names) == "train"
     model = NaiveBayes().fit(counts[training], labels[training])
     assert round(model.score(counts[~training], labels[~training]), 4) == 0.8064
-    assert agreement(labels, MultinomialMixture(20, random_state=0).fit_predict(counts)).nmi >= 0.64
+    assert agreement(labels, MultinomialMixture(20, random_state=0).fit_predict(counts)).nmi >= 0.68
 
 
 def test_five_labels_a_class(data):

@@ -33,6 +33,22 @@ def e_step(counts, priors, betas, length_cap=math.inf):
     return posteriors, likelihood
 
 
+def search(counts, posteriors, alpha, length_caps):
+    """The posteriors after a step for each cap, and the held-out log-likelihood of each pass."""
+    rows = [[1 + math.log(count) if count else 0 for count in row] for row in counts]
+    folds = np.array_split(np.random.default_rng(0).permutation(len(rows)), 8)
+    posteriors, likelihoods, equal = list(posteriors), [], [1 / len(posteriors[0])] * len(posteriors[0])
+    for step, length_cap in enumerate(length_caps):
+        fold = folds[step % 8]
+        others = [at for at in range(len(rows)) if at not in fold]
+        betas = m_step([rows[at] for at in others], [posteriors[at] for at in others], alpha)[1]
+        found, likelihood = e_step([rows[at] for at in fold], equal, betas, length_cap)
+        for at, posterior in zip(fold, found, strict=True):
+            posteriors[at] = posterior
+        likelihoods.append(likelihood)
+    return posteriors, [sum(likelihoods[at : at + 8]) for at in range(0, len(likelihoods), 8)]
+
+
 def guessed_labels(counts, labels, passes):
     """Each document's posterior. Each fold of the unlabelled ones is scored by counts of all the others."""
     size, known = len(counts), [label for label in labels if label is not None]
@@ -44,7 +60,7 @@ def guessed_labels(counts, labels, passes):
     alpha = min(0.1, 0.1 * sum(map(sum, rows)) / (len(classes) * len(kept)))
     posteriors = [priors if label is None else [label == name for name in classes] for label in labels]
     blanks = np.random.default_rng(0).permutation([at for at in range(size) if labels[at] is None])
-    steps = np.array_split(blanks, min(8, len(blanks))) * passes
+    steps = np.array_split(blanks, 8) * passes
     for step, fold in enumerate(steps, 1):
         others = [at for at in range(size) if at not in fold]
         betas = m_step([rows[at] for at in others], [posteriors[at] for at in others], alpha)[1]
