@@ -17,9 +17,9 @@ from statnlp.cluster._em import EM, Multinomials
 from statnlp.cluster._folds import FOLDS, Folds, auto_alpha, damped, length_caps
 from statnlp.errors import InputError, OptionError, _warn, whole_number
 
-# In the search, a document counts as at most this many words, rising geometrically. The last passes have no cap.
+# In the search, a document counts as at most this many words, rising geometrically. Two passes have no cap.
 _LENGTH_CAPS, _CAPPED_PASSES, _UNCAPPED_PASSES = (4, 50), 25, 2
-# Clusters that the search leaves alike could never part in plain EM, so this share of each posterior is random.
+# Clusters that the search leaves alike could never part in plain EM, so a share of each posterior is random.
 _JITTER = 0.02
 
 
