@@ -4,10 +4,11 @@ A message names an option as Python does, in backticks: `min_count`, or with a v
 The command line turns those into its own flags.
 """
 
+import math
 import os
 import sys
 import warnings
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 __all__ = [
@@ -79,3 +80,23 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
         span = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
         raise OptionError(f"`{name}` must be a whole number {span}, not {value!r}")
     return int(value)
+
+
+def real_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    """The option `name` as a finite float, which may equal either bound."""
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_real and least <= value <= most and -math.inf < value < math.inf):
+        span = (
+            f" from {least:g} to {most:g}"
+            if most < math.inf
+            else f" of at least {least:g}" * (least > -math.inf)
+        )
+        raise OptionError(f"`{name}` must be a number{span}, not {value!r:.60}")
+    return float(value)
+
+
+def true_or_false(name: str, value: Any) -> bool:
+    """The option `name` as a bool. A string such as "no" is refused, since it would count as true."""
+    if isinstance(value, str) or value not in (True, False, None):
+        raise OptionError(f"`{name}` must be True or False, not {value!r:.60}")
+    return bool(value)

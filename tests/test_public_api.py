@@ -43,7 +43,7 @@ def signature(function):
         if shared := re.match(r"Unpack\[(\w+)\]", str(item.annotation)):
             names = function.__globals__[shared[1]].__annotations__
             parameters += [inspect.Parameter(name, item.KEYWORD_ONLY, default=None) for name in names]
-        elif item.name not in ("self", "_cls"):
+        elif item.name != "self" and not item.name.startswith("_"):
             parameters.append(item.replace(annotation=item.empty))
     return re.sub(r"<([\w.]+): \d+>", r"\1", str(inspect.Signature(parameters)))
 
@@ -55,6 +55,8 @@ def class_names(name, kind):
     own = [base for base in kind.__mro__ if base.__module__.startswith("statnlp")]
     makers = [vars(base)[key] for base in own for key in ("__init__", "__new__") if key in vars(base)]
     names = {name: signature(getattr(makers[0], "__func__", makers[0])) if makers else ""}
+    if names[name] == "()" and not dataclasses.is_dataclass(kind):  # Such a class is not made directly.
+        names[name] = ""
     if issubclass(kind, statnlp.smoothing.Estimator) or name == "LanguageModel":
         return names
     fields = [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []

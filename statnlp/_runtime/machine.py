@@ -41,7 +41,7 @@ def parse_budget(memory: float | str | None) -> int:
     """Bytes for the whole process: a number of bytes, a size such as "500M", or a share such as "50%"."""
     if memory is None:
         return resident_bytes() + int(_DEFAULT_SHARE * available_bytes())
-    if isinstance(memory, int | float | Real) and memory >= 1 and memory % 1 == 0:
+    if isinstance(memory, int | float | Real) and memory is not True and memory >= 1 and memory % 1 == 0:
         return min(int(memory), 2**62)
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:(%)|([kmgt])(?:i?b)?|b)\s*", str(memory).lower())
     if not match or not float(match[1]) or (match[2] and float(match[1]) > 100):

@@ -23,7 +23,7 @@ from statnlp._text.subwords import (
     read_subword_file,
 )
 from statnlp._text.vocabulary import EOS, MARKERS, NO_WORD
-from statnlp.errors import OptionError
+from statnlp.errors import OptionError, true_or_false
 
 if TYPE_CHECKING:
     from statnlp._text.word_lists import WordList
@@ -76,10 +76,11 @@ class Tokenizer:
     def from_options(
         cls,
         tokenizer: str | os.PathLike[str] | None = None,
-        lowercase: bool = False,
+        lowercase: bool | None = False,
         unk: str | None = None,
-        fold: bool = False,
+        fold: bool | None = False,
     ) -> "Tokenizer":
+        lowercase, fold = true_or_false("lowercase", lowercase), true_or_false("fold", fold)
         name = "whitespace" if tokenizer is None else tokenizer
         if name not in BUILT_IN and not (isinstance(name, str | os.PathLike) and os.path.exists(name)):
             raise OptionError(
@@ -94,10 +95,10 @@ class Tokenizer:
         ):
             raise OptionError(f"`unk` must be one word other than <s> and </s>, not {unk!r}")
         if name in BUILT_IN:
-            return cls(str(name), bool(lowercase), unk, fold=bool(fold))
+            return cls(str(name), lowercase, unk, fold=fold)
         kind, content = read_subword_file(name)
         load_subwords(kind, content, display_name(name))
-        return cls(kind, bool(lowercase), unk, content, os.fspath(name), bool(fold))
+        return cls(kind, lowercase, unk, content, os.fspath(name), fold)
 
     @classmethod
     def from_settings(cls, settings: Any, content: bytes = b"") -> "Tokenizer":
@@ -247,7 +248,7 @@ class TokenizerOptions(NamedTuple):
 
     def chosen(self) -> Tokenizer:
         """For an existing file that does not say how it reads text."""
-        return Tokenizer.from_options(self.tokenizer, bool(self.lowercase), self.unk, bool(self.fold))
+        return Tokenizer.from_options(self.tokenizer, self.lowercase, self.unk, self.fold)
 
     def for_text(self) -> Tokenizer:
         """For a model or counts made from text alone, where `words` folds unless it is told not to."""
@@ -307,7 +308,9 @@ def split_text_options(options: TextOptions) -> tuple[TokenizerOptions, dict[str
     """The tokenizer's options, and the keywords that limit the vocabulary."""
     rest: dict[str, Any] = dict(options)
     if unknown := sorted(rest.keys() - TextOptions.__optional_keys__):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+        is_for_corpus = unknown[0] in ("field", "encoding", "errors", "header", "skip_malformed")
+        remedy = f"; give the text as Corpus(path, {unknown[0]}=...)" * is_for_corpus
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}{remedy}")
     return TokenizerOptions(**{name: rest.pop(name, None) for name in TokenizerOptions._fields}), rest
 
 

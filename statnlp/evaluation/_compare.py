@@ -23,8 +23,9 @@ from statnlp._text.tokenizer import TextOptions
 from statnlp._text.vocabulary import BOS, EOS, UNK, WordTable, translation
 from statnlp._training.heldout import refuse_overlap
 from statnlp._training.pipeline import Fitter
-from statnlp._training.sources import TrainingData, TrainingText, check_order
+from statnlp._training.sources import TrainingData, TrainingText
 from statnlp._trie.tokens import Tokens, WordLimits, read_tokens
+from statnlp._trie.trie import MAX_ORDER
 from statnlp.errors import InputError, OptionError, whole_number
 from statnlp.evaluation import _resampling as resampling
 from statnlp.evaluation._comparison import ComparedModel, Comparison
@@ -116,7 +117,7 @@ def _candidates(smoothing: Any, orders: Any, prune: Any) -> list[Candidate]:
 
     estimators = list(map(as_estimator, listed(ESTIMATORS if smoothing is None else smoothing)))
     distinct = [estimator for at, estimator in enumerate(estimators) if estimator not in estimators[:at]]
-    orders = sorted(set(map(check_order, listed(orders))))
+    orders = sorted(set(whole_number("orders", each, 1, MAX_ORDER) for each in listed(orders)))
     if not orders or not estimators:
         raise OptionError(f"compare needs an order, and an estimator from {', '.join(ESTIMATORS)}")
     thresholds = Pruning.from_option(prune, orders[-1]).thresholds

@@ -89,3 +89,9 @@ def test_a_binary_model_stores_its_tokenizer(tmp_path):
     ]
     with pytest.raises(OptionError, match=r"words.*lowercase.*UNK"):
         statnlp.load(tmp_path / "model", tokenizer="chars")
+
+
+@pytest.mark.parametrize("option", ["lowercase", "fold"])
+def test_a_string_is_no_switch(option):
+    with pytest.raises(statnlp.errors.OptionError, match=option):
+        statnlp.count(["a b"], **{option: "False"})
