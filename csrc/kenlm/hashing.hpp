@@ -1,14 +1,12 @@
 // The hashes and tables of KenLM's binary files. Nothing in such a file is aligned.
 #pragma once
-#include <utility>
-
+#include "base/batches.hpp"
 #include "text/word_table.hpp"
 
 namespace statnlp::kenlm {
 
 constexpr uint32_t SIGN = 0x80000000;  // of a float
 constexpr uint64_t NO_ROW = UINT64_MAX;
-constexpr size_t WINDOW = 512;  // look-ups that wait for memory together
 
 template <class T>
 T load(const void* bytes) {
@@ -86,31 +84,36 @@ struct Table {
         return NO_ROW;
     }
 
-    // `find` for at most WINDOW keys. Each look is at four slots, with no branch to mispredict. The searches that it
-    // leaves open wait for the next round. A loop that does nothing but prefetch has the most under way at once.
-    void find_all(const uint64_t* keys, size_t count, uint64_t* rows) const {
-        constexpr size_t ROUNDS = 4;
-        uint16_t open[WINDOW];
-        size_t open_count = 0;
-        const auto look = [&, table = *this](size_t i) {
-            const uint64_t at = rows[i];
-            if (__builtin_expect(at + 4 >= table.slots, 0)) return void(rows[i] = table.find(keys[i], at));
-            uint32_t hits = 0, empties = 0;
-            for (int k = 0; k < 4; ++k) {
-                const uint64_t held = load64(table.slot(at + k));
-                hits |= uint32_t(held == keys[i]) << k, empties |= !held;
-            }
-            const uint64_t next = at + __builtin_ctz(hits | 16), goes_on = !(hits | empties);
-            rows[i] = next | -uint64_t((hits == 0) & empties);  // all ones is NO_ROW
-            prefetch(table.slot(at + 7 * goes_on) + 7);
-            open[open_count] = i, open_count += goes_on;
+    // `find` for the key at each position that is `asked`, which this uses up. Each round looks at four slots, with no
+    // branch to mispredict, and calls take(position, slot, missing); the last call counts. `missing` is all ones or 0.
+    template <class Take>
+    void find_all(const uint64_t* keys, Positions& asked, Take take) const {
+        constexpr int ROUNDS = 8;
+        const Table table = *this;
+        ByPosition<uint64_t> starts;
+        ByPosition<uint8_t> goes_on;
+        const auto find_slowly = [&](size_t at) {
+            const uint64_t row = table.find(keys[at], starts[at]);
+            take(at, table.slot(row == NO_ROW ? 0 : row), -uint32_t(row == NO_ROW));
         };
-        for (size_t i = 0; i < count; ++i) rows[i] = home(keys[i]);
-        for (size_t i = 0; i < count; ++i) prefetch_slots(rows[i]);
-        for (size_t i = 0; i < count; ++i) prefetch_slots(rows[std::min(i + PREFETCH_AGAIN, count - 1)]), look(i);
-        for (size_t round = 1; round < ROUNDS; ++round)
-            for (size_t at = 0, size = std::exchange(open_count, 0); at < size; ++at) look(open[at]);
-        for (size_t at = 0; at < open_count; ++at) rows[open[at]] = find(keys[open[at]], rows[open[at]]);
+        for (size_t i = 0; i < asked.size(); ++i) starts[asked[i]] = table.home(keys[asked[i]]);
+        for (int round = 0; round < ROUNDS && asked.size(); ++round) {
+            asked.for_each([&](size_t at) { table.prefetch_slots(starts[at]); }, [&](size_t i, size_t at) {
+                const uint64_t key = keys[at], start = starts[at];
+                if (__builtin_expect(start + 4 >= table.slots, 0)) return find_slowly(at), void(goes_on[i] = 0);
+                const uint8_t *const first = table.slot(start), *hit = first;
+                bool is_missing = true, is_full = true;
+                for (int k = 0; k < 4; ++k) {
+                    const uint64_t held = load64(first + k * table.stride);
+                    hit += k * table.stride & -uint64_t((held == key) & is_missing);
+                    is_missing &= held != key, is_full &= held != 0;
+                }
+                take(at, hit, -uint32_t(is_missing));
+                starts[at] = start + 4, goes_on[i] = is_missing & is_full;
+            });
+            asked.keep(goes_on);
+        }
+        for (size_t i = 0; i < asked.size(); ++i) find_slowly(asked[i]);
     }
 };
 

@@ -13,14 +13,8 @@ struct Match {
     float logprob, backoff;
 };
 
-// Questions for `extend_all`: may the match at each position take one more word on its left?
-struct Questions {
-    uint16_t positions[WINDOW + 1];
-    size_t size;
-};
-
 struct Probing {
-    static constexpr bool MARKS_EVERY_HISTORY = true;
+    static constexpr size_t WINDOW = WINDOW_TOKENS;
     Table tables[MAX_ORDER];  // by order - 1; the unigrams' rows have no key
     int order;
 
@@ -43,22 +37,6 @@ struct Probing {
         const uint64_t row = tables[n - 1].find(key, tables[n - 1].home(key));
         if (row != NO_ROW) match = at(n, row, key);
         return row != NO_ROW;
-    }
-
-    // `extend` for many, where words[i] goes with matches[i]. Only the questions that are answered yes remain.
-    void extend_all(int n, Match* matches, const uint32_t* words, Questions& asked) const {
-        uint64_t keys[WINDOW], rows[WINDOW];
-        for (size_t q = 0; q < asked.size; ++q)
-            keys[q] = suffix_term(matches[asked.positions[q]].first) ^ word_term(words[asked.positions[q] - n + 1]);
-        tables[n - 1].find_all(keys, asked.size, rows);
-        size_t found = 0;
-        for (size_t q = 0; q < asked.size; ++q) {
-            rows[found] = rows[q];
-            keys[found] = keys[q], asked.positions[found] = asked.positions[q];
-            found += rows[found] != NO_ROW;
-        }
-        asked.size = found;
-        for (size_t q = 0; q < found; ++q) matches[asked.positions[q]] = at(n, rows[q], keys[q]);
     }
 
     // The sign of a stored probability is clear if the n-gram is the suffix of another.
@@ -119,11 +97,16 @@ struct PackedRows {
 };
 
 struct ReversedTrie {
-    // build_binary leaves the mark off some n-grams that it made up, though a longer state leads through them.
-    static constexpr bool MARKS_EVERY_HISTORY = false;
+    static constexpr size_t WINDOW = 512;        // look-ups that wait for memory together
     static constexpr size_t UNIGRAM_BYTES = 16;  // probability, back-off, pointer
     PackedRows levels[MAX_ORDER];                // by order - 1; of the first, only `start` and `size` apply
     int order;
+
+    // For `extend_all`: may the match at each position take one more word on its left?
+    struct Questions {
+        uint16_t positions[WINDOW + 1];
+        size_t size;
+    };
 
     static bool extends_left(const Match& match) { return match.first < match.stop; }
     const uint8_t* unigram_row(uint64_t word) const { return levels[0].start + word * UNIGRAM_BYTES; }
@@ -148,6 +131,7 @@ struct ReversedTrie {
         return false;
     }
 
+    // `extend` for many, where words[i] goes with matches[i]. Only the questions that are answered yes remain.
     // The searches take their steps abreast, so that they wait for memory together.
     void extend_all(int n, Match* matches, const uint32_t* words, Questions& asked) const {
         const PackedRows level = levels[n - 1];

@@ -15,6 +15,14 @@ struct Renumbering {
         for (int at = 0; at < size; ++at) result = id == before[at] ? after[at] : result;
         return result;
     }
+
+    void apply_all(const uint32_t* __restrict ids, size_t count, uint32_t* __restrict results) const {
+        std::copy_n(ids, count, results);
+        for (int at = 0; at < size; ++at) {
+            const uint32_t old_id = before[at], new_id = after[at];
+            for (size_t i = 0; i < count; ++i) results[i] = ids[i] == old_id ? new_id : results[i];
+        }
+    }
 };
 
 struct Vocabulary {
@@ -29,9 +37,11 @@ struct Vocabulary {
         if (is_sorted) {
             search_all(hashes, count, ids);
         } else {
-            uint64_t rows[SCAN_ROOM];
-            table.find_all(hashes, count, rows);
-            for (size_t i = 0; i < count; ++i) ids[i] = id_at(rows[i]);
+            Positions all;
+            all.select(0, count, [](size_t) { return true; });
+            table.find_all(hashes, all, [&](size_t i, const uint8_t* slot, uint32_t missing) {
+                ids[i] = load<uint32_t>(slot + 8) | missing;
+            });
         }
         for (size_t i = 0; i < count; ++i) ids[i] = renumbered(ids[i], hashes[i]);
     }

@@ -77,7 +77,7 @@ struct Scan {
 
 constexpr size_t SCAN_BATCH = 128, SCAN_ROOM = SCAN_BATCH + 64;
 
-// The ids of at most SCAN_ROOM words, given each one's start and end. A dictionary with no WordTable overloads this.
+// The ids of at most SCAN_ROOM words, given each one's start and end. Dictionaries that never grow overload this.
 template <class Dictionary>
 void identify(Dictionary& dictionary, const uint8_t* text, size_t size, const size_t* edges, size_t count, uint32_t* ids) {
     size_t homes[SCAN_ROOM];
@@ -143,16 +143,33 @@ inline void note_unknown(const uint8_t* word, size_t length, std::string& non_as
 struct FixedDictionary {
     const WordTable table;
     std::string& non_ascii;
-
-    void reserve(size_t) {}
-
-    uint32_t add(const WordKey& key, size_t home, const uint8_t* word, size_t length) {
-        uint32_t id = table.find(key, home, word, length);
-        if (id != NO_WORD) return id;
-        note_unknown(word, length, non_ascii);
-        return UNK;
-    }
 };
+
+// Most words are short and in their home slot, and are found with no branch. The rest wait until afterwards.
+inline void identify(FixedDictionary& dictionary, const uint8_t* text, size_t size, const size_t* edges, size_t count,
+                     uint32_t* ids) {
+    const WordTable table = dictionary.table;
+    const WordSlot* homes[SCAN_ROOM];
+    WordKey keys[SCAN_ROOM];
+    uint8_t is_hard[SCAN_ROOM], hard[SCAN_ROOM + 1];
+    for (size_t i = 0; i < count; ++i) {
+        keys[i] = WordKey(text + edges[2 * i], edges[2 * i + 1] - edges[2 * i], size - edges[2 * i]);
+        prefetch(homes[i] = table.slots + table.home(keys[i]));
+    }
+    for (size_t i = 0; i < count; ++i) {
+        const WordSlot slot = *homes[i];
+        const uint64_t differences = (slot.head ^ keys[i].head) | (slot.tail ^ keys[i].tail), is_long = slot.tail >> 31;
+        ids[i] = slot.id, is_hard[i] = (differences | is_long | (slot.id >= table.words.size)) != 0;
+    }
+    size_t hard_count = 0;
+    for (size_t i = 0; i < count; ++i) hard[hard_count] = i, hard_count += is_hard[i];
+    for (size_t at = 0; at < hard_count; ++at) prefetch(homes[hard[at]] + 3);
+    for (size_t at = 0; at < hard_count; ++at) {
+        const size_t i = hard[at], length = edges[2 * i + 1] - edges[2 * i];
+        ids[i] = table.find(keys[i], homes[i] - table.slots, text + edges[2 * i], length);
+        if (ids[i] == NO_WORD) ids[i] = UNK, note_unknown(text + edges[2 * i], length, dictionary.non_ascii);
+    }
+}
 
 template <class... Arguments>
 STATNLP_AVX2 Scan scan_text_avx2(Arguments&... arguments) {

@@ -125,9 +125,9 @@ void visit_words(const WordList& words, const WordTable& table, const uint32_t* 
     }
 }
 
-// Fills zeroed slots, which must outnumber the words.
-inline void fill_slots(const WordList& words, WordSlot* slots, size_t slot_count) {
-    visit_words(words, {words, slots, slot_count}, nullptr, [&](size_t id, const WordKey& key, size_t home) {
+// Fills zeroed slots, which must outnumber the words, in the order of `ids` if there are any. The first get their homes.
+inline void fill_slots(const WordList& words, WordSlot* slots, size_t slot_count, const uint32_t* ids = nullptr) {
+    visit_words(words, {words, slots, slot_count}, ids, [&](size_t id, const WordKey& key, size_t home) {
         place(slots, slot_count, home, {key.head, key.tail, uint32_t(id)});
     });
 }

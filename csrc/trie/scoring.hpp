@@ -1,147 +1,156 @@
-// Scoring tokens. Memory latency bounds it, so a window of tokens goes through the trie one order at a time, and a
-// large window goes in the trie's own order, which visits each page of the model once.
+// Scoring tokens in the trie, a window and an order at a time. base/batches.hpp explains the shape of the loops.
 #pragma once
-#include <memory>
-
-#include "trie/trie.hpp"
+#include "hashed/table.hpp"
 #include "text/word_table.hpp"
+#include "trie/trie.hpp"
 
 namespace statnlp {
 
-// N-grams of one order that occur in a window: their nodes, and the positions of their last tokens.
-struct Matches {
-    uint64_t* nodes;
-    uint32_t* ends;
-    size_t size;
+// Sixteen entries of a tier at a time, for one comparison.
+class Sixteens {
+  public:
+    Sixteens(const Level& level, int tier) : entries_(level.tiers[tier]), last_start_(level.tier_sizes[tier] - 16) {
+        if (level.tier_sizes[tier] >= 16) return;
+        std::fill_n(std::copy_n(entries_, level.tier_sizes[tier], padded_), 16 - level.tier_sizes[tier], 0);
+        entries_ = padded_, last_start_ = 0;
+    }
+
+    const uint32_t* at(uint64_t entry) const { return entries_ + entry; }
+
+    // The start of sixteen that include `low` to `high`, and lie in one cache line if those do.
+    uint64_t covering(uint64_t low, uint64_t high) const { return std::min(std::min(low, high & -16), last_start_); }
+
+  private:
+    const uint32_t* entries_;
+    uint64_t last_start_;
+    uint32_t padded_[16];
 };
 
-// The trie must hold every suffix of its n-grams.
-template <class Compare>
+// A Node is as wide as the trie's offsets, or wider. The trie must hold every suffix of its n-grams.
+template <class Node, class Compare>
 class WindowScorer {
   public:
-    // The outputs, and the matches given to `run`, need room for count + 1 items. The first token has no context.
-    WindowScorer(const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders)
-        : tokens_(tokens), count_(count), logprobs_(logprobs), orders_(orders) {}
+    WindowScorer(const uint32_t* tokens, size_t count, double* sums, uint8_t* orders)
+        : tokens_(tokens), count_(count), sums_(sums), orders_(orders) {}
 
-    void run(const Trie& trie, Matches matches, Matches spare) {
-        for (size_t i = 0; i < count_; ++i) matches.nodes[i] = tokens_[i], matches.ends[i] = i;
-        std::fill_n(logprobs_, count_ + 1, 0);
-        std::fill_n(orders_, count_, 1);
-        orders_[count_] = 0;
-        matches.size = count_;
-        for (int order = 1; matches.size; ++order) {
-            const Level& level = trie.levels[order - 1];
-            // Longer n-grams inherit the order of their prefixes.
-            if (order == 2 && matches.size > 16 * FIND_BATCH) sort_roughly(matches, spare, level.size);
-            spare.size = 0;
-            if (order < trie.order) extend(trie.levels[order], order, matches, spare);
-            add_terms(level, order, order == trie.order, matches);
-            std::swap(matches, spare);
+    void run(const Trie& trie, const hashed::Table* bigram_index) {
+        const uint32_t* __restrict const tokens = tokens_;
+        uint8_t* __restrict const orders = orders_;
+        const size_t count = count_;
+        ByPosition<Node> both[2];
+        std::copy_n(tokens, count, both[1]), std::fill_n(sums_, count, 0), std::fill_n(orders, count, 1);
+        for (int order = 1;; ++order) {
+            // The n-grams of this order, and of the next, that end at each position
+            Node *const nodes = both[order % 2], *const longer = both[(order + 1) % 2];
+            const bool is_top = order == trie.order;
+            std::fill_n(longer, count, NONE);
+            // An n-gram can exist only if its history and its suffix do, and none reaches across sentences.
+            chosen_.select(1, is_top ? 1 : count, [&](size_t at) {
+                return (nodes[at - 1] != NONE) & (nodes[at] != NONE) & (tokens[at] != BOS);
+            });
+            const bool is_last = !chosen_.size();
+            if (order == 1 && bigram_index)
+                look_up(*bigram_index, longer);
+            else if (!is_last)
+                search(trie.levels[order], nodes, longer);
+            // A match gives its log probability to its last token and its back-off to the next, where no longer one does.
+            add_terms<0>(trie.levels[order - 1].logprob, nodes, longer);
+            if (!is_top) add_terms<1>(trie.levels[order - 1].backoff, nodes, longer);
+            if (is_last) return;
+            for (size_t at = 0; at < count; ++at) orders[at] += longer[at] != NONE;
         }
     }
 
   private:
-    const uint32_t* tokens_;
-    size_t count_;
-    double* logprobs_;
-    uint8_t* orders_;  // for each token, the longest match so far
+    static constexpr Node NONE = ~Node(0);
+    const uint32_t* const tokens_;
+    const size_t count_;
+    double* const sums_;
+    uint8_t* const orders_;
+    Positions chosen_;
 
-    static void sort_roughly(Matches& matches, Matches& spare, uint64_t node_count) {
-        constexpr int BITS = 11;
-        const int shift = std::max(0, 64 - __builtin_clzll(node_count) - BITS);
-        uint32_t next[(1 << BITS) + 1] = {};
-        for (size_t i = 0; i < matches.size; ++i) ++next[(matches.nodes[i] >> shift) + 1];
-        for (size_t bucket = 0; bucket < 1 << BITS; ++bucket) next[bucket + 1] += next[bucket];
-        for (size_t i = 0; i < matches.size; ++i) {
-            uint32_t place = next[matches.nodes[i] >> shift]++;
-            spare.nodes[place] = matches.nodes[i], spare.ends[place] = matches.ends[i];
-        }
-        spare.size = matches.size;
-        std::swap(matches, spare);
+    void look_up(const hashed::Table& index, Node* bigrams) {
+        const auto take = [&](size_t at, const auto& line, uint32_t node, uint32_t missing) {
+            bigrams[at] = line.values[node % hashed::NODES_PER_LINE] | Node(int32_t(missing));
+        };
+        index.find_all<hashed::TOP_SLOTS, Compare>(tokens_, tokens_, count_, chosen_, take);
     }
 
-    // Looks up each match with the token after it, unless that n-gram's suffix is known to be absent.
-    void extend(const Level level, int order, const Matches matches, Matches& longer) {
-        uint64_t histories[FIND_BATCH + 1];
-        uint32_t words[FIND_BATCH], ends[FIND_BATCH + 1];
-        uint8_t* const orders = orders_;
-        Matches found = longer;
-        for (size_t at = 0; at < matches.size;) {
-            size_t size = 0;
-            for (; at < matches.size && size < FIND_BATCH; ++at) {
-                histories[size] = matches.nodes[at], ends[size] = matches.ends[at] + 1;
-                prefetch(tokens_ + ends[size]);
-                size += orders[ends[size]] >= order;
-            }
-            for (size_t i = 0; i < size; ++i) {
-                words[i] = tokens_[ends[i]];
-                histories[i] |= -uint64_t(words[i] == BOS);  // NO_NODE: no n-gram reaches across sentences
-                level.prefetch_history(histories[i]);
-            }
-            find_prefetched<Compare, true>(level, histories, words, size, [&](size_t i, uint64_t node) {
-                found.nodes[found.size] = node, found.ends[found.size] = ends[i];
-                found.size += node != NO_NODE;
-                orders[ends[i]] = uint8_t(order + (node != NO_NODE));
+    // Finds each chosen token among the n-grams after the history that ends just before it.
+    void search(const Level& level, const Node* histories, Node* found) const {
+        // For the i-th chosen token, the nodes that it may yet be: firsts[i] up to stops[i]
+        ByPosition<Node> firsts, stops;
+        ByPosition<uint32_t> words;
+        const uint32_t* const tokens = tokens_;
+        const size_t count = chosen_.size();
+        const auto read = [&](const auto* offsets) {
+            chosen_.for_each([&](size_t at) { prefetch(offsets + histories[at - 1]); }, [&](size_t i, size_t at) {
+                firsts[i] = offsets[histories[at - 1]], stops[i] = offsets[histories[at - 1] + 1], words[i] = tokens[at];
             });
-        }
-        longer = found;
+        };
+        if (sizeof(Node) == 8 && level.offsets.wide)
+            read(static_cast<const uint64_t*>(level.offsets.data));
+        else
+            read(static_cast<const uint32_t*>(level.offsets.data));
+        const Node size = level.size;
+        for (size_t i = 0; i < count; ++i) stops[i] = std::min(stops[i], size), firsts[i] = std::min(firsts[i], stops[i]);
+        for (int tier = level.tier_count - 1; tier > 0; --tier) narrow(level, tier, words, count, firsts, stops);
+
+        const Sixteens row(level, 0);
+        const auto fetch = [&](size_t i) { prefetch(row.at(firsts[i])), prefetch(row.at(stops[i] - (stops[i] > 0))); };
+        for_each_prefetched(count, fetch, [&](size_t i) {
+            const uint64_t first = firsts[i], length = std::min<Node>(stops[i] - firsts[i], 16);
+            const uint64_t start = row.covering(first, first + length - 1);
+            const uint32_t equal = Compare::template equal<16>(row.at(start), words[i]) >> (first - start) & ~(~0u << length);
+            found[chosen_[i]] = Node(first + __builtin_ctz(equal | 1 << 16)) | -Node(!equal);
+        });
     }
 
-    // A match gives its log probability to its last token and its back-off to the next, where no longer one does.
-    void add_terms(const Level& level, int order, bool is_top, const Matches matches) {
-        const float* terms[2 * FIND_BATCH + 1];
-        uint32_t owners[2 * FIND_BATCH + 1];
-        const float *logprob = level.logprob, *backoff = is_top ? logprob : level.backoff;
-        for (size_t at = 0; at < matches.size;) {
-            size_t size = 0;
-            for (; at < matches.size && size < 2 * FIND_BATCH - 1; ++at) {
-                const uint32_t end = matches.ends[at];
-                terms[size] = logprob + matches.nodes[at], owners[size] = end;
-                size += orders_[end] == order;
-                terms[size] = backoff + matches.nodes[at], owners[size] = end + 1;
-                size += (orders_[end + 1] <= order) & !is_top;
-            }
-            for (size_t i = 0; i < size; ++i) prefetch(terms[i]), prefetch(logprobs_ + owners[i]);
-            for (size_t i = 0; i < size; ++i) {
-                const size_t soon = std::min(i + PREFETCH_AGAIN, size - 1);
-                prefetch(terms[soon]), prefetch(logprobs_ + owners[soon]);
-                logprobs_[owners[i]] += *terms[i];
-            }
-        }
+    // Cuts each range that spans over 16 entries of the tier below down to one entry of this tier.
+    static void narrow(const Level& level, int tier, const uint32_t* words, size_t count, Node* firsts, Node* stops) {
+        const int shift = 4 * tier;
+        Positions wide;
+        wide.select(0, count, [&](size_t i) { return stops[i] - (firsts[i] >> (shift - 4) << (shift - 4)) > Node(1) << shift; });
+        if (!wide.size()) return;
+        const Sixteens row(level, tier);
+        const auto fetch = [&](size_t i) { prefetch(row.at((firsts[i] >> shift) + 1)), prefetch(row.at((stops[i] - 1) >> shift)); };
+        wide.for_each(fetch, [&](size_t, size_t i) {
+            // Entry `low` covers the first node. Each later one that is at most the word moves the answer on.
+            const uint64_t first = firsts[i], stop = stops[i], low = first >> shift;
+            const uint64_t high = std::min((stop - 1) >> shift, low + 16), start = row.covering(low + 1, high);
+            const uint32_t beyond = Compare::greater(row.at(start), words[i]) | 2 << (high - start);
+            const uint64_t entry = low + __builtin_ctz(beyond >> (low + 1 - start));
+            firsts[i] = std::max(first, entry << shift), stops[i] = std::min(stop, (entry + 1) << shift);
+        });
+    }
+
+    // Gives each token that has no longer match the term of the n-gram that ends BACK positions before it.
+    template <size_t BACK>
+    void add_terms(const float* terms, const Node* nodes, const Node* longer) {
+        double* const sums = sums_;
+        chosen_.select(BACK, count_, [&](size_t at) { return (nodes[at - BACK] != NONE) & (longer[at] == NONE); });
+        chosen_.for_each([&](size_t at) { prefetch(terms + nodes[at - BACK]); },
+                         [&](size_t, size_t at) { sums[at] += terms[nodes[at - BACK]]; });
     }
 };
 
-constexpr size_t SMALL_WINDOW = 512, LARGE_WINDOW = 1 << 18;
-
-template <size_t SIZE>
-struct WindowBuffers {
-    uint64_t nodes[2][SIZE + 1];
-    double logprobs[SIZE + 1];
-    uint32_t ends[2][SIZE + 1];
-    uint8_t orders[SIZE + 1];
-};
+template <class Node>
+void score_tokens_as(const Trie& trie, const hashed::Table* bigram_index, const uint32_t* tokens, size_t count,
+                     double* logprobs, uint8_t* orders) {
+    with_best_compare([&](auto compare) {
+        in_windows(tokens, count, logprobs, orders, trie.order - 1,
+                   [&](auto... window) { WindowScorer<Node, decltype(compare)>(window...).run(trie, bigram_index); });
+    });
+}
 
 // Gives each token its log probability after those before it, back to the last <s>, and the order that matched.
-// Tokens must be below the vocabulary's size. What <s> itself gets means nothing.
-inline void score_tokens(const Trie& trie, const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders) {
-    WindowBuffers<SMALL_WINDOW> small;
-    // Without memory for a large window, small ones give the same result.
-    std::unique_ptr<WindowBuffers<LARGE_WINDOW>> large(
-        count > 16 * SMALL_WINDOW ? new (std::nothrow) WindowBuffers<LARGE_WINDOW> : nullptr);
-    Matches matches{small.nodes[0], small.ends[0], 0}, spare{small.nodes[1], small.ends[1], 0};
-    if (large) matches = {large->nodes[0], large->ends[0], 0}, spare = {large->nodes[1], large->ends[1], 0};
-    double* const window_logprobs = large ? large->logprobs : small.logprobs;
-    uint8_t* const window_orders = large ? large->orders : small.orders;
-    with_best_compare([&](auto compare) {
-        for (size_t done = 0; done < count;) {
-            size_t context = std::min<size_t>(done, trie.order - 1), first = done - context;
-            size_t size = std::min(large ? LARGE_WINDOW : SMALL_WINDOW, count - first);
-            WindowScorer<decltype(compare)>(tokens + first, size, window_logprobs, window_orders).run(trie, matches, spare);
-            std::copy(window_logprobs + context, window_logprobs + size, logprobs + done);
-            std::copy(window_orders + context, window_orders + size, orders + done);
-            done = first + size;
-        }
+// Tokens must be below the vocabulary's size. What <s> itself gets means nothing. `bigram_index` may be null.
+inline void score_tokens(const Trie& trie, const hashed::Table* bigram_index, const uint32_t* tokens, size_t count,
+                         double* logprobs, uint8_t* orders) {
+    const bool is_wide = std::any_of(trie.levels + 1, trie.levels + trie.order, [](const Level& level) {
+        return level.offsets.wide || level.size >= UINT32_MAX;
     });
+    (is_wide ? score_tokens_as<uint64_t> : score_tokens_as<uint32_t>)(trie, bigram_index, tokens, count, logprobs, orders);
 }
 
 }  // namespace statnlp

@@ -38,11 +38,19 @@ struct Trie {
     int order;
 };
 
-// Each `greater` gives one bit for each of 16 values that is above `word`.
+// Each `greater` gives one bit for each of 16 values that is above `word`, and each `equal` one for each of
+// COUNT values, 8 or 16, that is `word`.
 struct PortableCompare {
     static uint32_t greater(const uint32_t* values, uint32_t word) {
         uint32_t bits = 0;
         for (int i = 0; i < 16; ++i) bits |= uint32_t(values[i] > word) << i;
+        return bits;
+    }
+
+    template <int COUNT>
+    static uint32_t equal(const uint32_t* values, uint32_t word) {
+        uint32_t bits = 0;
+        for (int i = 0; i < COUNT; ++i) bits |= uint32_t(values[i] == word) << i;
         return bits;
     }
 };
@@ -58,6 +66,15 @@ struct Sse2Compare {
         };
         return _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(four(0), four(4)), _mm_packs_epi32(four(8), four(12))));
     }
+
+    template <int COUNT>
+    static uint32_t equal(const uint32_t* values, uint32_t word) {
+        auto four = [&](int at) {
+            return _mm_cmpeq_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(values + at)), _mm_set1_epi32(word));
+        };
+        auto eight = [&](int at) { return at < COUNT ? _mm_packs_epi32(four(at), four(at + 4)) : _mm_setzero_si128(); };
+        return _mm_movemask_epi8(_mm_packs_epi16(eight(0), eight(8)));
+    }
 };
 
 struct Avx2Compare {
@@ -71,6 +88,16 @@ struct Avx2Compare {
         }
         return bits ^ 0xFFFF;
     }
+
+    template <int COUNT>
+    STATNLP_AVX2 static uint32_t equal(const uint32_t* values, uint32_t word) {
+        uint32_t bits = 0;
+        for (int at = 0; at < COUNT; at += 8) {
+            __m256i loaded = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(values + at));
+            bits |= _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(loaded, _mm256_set1_epi32(word)))) << at;
+        }
+        return bits;
+    }
 };
 
 template <class Work>
@@ -82,11 +109,21 @@ STATNLP_AVX2 auto with_avx2(Work& work) {
 #if STATNLP_NEON
 struct NeonCompare {
     static uint32_t greater(const uint32_t* values, uint32_t word) {
-        auto four = [&](int at) { return vreinterpretq_u16_u32(vcgtq_u32(vld1q_u32(values + at), vdupq_n_u32(word))); };
-        // Each lane is narrowed to 16 bits, keeps the bit of its place, and is added to the others.
+        return bits<16>([&](int at) { return vcgtq_u32(vld1q_u32(values + at), vdupq_n_u32(word)); });
+    }
+
+    template <int COUNT>
+    static uint32_t equal(const uint32_t* values, uint32_t word) {
+        return bits<COUNT>([&](int at) { return vceqq_u32(vld1q_u32(values + at), vdupq_n_u32(word)); });
+    }
+
+    // Each lane is narrowed to 16 bits, keeps the bit of its place, and is added to the others.
+    template <int COUNT, class Test>
+    static uint32_t bits(Test test) {
         static constexpr uint16_t places[16] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+        auto four = [&](int at) { return vreinterpretq_u16_u32(test(at)); };
         auto eight = [&](int at) { return vandq_u16(vuzp1q_u16(four(at), four(at + 4)), vld1q_u16(places + at)); };
-        return vaddvq_u16(vorrq_u16(eight(0), eight(8)));
+        return vaddvq_u16(COUNT > 8 ? vorrq_u16(eight(0), eight(8)) : eight(0));
     }
 };
 #endif

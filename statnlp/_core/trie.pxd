@@ -52,6 +52,27 @@ cdef extern from "trie/trie.hpp" namespace "statnlp" nogil:
     void find_children(const Level& level, const Ints& histories, const uint32_t* words, const Ints& nodes)
 
 
+cdef extern from "hashed/table.hpp" namespace "statnlp::hashed" nogil:
+    cdef cppclass Addressing:
+        Addressing()
+        Addressing(uint32_t homes, uint64_t histories)
+        uint32_t tag(uint32_t history, uint32_t word)
+        uint32_t home_line(uint32_t history, uint32_t tag)
+
+        @staticmethod
+        uint64_t least_homes(uint64_t histories, uint64_t word_count)
+
+        @staticmethod
+        uint64_t line_count(uint64_t homes)
+
+    cdef cppclass Table:
+        Table()
+        Table(const Addressing& addressing, const void* data)
+
+
+cdef object empty_lines(size_t count)
+
+
 cdef class LevelView:
     cdef Level level
     cdef object arrays
@@ -59,4 +80,6 @@ cdef class LevelView:
 
 cdef class TrieView(ModelView):
     cdef Trie trie
-    cdef object arrays
+    cdef object arrays, bigram_lines
+    cdef Table bigram_table
+    cdef const Table* bigram_index

@@ -9,7 +9,8 @@ from libcpp.vector cimport vector
 
 from statnlp._core.ints cimport as_ints, Ints
 from statnlp._core.words cimport (
-    BOS, EOS, NO_WORD, UNK, frame_sentence, line_end_count, Scan, scan_known, WordIndex, WordList,
+    BOS, EOS, NO_WORD, UNK, frame_sentence, line_end_count, Scan, scan_known, WordIndex, WordList, Words,
+    WordSlot,
 )
 
 import numpy as np
@@ -69,8 +70,17 @@ cdef class ModelView:
 
 cdef extern from "trie/scoring.hpp" namespace "statnlp" nogil:
     void score_tokens(
-        const Trie& trie, const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders
+        const Trie& trie, const Table* bigram_index, const uint32_t* tokens, size_t count, double* logprobs,
+        uint8_t* orders,
     )
+
+
+cdef extern from "hashed/building.hpp" namespace "statnlp::hashed" nogil:
+    bint index_bigrams(const Level& bigrams, const Addressing& addressing, void* lines) except +
+
+
+cdef extern from "text/word_table.hpp" namespace "statnlp" nogil:
+    void fill_slots(const WordList& words, WordSlot* slots, size_t slot_count, const uint32_t* ids)
 
 
 cdef extern from "trie/stepping.hpp" namespace "statnlp" nogil:
@@ -122,16 +132,55 @@ cdef class TrieView(ModelView):
             self.trie.levels[depth].logprob, self.trie.levels[depth].backoff = &logprob[0], &backoff[0]
         self.order, self.word_count = self.trie.order, self.trie.levels[0].size
 
+    def with_bigram_index(self):
+        """A view that finds the bigrams of a batch in a hash table, at 12 bytes each; or else this one."""
+        cdef uint64_t size = self.trie.levels[1].size, homes = size * 4 // 21 + 1  # seven to a line, 3/4 full
+        if self.order < 2 or size >> 31 or homes < Addressing.least_homes(self.word_count, self.word_count):
+            return self
+        cdef TrieView indexed = TrieView(self.arrays)
+        cdef Addressing addressing = Addressing(homes, self.word_count)
+        cdef uint8_t[::1] lines = empty_lines(Addressing.line_count(homes))
+        cdef bint fits
+        with nogil:
+            fits = index_bigrams(self.trie.levels[1], addressing, &lines[0])
+        indexed.bigram_lines, indexed.bigram_table = lines, Table(addressing, &lines[0])
+        indexed.bigram_index = &indexed.bigram_table
+        return indexed if fits else self
+
     cdef void score_into(
         self, const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders
     ) noexcept nogil:
-        score_tokens(self.trie, tokens, count, logprobs, orders)
+        score_tokens(self.trie, self.bigram_index, tokens, count, logprobs, orders)
 
     cdef Step step(self, const Suffixes& before, uint32_t word, Suffixes& after) noexcept nogil:
         return step(self.trie, before, word, after)
 
     cdef float sum_steps(self, const uint32_t* words, size_t first, size_t count) noexcept nogil:
         return sum_steps(self.trie, words, first, count)
+
+
+cdef object empty_lines(size_t count):
+    """The bytes of `count` whole cache lines."""
+    room = np.empty(64 * count + 63, np.uint8)
+    return room[-room.ctypes.data % 64:][:64 * count]
+
+
+def index_by_frequency(Words words not None, logprobs):
+    """An index that is filled from the likeliest word down, so that most tokens lie in their home slots."""
+    offsets = words.offsets
+    is_sound = offsets.max() <= len(words.text) and (offsets[1:] > offsets[:len(words)]).all()
+    if not is_sound or len(logprobs) != len(words):
+        raise ValueError("the words are malformed")
+    # The bits of a negative float rise as it falls. Below them goes the id, which settles ties.
+    bits = np.minimum(logprobs, np.float32(-1e-30), dtype=np.float32).view(np.uint32)
+    keys = bits.astype(np.uint64) << np.uint64(32) | np.arange(len(words), dtype=np.uint64)
+    keys.sort()
+    cdef const uint32_t[::1] ids = keys.astype(np.uint32)
+    slots = np.zeros(2 * (len(words) * 3 // 2 + 1), np.uint64)
+    cdef uint64_t[::1] empty = slots
+    with nogil:
+        fill_slots(words.list, <WordSlot*>&empty[0], empty.shape[0] // 2, &ids[0])
+    return WordIndex(words, slots)
 
 
 def spread(values, offsets):
