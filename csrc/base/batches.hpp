@@ -46,11 +46,13 @@ class Positions {
     size_t size() const { return size_; }
     size_t operator[](size_t i) const { return positions_[i]; }
 
-    // Takes those from `first` up to `stop` that pass the test, which the compiler should be able to vectorise.
+    // Takes those from `first` up to `stop` that pass the test, which the compiler should be able to vectorise. It is
+    // also tried on up to 31 more, as a scalar loop for the last few would slow short calls.
     template <class Test>
     void select(size_t first, size_t stop, Test test) {
         ByPosition<uint8_t> flags;
-        for (size_t at = first; at < stop; ++at) flags[at] = test(at);
+        for (size_t block = first; block < stop; block += 32)
+            for (size_t i = 0; i < 32; ++i) flags[block + i] = test(block + i);
         select_flagged(first, stop, flags);
     }
 

@@ -1,5 +1,5 @@
-// Scoring tokens in a compact model. As in trie/scoring.hpp, a window of tokens goes through it one order at a time,
-// roughly in the model's own order, and each step is prefetched for a batch before it is taken for any.
+// Scoring tokens in a compact model. A window of tokens goes through it one order at a time, roughly in the model's
+// own order, and each step is prefetched for a batch before it is taken for any.
 #pragma once
 #include <memory>
 

@@ -24,11 +24,12 @@ struct Matches {
 };
 
 template <class Compare>
-void score_window(const Model& model, const uint32_t* __restrict tokens, size_t count, double* __restrict sums,
+void score_window(const Model& model, const uint32_t* window, size_t count, double* __restrict sums,
                   uint8_t* __restrict orders) {
     Matches both[2];
-    ByPosition<uint32_t> logprobs;
+    ByPosition<uint32_t> tokens, logprobs;
     Positions asked;
+    std::copy_n(window, count, tokens);
     const Unigram* const unigrams = model.unigrams;
     for_each_prefetched(count, [&](size_t at) { prefetch(unigrams + tokens[at]); }, [&](size_t at) {
         logprobs[at] = unigrams[tokens[at]].logprob, both[1].backoffs[at] = unigrams[tokens[at]].backoff;

@@ -117,6 +117,8 @@ void visit_words(const WordList& words, const WordTable& table, const uint32_t* 
     WordKey keys[BATCH];
     for (size_t first = 0; first < words.size; first += BATCH) {
         size_t count = std::min<size_t>(BATCH, words.size - first);
+        for (size_t i = 0; ids && i < count; ++i) prefetch(words.offsets + ids[first + i]);
+        for (size_t i = 0; ids && i < count; ++i) prefetch(words.word(ids[first + i]));
         for (size_t i = 0; i < count; ++i) {
             keys[i] = words.key(ids ? ids[first + i] : first + i);
             prefetch(table.slots + table.home(keys[i]));

@@ -1,10 +1,11 @@
 // Scoring tokens in the trie, a window and an order at a time. base/batches.hpp explains the shape of the loops.
 #pragma once
 #include "hashed/table.hpp"
-#include "text/word_table.hpp"
-#include "trie/trie.hpp"
+#include "trie/stepping.hpp"
 
 namespace statnlp {
+
+constexpr size_t FEW_TOKENS = 128;  // For so few, the many short loops of a window cost more than they save.
 
 // Sixteen entries of a tier at a time, for one comparison.
 class Sixteens {
@@ -31,14 +32,15 @@ template <class Node, class Compare>
 class WindowScorer {
   public:
     WindowScorer(const uint32_t* tokens, size_t count, double* sums, uint8_t* orders)
-        : tokens_(tokens), count_(count), sums_(sums), orders_(orders) {}
+        : count_(count), sums_(sums), orders_(orders) {
+        std::copy_n(tokens, count, tokens_);
+    }
 
     void run(const Trie& trie, const hashed::Table* bigram_index) {
-        const uint32_t* __restrict const tokens = tokens_;
         uint8_t* __restrict const orders = orders_;
         const size_t count = count_;
         ByPosition<Node> both[2];
-        std::copy_n(tokens, count, both[1]), std::fill_n(sums_, count, 0), std::fill_n(orders, count, 1);
+        std::copy_n(tokens_, count, both[1]), std::fill_n(sums_, count, 0), std::fill_n(orders, count, 1);
         for (int order = 1;; ++order) {
             // The n-grams of this order, and of the next, that end at each position
             Node *const nodes = both[order % 2], *const longer = both[(order + 1) % 2];
@@ -46,7 +48,7 @@ class WindowScorer {
             std::fill_n(longer, count, NONE);
             // An n-gram can exist only if its history and its suffix do, and none reaches across sentences.
             chosen_.select(1, is_top ? 1 : count, [&](size_t at) {
-                return (nodes[at - 1] != NONE) & (nodes[at] != NONE) & (tokens[at] != BOS);
+                return (nodes[at - 1] != NONE) & (nodes[at] != NONE) & (tokens_[at] != BOS);
             });
             const bool is_last = !chosen_.size();
             if (order == 1 && bigram_index)
@@ -63,7 +65,7 @@ class WindowScorer {
 
   private:
     static constexpr Node NONE = ~Node(0);
-    const uint32_t* const tokens_;
+    ByPosition<uint32_t> tokens_;
     const size_t count_;
     double* const sums_;
     uint8_t* const orders_;
@@ -81,11 +83,10 @@ class WindowScorer {
         // For the i-th chosen token, the nodes that it may yet be: firsts[i] up to stops[i]
         ByPosition<Node> firsts, stops;
         ByPosition<uint32_t> words;
-        const uint32_t* const tokens = tokens_;
         const size_t count = chosen_.size();
         const auto read = [&](const auto* offsets) {
             chosen_.for_each([&](size_t at) { prefetch(offsets + histories[at - 1]); }, [&](size_t i, size_t at) {
-                firsts[i] = offsets[histories[at - 1]], stops[i] = offsets[histories[at - 1] + 1], words[i] = tokens[at];
+                firsts[i] = offsets[histories[at - 1]], stops[i] = offsets[histories[at - 1] + 1], words[i] = tokens_[at];
             });
         };
         if (sizeof(Node) == 8 && level.offsets.wide)
@@ -93,8 +94,13 @@ class WindowScorer {
         else
             read(static_cast<const uint32_t*>(level.offsets.data));
         const Node size = level.size;
-        for (size_t i = 0; i < count; ++i) stops[i] = std::min(stops[i], size), firsts[i] = std::min(firsts[i], stops[i]);
-        for (int tier = level.tier_count - 1; tier > 0; --tier) narrow(level, tier, words, count, firsts, stops);
+        Node widest = 0;
+        for (size_t i = 0; i < count; ++i) {
+            stops[i] = std::min(stops[i], size), firsts[i] = std::min(firsts[i], stops[i]);
+            widest = std::max<Node>(widest, stops[i] - firsts[i]);
+        }
+        for (int tier = level.tier_count - 1; tier > 0; --tier)
+            if (widest > Node(15) << 4 * (tier - 1)) narrow(level, tier, words, count, firsts, stops);
 
         const Sixteens row(level, 0);
         const auto fetch = [&](size_t i) { prefetch(row.at(firsts[i])), prefetch(row.at(stops[i] - (stops[i] > 0))); };
@@ -147,6 +153,8 @@ void score_tokens_as(const Trie& trie, const hashed::Table* bigram_index, const 
 // Tokens must be below the vocabulary's size. What <s> itself gets means nothing. `bigram_index` may be null.
 inline void score_tokens(const Trie& trie, const hashed::Table* bigram_index, const uint32_t* tokens, size_t count,
                          double* logprobs, uint8_t* orders) {
+    if (count <= FEW_TOKENS)
+        return with_best_compare([&](auto compare) { score_few<decltype(compare), true>(trie, tokens, count, logprobs, orders); });
     const bool is_wide = std::any_of(trie.levels + 1, trie.levels + trie.order, [](const Level& level) {
         return level.offsets.wide || level.size >= UINT32_MAX;
     });

@@ -59,52 +59,60 @@ inline Step step(const Trie& trie, const Suffixes& before, uint32_t word, Suffix
     return with_best_compare([&](auto compare) { return step_with<decltype(compare)>(trie, before, word, after); });
 }
 
-// What `step` would give for each of at most FIND_BATCH words in turn, starting from no context. The words go
-// through the trie together, an order at a time, which hides most of the wait for memory.
-template <class Compare>
-void step_all_with(const Trie& trie, const uint32_t* words, size_t count, float* logprobs) {
-    uint64_t nodes[FIND_BATCH], histories[FIND_BATCH];
-    const float* matches[FIND_BATCH];
-    const float* backoffs[MAX_ORDER][FIND_BATCH];
-    uint8_t orders[FIND_BATCH];
-    uint16_t asked[FIND_BATCH];
+// What `step` would give for each of at most FIND_BATCH words in turn, starting from no context, but summed in Real.
+// If it RESTARTS, each <s> starts a sentence. The words go through the trie together, an order at a time, and their
+// terms are read last of all, which hides most of the wait for memory.
+template <class Compare, bool RESTARTS, class Real>
+void score_few(const Trie& trie, const uint32_t* words, size_t count, Real* logprobs, uint8_t* orders) {
+    uint64_t nodes[MAX_ORDER][FIND_BATCH + 8], histories[FIND_BATCH];  // padded, so rows share no cache set
     uint32_t asked_words[FIND_BATCH];
-    std::copy_n(words, count, nodes);
-    std::fill_n(orders, count, 1);
-    for (int order = 1;; ++order) {
-        const Level& level = trie.levels[order - 1];
-        size_t asked_count = 0;
-        for (size_t i = 0; i < count; ++i) {
-            if (orders[i] < order) continue;
-            matches[i] = level.logprob + nodes[i];
-            if (order == trie.order) continue;
-            backoffs[order - 1][i] = level.backoff + nodes[i];
-            if (i + 1 == count || orders[i + 1] < order) continue;
-            asked[asked_count] = i + 1, asked_words[asked_count] = words[i + 1], histories[asked_count++] = nodes[i];
+    uint16_t asked[FIND_BATCH + 1];
+    size_t asked_count = 0;
+    for (size_t i = 0; i < count; ++i) {
+        nodes[0][i] = words[i], orders[i] = 1;
+        asked[asked_count] = i, asked_count += i && !(RESTARTS && words[i] == BOS);
+    }
+    for (int order = 1; order < trie.order && asked_count; ++order) {
+        const Level& level = trie.levels[order];
+        for (size_t k = 0; k < asked_count; ++k) {
+            histories[k] = nodes[order - 1][asked[k] - 1], asked_words[k] = words[asked[k]];
+            level.prefetch_history(histories[k]);
         }
-        if (!asked_count) break;
-        uint64_t found[FIND_BATCH];
-        find_batch<Compare>(trie.levels[order], histories, asked_words, asked_count, found);
-        for (size_t at = 0; at < asked_count; ++at) nodes[asked[at]] = found[at], orders[asked[at]] += found[at] != NO_NODE;
+        find_prefetched<Compare>(level, histories, asked_words, asked_count, [&](size_t k, uint64_t node) {
+            nodes[order][asked[k]] = node, orders[asked[k]] = order + (node != NO_NODE);
+        });
+        // An n-gram can exist only if its history and its suffix do.
+        size_t kept = 0;
+        for (size_t k = 0; k < asked_count; ++k) {
+            const size_t i = asked[kept] = asked[k];
+            kept += (orders[i] > order) & (orders[i - 1] > order);
+        }
+        asked_count = kept;
     }
+    // Each word's log probability, then its back-offs. As its match is at most one longer than that of the word
+    // before, there are no more back-offs than words.
+    const float* terms[2 * FIND_BATCH];
+    uint16_t owners[2 * FIND_BATCH];
+    size_t size = 0;
     for (size_t i = 0; i < count; ++i) {
-        prefetch(matches[i]);
-        for (int k = orders[i] - 1; i && k < orders[i - 1] && k + 1 < trie.order; ++k) prefetch(backoffs[k][i - 1]);
+        const int order = orders[i], longest_history = i ? std::min<int>(orders[i - 1], trie.order - 1) : 0;
+        prefetch(terms[size] = trie.levels[order - 1].logprob + nodes[order - 1][i]), owners[size++] = i;
+        for (int k = order - 1; k < longest_history; ++k)
+            prefetch(terms[size] = trie.levels[k].backoff + nodes[k][i - 1]), owners[size++] = i;
     }
-    for (size_t i = 0; i < count; ++i) {
-        logprobs[i] = *matches[i];
-        for (int k = orders[i] - 1; i && k < orders[i - 1] && k + 1 < trie.order; ++k) logprobs[i] += *backoffs[k][i - 1];
-    }
+    std::fill_n(logprobs, count, 0);
+    for (size_t k = 0; k < size; ++k) logprobs[owners[k]] += *terms[k];
 }
 
 // The sum of the steps over words[first .. count), with the words before them as context.
 inline float sum_steps(const Trie& trie, const uint32_t* words, size_t first, size_t count) {
     return with_best_compare([&](auto compare) {
         float total = 0, logprobs[FIND_BATCH];
+        uint8_t orders[FIND_BATCH];
         while (first < count) {
             const size_t start = first - std::min<size_t>(first, trie.order - 1);
             const size_t size = std::min(FIND_BATCH, count - start);
-            step_all_with<decltype(compare)>(trie, words + start, size, logprobs);
+            score_few<decltype(compare), false>(trie, words + start, size, logprobs, orders);
             for (; first < start + size; ++first) total += logprobs[first - start];
         }
         return total;

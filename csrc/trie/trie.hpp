@@ -193,8 +193,7 @@ struct Search {
 
 // Looks up at most FIND_BATCH n-grams whose histories are prefetched. Each step is prefetched for all of them before
 // it is taken for any. The last step calls found(i, node), in which the caller can prefetch what comes next.
-// Look-ups that are SCATTERED over the level gain from prefetching again, and those of a walk lose.
-template <class Compare, bool SCATTERED = false, class Found>
+template <class Compare, class Found>
 void find_prefetched(const Level& level, const uint64_t* histories, const uint32_t* words, size_t count, Found found) {
     const uint64_t history_count = level.histories();
     if (!level.size || !history_count) {
@@ -206,7 +205,6 @@ void find_prefetched(const Level& level, const uint64_t* histories, const uint32
     uint32_t starting_count[MAX_TIERS] = {};
     auto start_all = [&](const auto* offsets) {
         for (size_t i = 0; i < count; ++i) {
-            if (SCATTERED) prefetch(offsets + std::min(histories[std::min(i + PREFETCH_AGAIN, count - 1)], history_count));
             const uint64_t history = std::min(histories[i], history_count);
             Search search;
             search.last = std::min<uint64_t>(offsets[history + (history < history_count)], level.size);
@@ -231,10 +229,7 @@ void find_prefetched(const Level& level, const uint64_t* histories, const uint32
             searches[active[at]] = search;
         }
     }
-    for (size_t i = 0; i < count; ++i) {
-        if (SCATTERED) searches[std::min(i + PREFETCH_AGAIN, count - 1)].prefetch_tier(level, 0);
-        found(i, searches[i].finish<Compare>(level, words[i]));
-    }
+    for (size_t i = 0; i < count; ++i) found(i, searches[i].finish<Compare>(level, words[i]));
 }
 
 template <class Compare>

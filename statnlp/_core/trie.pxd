@@ -80,6 +80,4 @@ cdef class LevelView:
 
 cdef class TrieView(ModelView):
     cdef Trie trie
-    cdef object arrays, bigram_lines
-    cdef Table bigram_table
-    cdef const Table* bigram_index
+    cdef object arrays

@@ -137,26 +137,35 @@ cdef class TrieView(ModelView):
         cdef uint64_t size = self.trie.levels[1].size, homes = size * 4 // 21 + 1  # seven to a line, 3/4 full
         if self.order < 2 or size >> 31 or homes < Addressing.least_homes(self.word_count, self.word_count):
             return self
-        cdef TrieView indexed = TrieView(self.arrays)
+        cdef _IndexedTrieView indexed = _IndexedTrieView(self.arrays)
         cdef Addressing addressing = Addressing(homes, self.word_count)
-        cdef uint8_t[::1] lines = empty_lines(Addressing.line_count(homes))
         cdef bint fits
+        indexed.lines = empty_lines(Addressing.line_count(homes))
+        indexed.bigrams = Table(addressing, &indexed.lines[0])
         with nogil:
-            fits = index_bigrams(self.trie.levels[1], addressing, &lines[0])
-        indexed.bigram_lines, indexed.bigram_table = lines, Table(addressing, &lines[0])
-        indexed.bigram_index = &indexed.bigram_table
+            fits = index_bigrams(self.trie.levels[1], addressing, &indexed.lines[0])
         return indexed if fits else self
 
     cdef void score_into(
         self, const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders
     ) noexcept nogil:
-        score_tokens(self.trie, self.bigram_index, tokens, count, logprobs, orders)
+        score_tokens(self.trie, NULL, tokens, count, logprobs, orders)
 
     cdef Step step(self, const Suffixes& before, uint32_t word, Suffixes& after) noexcept nogil:
         return step(self.trie, before, word, after)
 
     cdef float sum_steps(self, const uint32_t* words, size_t first, size_t count) noexcept nogil:
         return sum_steps(self.trie, words, first, count)
+
+
+cdef class _IndexedTrieView(TrieView):
+    cdef uint8_t[::1] lines
+    cdef Table bigrams
+
+    cdef void score_into(
+        self, const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders
+    ) noexcept nogil:
+        score_tokens(self.trie, &self.bigrams, tokens, count, logprobs, orders)
 
 
 cdef object empty_lines(size_t count):
@@ -172,10 +181,11 @@ def index_by_frequency(Words words not None, logprobs):
     if not is_sound or len(logprobs) != len(words):
         raise ValueError("the words are malformed")
     # The bits of a negative float rise as it falls. Below them goes the id, which settles ties.
-    bits = np.minimum(logprobs, np.float32(-1e-30), dtype=np.float32).view(np.uint32)
-    keys = bits.astype(np.uint64) << np.uint64(32) | np.arange(len(words), dtype=np.uint64)
+    keys = np.arange(len(words), dtype=np.uint64)
+    np.minimum(np.asarray(logprobs), np.float32(-1e-30), out=keys.view(np.float32)[1::2])
     keys.sort()
     cdef const uint32_t[::1] ids = keys.astype(np.uint32)
+    del keys
     slots = np.zeros(2 * (len(words) * 3 // 2 + 1), np.uint64)
     cdef uint64_t[::1] empty = slots
     with nogil:

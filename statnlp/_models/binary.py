@@ -28,6 +28,14 @@ from statnlp._models.classes import (
 )
 from statnlp._models.compact.model import BITS, COMPACT, CompactScorer, compact_contents, read_compact
 from statnlp._models.compact.packing import pack_logs
+from statnlp._models.hashed import (
+    HASHED,
+    HashedScorer,
+    hash_trie,
+    hashed_contents,
+    read_hashed,
+    refuse_too_large,
+)
 from statnlp._models.kenlm.model import KENLM, KenlmScorer, kenlm_contents, read_kenlm
 from statnlp._models.mixture import (
     MixtureScorer,
@@ -45,6 +53,7 @@ from statnlp._runtime.workspace import Workspace
 from statnlp.errors import FormatError, whole_number
 
 _Conversion = Callable[[ModelData], ModelData]  # gives a model's component another layout
+_LAYOUT_FORMATS: dict[type[Scorer], str] = {CompactScorer: "compact", HashedScorer: "hashed"}
 _DEEPEST = 8  # of models within models
 
 
@@ -60,6 +69,7 @@ class Encoding(NamedTuple):
 ENCODINGS = {
     MODEL: Encoding(TrieScorer, trie_contents, read_trie),
     COMPACT: Encoding(CompactScorer, compact_contents, read_compact),
+    HASHED: Encoding(HashedScorer, hashed_contents, read_hashed),
     TopicScorer.kind: Encoding(TopicScorer, topic_contents, read_topics),
     ClassScorer.kind: Encoding(ClassScorer, class_contents, read_class_ngrams),
     ClassMixture.kind: Encoding(ClassMixture, mixture_contents, read_class_mixture),  # before its base class
@@ -95,8 +105,8 @@ def read_model(container: Container) -> ModelData:
         raise FormatError(f"{container.name} holds n-gram counts, not a model; train a model from it first")
     container.expect(*ENCODINGS)
     model = _read(container.kind, Stored(container, container.settings))
-    is_compact = all(isinstance(each, CompactScorer) for each in model.scorer.backoff_models)
-    file = ModelFile("compact" if is_compact else "binary", container.path, container.checksum)
+    layouts = {_LAYOUT_FORMATS.get(type(each), "binary") for each in model.scorer.backoff_models}
+    file = ModelFile(layouts.pop() if len(layouts) == 1 else "binary", container.path, container.checksum)
     return replace(model, file=file)
 
 
@@ -135,10 +145,10 @@ class Binary(Format):
         return model
 
     def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
-        # A mixture keeps its compact models unless this format was asked for by name. It always keeps its
-        # KenLM files, which may be too large to unpack.
+        # A mixture keeps its compact and hashed models unless this format was asked for by name. It always
+        # keeps its KenLM files, which may be too large to unpack.
         def convert(component: ModelData) -> ModelData:
-            is_unpacked = saving.format is not None and isinstance(component.scorer, CompactScorer)
+            is_unpacked = saving.format is not None and type(component.scorer) in _LAYOUT_FORMATS
             return _as_trie(component, workspace) if is_unpacked else component
 
         model = _as_trie(model, workspace)
@@ -153,7 +163,16 @@ def _as_trie(model: ModelData, workspace: Workspace) -> ModelData:
     return ModelData(TrieScorer(model.scorer.to_trie(workspace)), model.tokenizer, model.training)
 
 
-class Compact(Binary):
+class _Packed(Binary):
+    """A format whose `prepared` gives every back-off model in the file one layout."""
+
+    def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
+        write_model(
+            output, model, lambda component: self.prepared(component, saving, workspace), workspace.threads
+        )
+
+
+class Compact(_Packed):
     name = "compact"
     title = "a compact model"
     options = ("bits",)
@@ -169,7 +188,17 @@ class Compact(Binary):
             return model
         return replace(model, scorer=pack_logs(scorer.to_trie(workspace), workspace, bits), file=None)
 
-    def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None:
-        write_model(
-            output, model, lambda component: self.prepared(component, saving, workspace), workspace.threads
-        )
+
+class Hashed(_Packed):
+    name = "hashed"
+    title = "a hashed model"
+
+    def expect(self, sizes: tuple[int, ...], workspace: Workspace) -> None:
+        refuse_too_large(sizes)
+
+    def prepared(self, model: ModelData, saving: SaveOptions, workspace: Workspace) -> ModelData:
+        scorer = model.scorer
+        if isinstance(scorer, HashedScorer) or not isinstance(scorer, BackoffScorer):
+            return model
+        refuse_too_large(scorer.ngram_counts)
+        return replace(model, scorer=hash_trie(scorer.to_trie(workspace), workspace), file=None)

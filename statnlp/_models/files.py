@@ -19,7 +19,7 @@ from statnlp._models.base import (
     SaveOptions,
     Scorer,
 )
-from statnlp._models.binary import Binary, Compact
+from statnlp._models.binary import Binary, Compact, Hashed
 from statnlp._models.kenlm.format import Kenlm, KenlmTrie
 from statnlp._models.kenlm.model import KenlmScorer
 from statnlp._models.metadata import SIDE_SUFFIX, Metadata, OutputWithSideFile
@@ -39,7 +39,7 @@ from statnlp.errors import FormatError, MemoryLimitError, OptionError, StatNLPEr
 
 # ARPA comes last: it may start with anything, and its reader says what is wrong with any other file.
 FORMATS: dict[str, Format] = {
-    format.name: format for format in (Binary(), Compact(), Kenlm(), KenlmTrie(), Arpa())
+    format.name: format for format in (Binary(), Compact(), Hashed(), Kenlm(), KenlmTrie(), Arpa())
 }
 
 # For a file that was checked or written a moment ago, and whose tokenizer the caller has

@@ -23,7 +23,7 @@ from statnlp._runtime.container import Container, StructuredBytes
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import WordTable
-from statnlp._trie.join import Shuffled, picked
+from statnlp._trie.join import Shuffled
 from statnlp._trie.trie import ModelLevel, Span, Trie, search_tiers, spans, unigram_shape
 from statnlp.errors import OptionError
 
@@ -37,7 +37,7 @@ _MOST_NGRAMS = 1_800_000_000  # of one order, which fill fewer lines than that
 _LEAST_LOAD, _MOST_LOAD, _NGRAM_BYTES = 0.75, 0.85, 15.4
 _WORD_BYTES = 41  # an offset, slots of the index, and a unigram
 _ENTRY_CELLS, _TASK_ROW_BYTES = 4, 64
-_NONE = np.empty(0, np.float32)
+_NONE, _NO_OFFSETS = np.empty(0, np.float32), np.empty(0, np.uint32)
 
 
 class Table(NamedTuple):
@@ -167,7 +167,7 @@ def refuse_too_large(sizes: Sequence[int]) -> None:
 
 
 def hash_trie(trie: Trie[ModelLevel], workspace: Workspace) -> HashedScorer:
-    refuse_too_large(trie.sizes)
+    """The trie must have passed `refuse_too_large`."""
     words, load = trie.vocabulary.words, _load(trie)
     unigrams, have_children = np.zeros(2 * len(words), np.float32), np.zeros(len(words), np.uint8)
     unigrams[::2] = trie.levels[0].logprob
@@ -239,8 +239,8 @@ def _filled(
 
     def sources() -> Iterator[tuple[_Run, Column, Column, Column]]:
         for run, (_, ngrams) in zip(runs, pieces, strict=True):
-            children = _NONE if longer is None else longer.offsets[ngrams.start : ngrams.stop + 1]
-            yield run, level.logprob[ngrams], _NONE if longer is None else level.backoff[ngrams], children
+            children = _NO_OFFSETS if longer is None else longer.offsets[ngrams.start : ngrams.stop + 1]
+            yield run, level.logprob[ngrams], level.backoff[ngrams], children
 
     sent = Shuffled(workspace, _send, sources(), [np.uint32], len(cuts) - 1, len(level), _ENTRY_CELLS)
     jobs = (
@@ -256,20 +256,14 @@ def _filled(
     table, shuffled = lines.finish(), nodes.finish()
     if longer is None:
         return table, shuffled
-    # The nodes lie task by task, and within a task run by run.
-    sizes = sent.sizes // _ENTRY_CELLS
-    stops = np.cumsum(sizes.T).reshape(sizes.T.shape).T
-    returns = (
-        (run, picked(shuffled, (stop - size).tolist(), stop.tolist()))
-        for run, stop, size in zip(runs, stops, sizes, strict=True)
-    )
+    returns = zip(runs, sent.returned(shuffled, _ENTRY_CELLS), strict=True)
     return table, workspace.collect(_restore_order, returns, np.uint32, len(level))
 
 
 def _send(run: _Run, logprob: Column, backoff: Column, children: Column) -> tuple[np.ndarray, np.ndarray]:
     home_lines, tags, places, bounds = run.routed()
-    values = (np.asarray(column).view(np.uint32) for column in (logprob, backoff))
-    return bounds, entries(places, home_lines, tags, *values, np.asarray(children))
+    logprob, backoff = (np.asarray(column).view(np.uint32) for column in (logprob, backoff))
+    return bounds, entries(places, home_lines, tags, logprob, backoff, np.asarray(children))
 
 
 def _fill(received: Column, first: int, stop: int, is_top: bool) -> tuple[np.ndarray, np.ndarray] | None:

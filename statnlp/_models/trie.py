@@ -1,19 +1,21 @@
 """The plain layout, a trie of float32 values, and how the container holds it or a trie of counts."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statnlp._core import trie as kernels
-from statnlp._core.trie import TrieView, is_well_formed
-from statnlp._core.words import Words
+from statnlp._core.trie import TrieView, index_by_frequency, is_well_formed
+from statnlp._core.words import WordIndex, Words
 from statnlp._models.base import BackoffScorer, Contents, ModelData, Sampler, Stored
 from statnlp._runtime.columns import Column, chunks, concatenate, index_dtype
 from statnlp._runtime.container import Container, write_container
 from statnlp._runtime.lazy import lazy
+from statnlp._runtime.machine import enclosing_claim
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, WordTable
@@ -33,6 +35,7 @@ from statnlp.errors import FormatError
 
 MODEL, COUNTS = BackoffScorer.kind, "n-gram counts"
 _INDEXES = (np.uint32, np.uint64)
+_LARGE_BATCH = 1 << 12  # tokens
 
 
 class _MappedFile(NamedTuple):
@@ -40,6 +43,13 @@ class _MappedFile(NamedTuple):
 
     size: int
     unmapped: Callable[[], "TrieScorer"]
+
+
+class _Lookups(NamedTuple):
+    """What makes large batches faster, for about 12 bytes a bigram and 24 a word."""
+
+    view: TrieView
+    index: WordIndex
 
 
 class TrieScorer(BackoffScorer):
@@ -52,6 +62,8 @@ class TrieScorer(BackoffScorer):
         mapping: _MappedFile | None = None,
     ) -> None:
         self.trie, self._checker, self._mapping = trie, checker, mapping
+        self._lookups: _Lookups | None = None
+        self._batch_tokens, self._builders = 0, count()
 
     @property
     def mapped_bytes(self) -> int:
@@ -72,6 +84,30 @@ class TrieScorer(BackoffScorer):
     @lazy
     def view(self) -> TrieView:
         return model_view(self.trie)
+
+    @property
+    def index(self) -> WordIndex:
+        return self._lookups.index if self._lookups else self.vocabulary.index
+
+    def score(
+        self, tokens: np.ndarray, document_starts: np.ndarray | None = None, overlap: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._lookups is None and len(tokens) >= _LARGE_BATCH:
+            self._count_batch(len(tokens))
+        return (self._lookups.view if self._lookups else self.view).score(tokens)
+
+    def _count_batch(self, tokens: int) -> None:
+        """Build the look-ups once enough has been scored for them to pay, unless under a budget.
+
+        One thread builds them, and no other waits for it, so a fork at any moment is safe.
+        """
+        self._batch_tokens += tokens
+        is_due = self._batch_tokens >= sum(self.ngram_counts[:2]) and not enclosing_claim.get()
+        if not is_due or next(self._builders):
+            return
+        with suppress(MemoryError, ValueError):  # Scoring can do without them, and the words may be damaged.
+            index = index_by_frequency(self.vocabulary.words, self.trie.levels[0].logprob)
+            self._lookups = _Lookups(self.view.with_bigram_index(), index)
 
     def check(self) -> None:
         if checker := self._checker:
@@ -102,10 +138,31 @@ class TrieScorer(BackoffScorer):
         return kernels.Predictor(self.view, self.index)
 
 
+class PackedScorer(BackoffScorer):
+    """A layout that cannot list the words after a history. To predict or generate, it unpacks itself once."""
+
+    def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
+        if len(context):
+            self._unpacked.distribution(context, out)
+        else:  # A mixture asks this for its unigrams, which is no reason to unpack.
+            out[:] = self.unigrams()
+
+    def distribution_of_line(self, context: str, out: np.ndarray) -> bool:
+        return self._unpacked.distribution_of_line(context, out)
+
+    def sampler(self) -> Sampler:
+        return self._unpacked.sampler()
+
+    @lazy
+    def _unpacked(self) -> TrieScorer:
+        with Workspace() as workspace:
+            return TrieScorer(self.to_trie(workspace))
+
+
 def trie_contents(scorer: TrieScorer, model: ModelData) -> Contents:
     trie = scorer.trie
     settings, arrays = _shared_contents(trie, model.tokenizer)
-    arrays["vocabulary.slots"] = trie.vocabulary.index.slots
+    arrays["vocabulary.slots"] = index_by_frequency(trie.vocabulary.words, trie.levels[0].logprob).slots
     for order, level in enumerate(trie.levels, 1):
         arrays |= {f"{order}.tier{tier}": words for tier, words in enumerate(level.tiers, 1)}
         arrays[f"{order}.logprob"] = level.logprob
@@ -130,17 +187,23 @@ def _shared_contents(trie: Trie[Any], tokenizer: Tokenizer) -> Contents:
     return {"ngram_counts": trie.sizes, "text": tokenizer.settings}, arrays | tokenizer.sections
 
 
-def read_trie(stored: Stored, components: Sequence[ModelData]) -> ModelData:
+def read_vocabulary(stored: Stored) -> WordTable:
+    """A model's words with their index, both mapped."""
     reader = _Sections(stored)
     slots = stored.array("vocabulary.slots", np.uint64)
     if len(slots) % 2 or len(slots) <= 2 * reader.sizes[0]:
         raise stored.malformed()
-    trie = Trie(WordTable(reader.words(stored.array), slots), reader.model_levels(stored.array))
+    vocabulary = WordTable(reader.words(stored.array), slots)
     if stored.prefix:  # A mixture goes through all its models' words.
-        check_vocabulary(stored.container, trie.vocabulary)
+        check_vocabulary(stored.container, vocabulary)
+    return vocabulary
+
+
+def read_trie(stored: Stored, components: Sequence[ModelData]) -> ModelData:
+    trie = Trie(read_vocabulary(stored), _Sections(stored).model_levels(stored.array))
     container = stored.container
     mapping = None if container.path is None else _MappedFile(container.size, partial(_unmapped, stored))
-    scorer = TrieScorer(trie, partial(_check_model, container, trie), mapping)
+    scorer = TrieScorer(trie, partial(check_model, container, trie), mapping)
     return ModelData(scorer, stored.tokenizer(), stored.training())
 
 
@@ -150,7 +213,7 @@ def _unmapped(stored: Stored) -> TrieScorer:
     words = reader.words(lambda *section, **length: np.asarray(stored.column(*section, **length)))
     trie = Trie(WordTable(words), reader.model_levels(stored.column))
     check_vocabulary(stored.container, trie.vocabulary)
-    return TrieScorer(trie, partial(_check_model, stored.container, trie, mapped=False))
+    return TrieScorer(trie, partial(check_model, stored.container, trie, mapped=False))
 
 
 def read_counts(container: Container) -> tuple[Trie[CountLevel], Tokenizer]:
@@ -235,7 +298,7 @@ class _Sections:
         return offsets, read(f"{order}.words", np.uint32, length=size)
 
 
-def _check_model(container: Container, trie: Trie[ModelLevel], mapped: bool = True) -> None:
+def check_model(container: Container, trie: Trie[ModelLevel], mapped: bool = True) -> None:
     """Refuse a model unless it is sound, which every use but looking up and scoring n-grams relies on."""
     _check_structure(container, trie)
     for order, level in enumerate(trie.levels, 1):

@@ -38,6 +38,7 @@ _ENCODINGS = {
     for name, code in {
         "uint8": "u1", "uint32": "<u4", "uint64": "<u8", "int32": "<i4", "int64": "<i8",
         "float32": "<f4", "float64": "<f8", "compact-words-1": "u1", "compact-blocks-1": "u1",
+        "hashed-lines-1": "u1",
     }.items()
 }  # fmt: skip
 

@@ -200,13 +200,10 @@ def _partitioned_look_up(
     if not size:
         return np.empty(0, dtype)
     sent = _send(workspace, probes, size, cuts)
-    sizes = sent.sizes
     results = workspace.collect(_match, _match_jobs(sent, cuts, windows, match, rows), dtype, size)
-    # The results lie window by window, and within a window source by source.
-    stops = np.cumsum(sizes.T).reshape(sizes.T.shape).T
     jobs = (
-        (batch, np.array(cuts, np.uint64), _picked(results, (stop - length).tolist(), stop.tolist()))
-        for batch, stop, length in zip(probes, stops, sizes, strict=True)
+        (batch, np.array(cuts, np.uint64), own)
+        for batch, own in zip(probes, sent.returned(results), strict=True)
     )
     return workspace.collect(_restore_order, jobs, dtype, size)
 
@@ -289,6 +286,13 @@ class Shuffled:
             stops = np.cumsum(sizes).reshape(sizes.shape)
             for stop, size in zip(stops.T, sizes.T, strict=True):
                 yield [_picked(column, (stop - size).tolist(), stop.tolist()) for column in columns]
+
+    def returned(self, results: Column, width: int = 1) -> Iterator[Column]:
+        """For each source in turn, its share of `results`, which has one for each `width` items drained."""
+        sizes = self.sizes // width
+        stops = np.cumsum(sizes.T).reshape(sizes.T.shape).T  # They lie destination by destination.
+        for stop, size in zip(stops, sizes, strict=True):
+            yield _picked(results, (stop - size).tolist(), stop.tolist())
 
 
 def _picked(column: Column, starts: list[int], stops: list[int]) -> Column:

@@ -10,8 +10,8 @@ import numpy as np
 from statnlp._core.compact import BLOCK_NGRAMS, GROUP_WORDS, PADDING_BYTES, CompactIndex, CompactView
 from statnlp._core.smoothing import log10
 from statnlp._core.trie import LevelView
-from statnlp._models.base import BackoffScorer, Contents, ModelData, Sampler, Stored
-from statnlp._models.trie import TrieScorer, check_vocabulary, ngram_counts
+from statnlp._models.base import Contents, ModelData, Stored
+from statnlp._models.trie import PackedScorer, check_vocabulary, ngram_counts
 from statnlp._runtime.columns import Column, index_dtype
 from statnlp._runtime.container import Container, StructuredBytes
 from statnlp._runtime.lazy import lazy
@@ -56,7 +56,7 @@ def most_blocks(word_count: int) -> int:
     return word_count // BLOCK_NGRAMS + 2
 
 
-class CompactScorer(BackoffScorer):
+class CompactScorer(PackedScorer):
     def __init__(self, model: CompactModel, container: Container | None = None) -> None:
         self.model, self._container = model, container
         self.is_quantised = model.bits is not None
@@ -130,23 +130,6 @@ class CompactScorer(BackoffScorer):
             levels[-1].tiers = search_tiers(out[2], word_count, workspace)
             lower = out
         return Trie(self.vocabulary, levels)
-
-    def distribution(self, context: np.ndarray, out: np.ndarray) -> None:
-        if len(context):
-            self._unpacked.distribution(context, out)
-        else:  # A mixture asks this for its unigrams, which is no reason to unpack.
-            out[:] = self.unigrams()
-
-    def distribution_of_line(self, context: str, out: np.ndarray) -> bool:
-        return self._unpacked.distribution_of_line(context, out)
-
-    def sampler(self) -> Sampler:
-        return self._unpacked.sampler()
-
-    @lazy
-    def _unpacked(self) -> TrieScorer:
-        with Workspace() as workspace:
-            return TrieScorer(self.to_trie(workspace))
 
     def _level(self, order: int, offsets: Column, words: Column, values: np.ndarray) -> ModelLevel:
         if not values.max(initial=0) < np.inf or (self.model.has_parts and values.min(initial=0) < 0):
