@@ -135,7 +135,7 @@ class TopicMixture(Model):
         return row
 
     def save(self, path: PathLike, *, format: str | None = None, **options: Any) -> None:
-        """Write one "binary" or "compact" file. An existing file stays until the new one is complete."""
+        """Write a "binary", "compact" or "hashed" file. An existing one stays until that is complete."""
         super().save(path, format=format or _format_for(path), **options)
 
     def __repr__(self) -> str:

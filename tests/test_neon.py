@@ -19,6 +19,6 @@ def test_neon_gives_the_bits_of_the_portable_path_and_of_this_machine(peer, tmp_
         return subprocess.check_output(command, env=environment, text=True).splitlines()
 
     _, *digests = run("best", native)
-    assert len(digests) == 3
+    assert len(digests) == 4
     assert run("portable", qemu, arm) == ["portable", *digests]
     assert run("best", qemu, arm) == ["neon", *digests]

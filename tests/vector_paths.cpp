@@ -5,8 +5,11 @@
 
 #include "cluster/multinomial_steps.hpp"
 #include "cluster/sparse_rows.hpp"
+#include "hashed/building.hpp"
+#include "hashed/scoring.hpp"
+#include "kenlm/scoring.hpp"
 #include "text/text_scan.hpp"
-#include "trie/trie.hpp"
+#include "trie/scoring.hpp"
 
 using namespace statnlp;
 
@@ -45,6 +48,54 @@ void search_trie() {
     note(nodes);
 }
 
+// A bigram model as a trie, as that with its index, hashed, and as KenLM's table.
+void score_batches() {
+    constexpr uint32_t word_count = 600;
+    std::vector<uint32_t> offsets{0}, tiers[3], tokens(10000);
+    for (uint32_t history = 0; history < word_count; offsets.push_back(tiers[0].size()), ++history)
+        for (uint32_t word = draw() % 9; word < word_count; word += 1 + draw() % (1 + history / 8)) tiers[0].push_back(word);
+    for (uint32_t& token : tokens) token = draw() % word_count;
+    const size_t size = tiers[0].size();
+    std::vector<float> values(size);
+    for (float& value : values) value = draw() * -0x1p-30f;
+    Trie trie{};
+    Level &unigrams = trie.levels[0], &bigrams = trie.levels[1];
+    trie.order = 2, unigrams.size = word_count, unigrams.logprob = &values[1], unigrams.backoff = &values[2];
+    bigrams.offsets = {offsets.data(), offsets.size(), false}, bigrams.size = size, bigrams.logprob = values.data();
+    for (int& tier = bigrams.tier_count; tier < 3; ++tier) {
+        for (size_t at = 0; tier && at < tiers[tier - 1].size(); at += 16) tiers[tier].push_back(tiers[tier - 1][at]);
+        bigrams.tiers[tier] = tiers[tier].data(), bigrams.tier_sizes[tier] = tiers[tier].size();
+    }
+    std::vector<double> logprobs(tokens.size());
+    std::vector<uint8_t> orders(tokens.size());
+    const auto score = [&](const auto&... model) {
+        score_tokens(model..., tokens.data(), tokens.size(), logprobs.data(), orders.data());
+        note(logprobs), note(orders);
+    };
+    const hashed::Addressing addressing(size / 6, word_count);
+    std::vector<uint32_t> lines(16 * addressing.line_count(addressing.homes));
+    const hashed::Table index(addressing, lines.data());
+    if (!hashed::index_bigrams(bigrams, addressing, lines.data())) std::abort();
+    score(trie, nullptr), score(trie, &index);
+
+    // The index's values are nodes, which pass for tiny floats.
+    std::vector<hashed::Unigram> pairs(word_count);
+    std::memcpy(pairs.data(), values.data(), sizeof pairs[0] * word_count);
+    score(hashed::Model{pairs.data(), nullptr, {{}, index}, word_count, 2});
+
+    std::vector<uint8_t> slots(12 * (size * 3 / 2));
+    const kenlm::Table table(slots.data(), slots.size() / 12, 12);
+    for (uint32_t history = 0, node = 0; history < word_count; ++history)
+        for (pairs[history].logprob &= ~kenlm::SIGN; node < offsets[history + 1]; ++node) {
+            const uint64_t key = kenlm::suffix_term(tiers[0][node]) ^ kenlm::word_term(history);
+            uint64_t at = table.home(key);
+            while (load64(table.slot(at))) at = (at + 1) % table.slots;
+            kenlm::store(&slots[12 * at], key), kenlm::store(&slots[12 * at + 8], values[node]);
+        }
+    const kenlm::Table words(reinterpret_cast<const uint8_t*>(pairs.data()), word_count, 8);
+    score(kenlm::Scorer<kenlm::Probing>{{{words, table}, 2}, {}, 10});
+}
+
 // Any byte in any place, and half of them control characters or spaces.
 void scan_bytes() {
     std::vector<uint8_t> text(100001);
@@ -55,6 +106,9 @@ void scan_bytes() {
         std::vector<int64_t> line_ends(text.size());
         scan_adding(words, text.data(), text.size(), keep_vt_ff, ids.data(), line_ends.data());
         note(ids), note(line_ends);
+        std::string non_ascii;
+        scan_known(words.table, text.data(), text.size(), ids.data(), line_ends.data(), non_ascii);
+        note(ids);
     }
 }
 
@@ -94,7 +148,7 @@ void run_em() {
 
 int main() {
     std::puts(simd_level == Simd::neon ? "neon" : simd_level == Simd::portable ? "portable" : "x86");
-    for (auto [name, kernel] : {std::pair{"trie", search_trie}, {"scan", scan_bytes}, {"em", run_em}}) {
+    for (auto [name, kernel] : {std::pair{"trie", search_trie}, {"batches", score_batches}, {"scan", scan_bytes}, {"em", run_em}}) {
         digest = 0;
         kernel();
         std::printf("%s %016" PRIx64 "\n", name, digest);

@@ -103,15 +103,14 @@ struct Scanner {
 // As statnlp::identify, which `scan_text` calls.
 inline void identify(Scanner& scanner, const uint8_t* text, size_t size, const size_t* edges, size_t count, uint32_t* ids) {
     const auto& [all, common, common_ids] = scanner.words;
-    WordKey keys[SCAN_ROOM];
-    size_t homes[SCAN_ROOM], rare[SCAN_ROOM], rare_count = 0;
+    HomeSearch search(common, text, size, edges, count, ids);
+    auto& [keys, homes, hard_count, hard] = search;
+    size_t rare[SCAN_ROOM], rare_count = 0;
     auto word = [&](size_t i) { return text + edges[2 * i]; };
     auto length = [&](size_t i) { return edges[2 * i + 1] - edges[2 * i]; };
-    for (size_t i = 0; i < count; ++i) {
-        keys[i] = WordKey(word(i), length(i), size - edges[2 * i]);
-        prefetch(common.slots + (homes[i] = common.home(keys[i])));
-    }
-    for (size_t i = 0; i < count; ++i) {
+    for (size_t i = 0; common.words.size && i < count; ++i) ids[i] = common_ids[ids[i]];
+    for (size_t at = 0; at < hard_count; ++at) {
+        const size_t i = hard[at];
         const uint32_t found = common.find(keys[i], homes[i], word(i), length(i));
         if (found != NO_WORD) {
             ids[i] = common_ids[found];

@@ -145,28 +145,37 @@ struct FixedDictionary {
     std::string& non_ascii;
 };
 
-// Most words are short and in their home slot, and are found with no branch. The rest wait until afterwards.
+// Most words are short and in their home slot, and get their ids with no branch. The rest are listed as hard.
+struct HomeSearch {
+    WordKey keys[SCAN_ROOM];
+    size_t homes[SCAN_ROOM], hard_count;
+    uint8_t hard[SCAN_ROOM + 1];
+
+    HomeSearch(const WordTable table, const uint8_t* text, size_t size, const size_t* edges, size_t count, uint32_t* ids) {
+        uint8_t is_hard[SCAN_ROOM];
+        for (size_t i = 0; i < count; ++i) {
+            keys[i] = WordKey(text + edges[2 * i], edges[2 * i + 1] - edges[2 * i], size - edges[2 * i]);
+            prefetch(table.slots + (homes[i] = table.home(keys[i])));
+        }
+        for (size_t i = 0; i < count; ++i) {
+            const WordSlot slot = table.slots[homes[i]];
+            const uint64_t differences = (slot.head ^ keys[i].head) | (slot.tail ^ keys[i].tail), is_long = slot.tail >> 31;
+            ids[i] = slot.id, is_hard[i] = (differences | is_long | (slot.id >= table.words.size)) != 0;
+        }
+        size_t listed = 0;
+        for (size_t i = 0; i < count; ++i) hard[listed] = i, listed += is_hard[i];
+        hard_count = listed;
+    }
+};
+
 inline void identify(FixedDictionary& dictionary, const uint8_t* text, size_t size, const size_t* edges, size_t count,
                      uint32_t* ids) {
     const WordTable table = dictionary.table;
-    const WordSlot* homes[SCAN_ROOM];
-    WordKey keys[SCAN_ROOM];
-    uint8_t is_hard[SCAN_ROOM], hard[SCAN_ROOM + 1];
-    for (size_t i = 0; i < count; ++i) {
-        keys[i] = WordKey(text + edges[2 * i], edges[2 * i + 1] - edges[2 * i], size - edges[2 * i]);
-        prefetch(homes[i] = table.slots + table.home(keys[i]));
-    }
-    for (size_t i = 0; i < count; ++i) {
-        const WordSlot slot = *homes[i];
-        const uint64_t differences = (slot.head ^ keys[i].head) | (slot.tail ^ keys[i].tail), is_long = slot.tail >> 31;
-        ids[i] = slot.id, is_hard[i] = (differences | is_long | (slot.id >= table.words.size)) != 0;
-    }
-    size_t hard_count = 0;
-    for (size_t i = 0; i < count; ++i) hard[hard_count] = i, hard_count += is_hard[i];
-    for (size_t at = 0; at < hard_count; ++at) prefetch(homes[hard[at]] + 3);
-    for (size_t at = 0; at < hard_count; ++at) {
-        const size_t i = hard[at], length = edges[2 * i + 1] - edges[2 * i];
-        ids[i] = table.find(keys[i], homes[i] - table.slots, text + edges[2 * i], length);
+    const HomeSearch search(table, text, size, edges, count, ids);
+    for (size_t at = 0; at < search.hard_count; ++at) prefetch(table.slots + search.homes[search.hard[at]] + 3);
+    for (size_t at = 0; at < search.hard_count; ++at) {
+        const size_t i = search.hard[at], length = edges[2 * i + 1] - edges[2 * i];
+        ids[i] = table.find(search.keys[i], search.homes[i], text + edges[2 * i], length);
         if (ids[i] == NO_WORD) ids[i] = UNK, note_unknown(text + edges[2 * i], length, dictionary.non_ascii);
     }
 }

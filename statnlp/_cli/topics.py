@@ -54,7 +54,7 @@ def topics_command() -> None:
 @flags.reading
 @click.option(
     "--format",
-    type=click.Choice(["binary", "compact", *TEXT_FORMATS]),
+    type=click.Choice(["binary", "compact", "hashed", *TEXT_FORMATS]),
     help="That of MODEL, which is binary by default; or the same as --text-format.",
 )
 @document_flags.seed

@@ -19,7 +19,9 @@ def entries(
     backoff: np.ndarray,
     children: np.ndarray,
 ) -> np.ndarray: ...
-def fill_lines(entries: np.ndarray, first: int, stop: int, is_top: bool) -> tuple[np.ndarray, np.ndarray] | None: ...
+def fill_lines(
+    entries: np.ndarray, first: int, stop: int, is_top: bool
+) -> tuple[np.ndarray, np.ndarray] | None: ...
 
 class HashedView(ModelView):
     def __init__(

@@ -63,13 +63,18 @@ def word_lists():
     return [*files("formats/v1/classes.tsv")(), b'word;class\r\n"the";"1"\r\n"cat";"2"\r\n', scores]
 
 
+def score_ids(scorer):
+    """A damaged vocabulary cannot be trusted to spell its words, so ids are scored too."""
+    ids = np.random.default_rng(0).integers(scorer.ngram_counts[0], size=5000, dtype=np.uint32)
+    for count in (50, 500, 5000):  # The trie has a kernel for few tokens, and builds an index for many.
+        scorer.score(ids[:count])
+
+
 def use_model(path):
     model = statnlp.load(path, verify=False)
     with suppress(statnlp.StatNLPError):
         model.score("red fox runs the cat")
-        # A damaged vocabulary cannot be trusted to spell its words, so the ids are scored too.
-        ids = np.random.default_rng(0).integers(len(model.vocabulary), size=500, dtype=np.uint32)
-        model._data.scorer.score(ids)
+        score_ids(model._data.scorer)
     with suppress(statnlp.StatNLPError):
         model.score_words("the cafe\u0301 \u2018runs\u2019")  # Such words are compared with the model's.
         model.generate(1, max_words=3, seed=0)
@@ -83,19 +88,21 @@ def use_model(path):
 
 def use_mixture(path):
     model = statnlp.load(path, verify=False)
+    for scorer in model._data.scorer.backoff_models:
+        score_ids(scorer)
     model.score_batch(["the cat sat\nthe cat ran", "a dog"])
     model.predict("the cat", top=3)
     model.generate(1, max_words=3, seed=0)
-    model.save(path.with_name("saved.slm"), format="compact")
+    model.save(path.with_name("saved.slm"), format=["compact", "hashed"][path.stat().st_size // 64 % 2])
 
 
-def use_compact(path):
+def use_packed(path):
     scorer, words = statnlp.load(path, verify=False)._data.scorer, [f"w{number}" for number in range(45)]
     text = " the ".join([*words, "cat sat café is extraordinarily_long"])
     kenlm.Model(str(path)).score(text)
     # Enough tokens for a large window, and no use of the vocabulary, whose checks would come first.
     scorer.score(np.tile(scorer.index.scan(text.encode())[0], 100))
-    scorer.score(np.random.default_rng(0).integers(scorer.ngram_counts[0], size=500, dtype=np.uint32))
+    score_ids(scorer)
     use_model(path)
 
 
@@ -185,7 +192,8 @@ TARGETS = {
     "word-lists": (word_lists, mutate_bytes, use_word_lists),
     "arpa": (files("cases/*.arpa"), mutate_bytes, use_arpa),
     "model": (files("formats/v1/model.slm"), mutate_container, use_model),
-    "compact": (files("formats/compact-1/*.slm"), mutate_container, use_compact),
+    "compact": (files("formats/compact-1/*.slm"), mutate_container, use_packed),
+    "hashed": (files("formats/hashed-1/model.slm"), mutate_container, use_packed),
     "mixtures": (
         files("formats/v1/c*.slm", "formats/*/exact-mixture.slm", "formats/v1/topics.stm"),
         mutate_container,

@@ -13,10 +13,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 KINDS = {
     "plain": {},
     "compact": {"format": "compact"},
+    "hashed": {"format": "hashed"},
     "probing": {"format": "kenlm"},
     "kenlm-trie": {"format": "kenlm-trie"},
     "classes": {"classes": 5},
     "cache": {"classes": 5, "cache": True, "format": "compact"},
+    "hashed classes": {"classes": 5, "format": "hashed"},
     "topics": None,
 }
 PROBES = ["w0 w1 w0 w1 w45", "w3 unseen w2", "w7"]
@@ -61,7 +63,7 @@ def test_sentences_tokens_and_batches_agree(model):
 
 def test_copies_score_alike(model, tmp_path):
     copies = [pickle.loads(pickle.dumps(model))]
-    for format in ("binary", "compact"):
+    for format in ("binary", "compact", "hashed"):
         model.save(tmp_path / format, format=format)
         copies.append(statnlp.load(tmp_path / format, verify=True))
     for copy in copies:
@@ -77,8 +79,11 @@ def test_mixing_in_unigrams_changes_no_matched_order(alone, other, sentences):
     ]
 
 
-def test_the_binary_format_leaves_nothing_compact(model, tmp_path):
-    model.save(tmp_path / "packed", format="compact")
+@pytest.mark.parametrize(
+    ("format", "encoding"), [("compact", b"compact-blocks"), ("hashed", b"hashed-lines")]
+)
+def test_the_binary_format_leaves_nothing_packed(model, format, encoding, tmp_path):
+    model.save(tmp_path / "packed", format=format)
     statnlp.convert(tmp_path / "packed", out=tmp_path / "plain", format="binary")
-    assert b"compact-blocks" in (tmp_path / "packed").read_bytes()
-    assert b"compact-blocks" not in (tmp_path / "plain").read_bytes()
+    assert encoding in (tmp_path / "packed").read_bytes()
+    assert encoding not in (tmp_path / "plain").read_bytes()

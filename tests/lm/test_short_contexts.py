@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 TEXT = ["the bus left", "the bus came", "the bus came late", "a man waited"]
 
 
-@pytest.fixture(params=["binary", "arpa", "compact", "kenlm", "kenlm-trie", "mixture"])
+@pytest.fixture(params=["binary", "arpa", "compact", "hashed", "kenlm", "kenlm-trie", "mixture"])
 def mle(request, tmp_path):
     if request.param == "mixture":
         return statnlp.mix([statnlp.train(TEXT, smoothing="mle")] * 2, weights=(0.5, 0.5), exact=True)

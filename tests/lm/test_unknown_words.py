@@ -21,6 +21,7 @@ KINDS = {
     "plain": {},
     "arpa": {"format": "arpa"},
     "compact": {"format": "compact"},
+    "hashed": {"format": "hashed"},
     "probing": {"format": "kenlm"},
     "kenlm-trie": {"format": "kenlm-trie"},
     "classes": {"classes": 5},
