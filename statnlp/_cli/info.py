@@ -15,7 +15,7 @@ from statnlp._models.base import BackoffScorer, LoadOptions, Scorer
 from statnlp._models.binary import ENCODINGS, read_model
 from statnlp._models.compact.model import CompactScorer
 from statnlp._models.files import format_of
-from statnlp._models.trie import COUNTS, describe_counts, read_counts
+from statnlp._models.trie import COUNTS, PackedScorer, describe_counts, read_counts
 from statnlp._runtime.container import Container
 from statnlp._runtime.input import open_input
 from statnlp._runtime.workspace import Workspace
@@ -72,17 +72,18 @@ def info_command(model_path: str, check: bool, quiet: bool, as_json: bool, **opt
 def _model_facts(model: Model, container: Container | None) -> dict[str, Any]:
     scorer, file = model._data.scorer, model._data.file
     described = {name: getattr(model, name) for name in ("order", "ngram_counts", "settings")}
-    stored = {} if container is None else _compact_facts(scorer, container.size)
+    stored = {} if container is None else _size_facts(scorer, container.size)
     return {"kind": scorer.kind, "format": file and file.format} | stored | scorer.facts() | described
 
 
-def _compact_facts(scorer: Scorer, file_bytes: int) -> dict[str, Any]:
+def _size_facts(scorer: Scorer, file_bytes: int) -> dict[str, Any]:
     models = scorer.backoff_models
-    if not any(isinstance(each, CompactScorer) for each in models):
+    if not any(isinstance(each, PackedScorer) for each in models):
         return {}
     forms = dict.fromkeys(each.form if isinstance(each, CompactScorer) else "not compact" for each in models)
     ngrams = sum(sum(each.ngram_counts) for each in models)
-    return {"values": "; ".join(forms), "bytes_per_ngram": file_bytes / ngrams}
+    values = {} if list(forms) == ["not compact"] else {"values": "; ".join(forms)}
+    return values | {"bytes_per_ngram": file_bytes / ngrams}
 
 
 def _checked_facts(scorer: Scorer, threads: int | None, progress: bool) -> dict[str, Any]:

@@ -180,8 +180,8 @@ def test_unpacking_refuses_a_malformed_file_whose_checksums_hold(section, path):
 def test_the_commands_write_check_and_score_it(cli, corpus, path):
     cli("train", corpus, "--format", "hashed", "--out", path)
     shown = " ".join(cli("info", path, "--check").stdout.split())
-    assert "Format hashed" in shown
+    assert "Format hashed Bytes per ngram" in shown
     assert shown.endswith("Check passed")
-    assert float(cli("score", path, stdin="w0 w1\n").stdout) == pytest.approx(
+    assert float(cli("score", path, "-", stdin="w0 w1\n").stdout) == pytest.approx(
         statnlp.train(corpus).score("w0 w1"), abs=1e-3
     )
