@@ -1,5 +1,6 @@
 """`statnlp classify`."""
 
+import sys
 from collections import Counter
 from dataclasses import asdict
 from typing import Any
@@ -8,12 +9,10 @@ import click
 
 from statnlp._cli import document_flags, flags
 from statnlp._cli.printing import print_fields, print_json, print_table, shows_progress
+from statnlp._cli.streams import listing_bad_shards, tell_summary
 from statnlp._runtime.output import Output, refuse_overwriting
 from statnlp._text.documents import merged
-from statnlp._text.tables.writer import check_table_name
 from statnlp.errors import InputError, _warn
-
-_WIDEST_MATRIX = 50  # classes
 
 _training = flags.together(
     document_flags.reading(label_field="label"),
@@ -50,7 +49,7 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
     Example:
       statnlp classify train mail.csv --label-field folder --out mail.sdm
     """
-    from statnlp.cluster._document_model import check_name
+    from statnlp.cluster._model_file import check_name
 
     check_name(out)
     flags.refuse_sharing_stdout(out, as_json)
@@ -84,30 +83,57 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
 @flags.model
 @document_flags.documents
 @click.option(
-    "--out", default="-", metavar="FILE", help="CSV, or .tsv, .jsonl or .json.  [default: standard output]"
+    "--out",
+    default="-",
+    metavar="PATH",
+    help="CSV, or .tsv, .jsonl, .json or .parquet. FOLDER/ gets an output for each file, and a second run "
+    "skips the finished ones.  [default: standard output]",
 )
+@click.option(
+    "--keep", multiple=True, metavar="LABEL", help="Keep only documents with this label. It may repeat."
+)
+@click.option("--min-margin", type=float, metavar="M", help="Keep only documents with a margin of M or more.")
+@click.option("--rejected", metavar="PATH", help="Write what --keep and --min-margin drop here.")
 @document_flags.keep_columns
+@click.option("--prefix", default="", metavar="TEXT", help="Goes before the names of the new columns.")
 @document_flags.reading(label_field=None)
 @flags.no_verify
 @flags.threads
+@flags.temp_dir
+@flags.scheduler
 @flags.quiet
 @flags.as_json
-def predict(model_path: str, paths: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
-    """Label documents with a model from 'classify train' or 'cluster --save'.
+def predict(
+    model_path: str,
+    paths: tuple[str, ...],
+    out: str,
+    keep: tuple[str, ...],
+    scheduler: str | None,
+    quiet: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Label or filter documents with a model from 'classify train' or 'cluster --save'.
 
-    Writes a row for each document, in input order. A plain text file has one document a line.
+    Writes a row for each document, in input order. A plain text file has one document a line. A filter and
+    a folder as --out keep the input's format and columns.
 
     \b
     Example:
       statnlp classify predict mail.sdm new.txt --out labels.csv
+      statnlp classify predict mail.sdm new.jsonl --keep work --min-margin 0.5 --out work.jsonl
+      statnlp classify predict topics.sdm shards/ --out labelled/
     """
-    check_table_name(out)
-    refuse_overwriting(out, [model_path, *paths])
-    model = _loaded(model_path, options)
-    with Output(out) as output:
-        documents = document_flags.take_documents(paths, options)
-        column = "class" if hasattr(model.estimator, "classes_") else "cluster"
-        document_flags.write_assignments(output, documents, column, model.assign(documents.texts), as_json)
+    corpus, model = flags.take_corpus(paths, options), _loaded(model_path, options)
+    del options["verify"]
+    # The bar would run through the rows.
+    progress = shows_progress(quiet) and not (out == "-" and sys.stdout.isatty())
+    with flags.connected(scheduler) as executor, listing_bad_shards("classify", "predict"):
+        summary = model.label_files(
+            corpus, out=out, keep=keep or None, json=as_json, executor=executor, progress=progress, **options
+        )
+    if not quiet:
+        tell_summary(summary, is_filtering=bool(keep) or options["min_margin"] is not None)
 
 
 @classify_command.command()
@@ -157,7 +183,7 @@ def evaluate(
     if options["as_json"]:
         print_json(asdict(result) | {"precision": result.precision, "recall": result.recall})
     else:
-        _print(result, f", {result.folds} folds" if folds else f", {bootstrap} runs" if bootstrap else "")
+        print(result)
 
 
 def _warn_of_odd_classes(sizes: list[int]) -> None:
@@ -178,31 +204,3 @@ def _untrained(options: dict[str, Any]) -> Any:
 
     estimator = NaiveBayes(alpha=options["alpha"], threads=options["threads"])
     return document_flags.take_model(estimator, options)
-
-
-def _print(result: Any, repeats: str) -> None:
-    fields = {
-        "Method": result.method + repeats,
-        "Documents": f"{result.documents:,}",
-        "Accuracy": f"{result.accuracy:.4f} (95% interval {result.low:.4f} to {result.high:.4f})",
-    }
-    if result.held_out_accuracy is not None:
-        fields |= {
-            "Held out": f"{result.held_out_accuracy:.4f}",
-            "Training": f"{result.training_accuracy:.4f}",
-        }
-    print_fields(fields)
-    shown = len(result.classes) if len(result.classes) <= _WIDEST_MATRIX else 0
-    print(
-        "\nRows are true classes; "
-        + ("numbered columns are predictions." if shown else "--json has the matrix.")
-    )
-    rows = [
-        (at + 1, name, f"{precision:.3f}", f"{recall:.3f}", *counts[:shown])
-        for at, (name, precision, recall, counts) in enumerate(
-            zip(result.classes, result.precision, result.recall, result.confusion, strict=True)
-        )
-    ]
-    print_table(
-        rows, ("", "Class", "Precision", "Recall", *map(str, range(1, shown + 1))), align="><", keys=2
-    )

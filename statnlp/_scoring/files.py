@@ -119,7 +119,7 @@ class ScoreTask(RowTask):
         options, asked = self.options, self.options.rows
         format, is_lines = self.output_format(first.format, out), first.format == "lines"
         if format == "lines" and (asked.header or options.cutoffs):
-            option = "`header`" if asked.header else "`buckets`"
+            option = "`header`" if asked.header else "`cutoffs`" if options.filters.cutoffs else "`buckets`"
             raise OptionError(
                 f"a threshold passes plain lines on as they are; leave out {option}, or add `json`"
             )

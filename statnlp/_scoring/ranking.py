@@ -25,7 +25,7 @@ _SAMPLED_BLOCKS = 256  # of each file, at most
 _RANKED = np.dtype([("figure", "f8"), ("tie", "f8"), ("ticket", "u4")])
 
 
-class _Sample(NamedTuple):
+class _Ranked(NamedTuple):
     """The documents whose ticket is a multiple of `stride`, which is a power of two."""
 
     documents: np.ndarray
@@ -79,7 +79,7 @@ def with_cutoffs(
     return replace(options, found_cutoffs=cutoffs, last_kept=last_kept)
 
 
-def _ranked_file(path: str, name: str, models: Models, options: ScoreOptions, threads: int) -> _Sample:
+def _ranked_file(path: str, name: str, models: Models, options: ScoreOptions, threads: int) -> _Ranked:
     """A file may be sorted, so all of it is read. For buckets alone, the longer it is, the less is scored."""
     filters, model, stride = options.filters, models.first, 1
     splitting = model.splitting() if filters.keep else model.splitting(tuning().sample_block_bytes)
@@ -94,23 +94,23 @@ def _ranked_file(path: str, name: str, models: Models, options: ScoreOptions, th
             if number % stride == 0:
                 yield split, number
 
-    def ranked(split: Any, number: int) -> _Sample:
+    def ranked(split: Any, number: int) -> _Ranked:
         rows = as_rows(split, options.reading)
         lines, is_sound, _ = tokenised(rows, models.tokenizer, options)
         documents = np.empty(len(rows), _RANKED)
         documents["figure"] = options.ranking(models.scores(rows.block, lines)[0])
         documents["tie"] = ties = options.tie_breakers(rows)
         documents["ticket"] = _scrambled(ties) if filters.keep else number
-        return _Sample(documents[is_sound], stride)
+        return _Ranked(documents[is_sound], stride)
 
     try:
         with Workspace(threads=threads) as workspace:
             return _merged(workspace.map(ranked, chosen()))
     except (InputError, FileError) as error:  # It is reported when the file is scored.
-        return _Sample(np.empty(0, _RANKED), 1, error)
+        return _Ranked(np.empty(0, _RANKED), 1, error)
 
 
-def _merged(samples: Iterable[_Sample]) -> _Sample:
+def _merged(samples: Iterable[_Ranked]) -> _Ranked:
     """One sample of them all, of bounded size, and the same in whatever order they come."""
     parts, size, stride, error, most = [np.empty(0, _RANKED)], 0, 1, None, tuning().ranked_documents
 
@@ -125,7 +125,7 @@ def _merged(samples: Iterable[_Sample]) -> _Sample:
             parts = list(map(thinned, parts))
             if (size := sum(map(len, parts))) > most:
                 stride *= 2
-    return _Sample(thinned(np.concatenate(parts)), stride, error)
+    return _Ranked(thinned(np.concatenate(parts)), stride, error)
 
 
 def _scrambled(values: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ def write_file(job: Job, workspace: Workspace) -> Totals:
     return Totals(job.task, diagnostics.records.sound, diagnostics.records.skipped, tally)
 
 
-class Step(NamedTuple):
+class SplitResult(NamedTuple):
     """What came of one input split."""
 
     diagnostics: Diagnostics
@@ -79,17 +79,19 @@ class Step(NamedTuple):
     size: int = 0  # of the input
 
 
-def write_splits(job: Job, writers: list[Callable[[Any], Any]], workspace: Workspace) -> Iterator[Step]:
+def write_splits(
+    job: Job, writers: list[Callable[[Any], Any]], workspace: Workspace
+) -> Iterator[SplitResult]:
     """Read, process and write the job's files, a split at each step. Its task must be `shared`."""
     corpus, task = job.corpus, job.task
     from_start, from_reading = Diagnostics(deferred=True), Diagnostics(deferred=True)
     found, splits = _first_rows(task.splits(corpus, from_reading, workspace), corpus.reading, from_start)
     # The first rows settle what all must look like, before any is processed.
-    first = LineRows(Block(b"", corpus.name)) if found is None else found
+    first = _NoRows(corpus) if found is None else found
     writer, has_header = task.layout(first, corpus, job.names[0], from_start)
-    yield Step(from_start, Counter())
+    yield SplitResult(from_start, Counter())
     prepared = task.prepared(splits, found, writer)
-    is_known = found is not None or file_format(corpus.paths[0], corpus.reading) == "lines"
+    is_known = found is not None or first.format == "lines"
     if header := writer.header(first) if has_header and is_known else b"":
         for write in writers:
             write(header)
@@ -100,12 +102,12 @@ def write_splits(job: Job, writers: list[Callable[[Any], Any]], workspace: Works
         for write, content in zip(writers, contents, strict=True):
             write(content)
         yield step
-    yield Step(from_reading, Counter())
+    yield SplitResult(from_reading, Counter())
 
 
 def _process_split(
     split: Any, task: RowTask, writer: RowWriter, first_file: dict[str, str]
-) -> tuple[list[Any], Step]:
+) -> tuple[list[Any], SplitResult]:
     """What each output gets of one split."""
     rows, outputs, diagnostics, tally = task.process(split, writer)
     if not task.mixes_formats(writer.format):
@@ -114,7 +116,15 @@ def _process_split(
         writer.rows(rows, chosen, dict(zip(writer.added, columns.values(), strict=True)))
         for chosen, columns in outputs
     ]
-    return contents, Step(diagnostics, tally, len(getattr(rows, "text", rows.block.data)))
+    return contents, SplitResult(diagnostics, tally, len(getattr(rows, "text", rows.block.data)))
+
+
+class _NoRows(LineRows):
+    """Stands in for the first rows of an empty input."""
+
+    def __init__(self, corpus: TextSource) -> None:
+        super().__init__(Block(b"", corpus.name))
+        self.format = file_format(corpus.paths[0], corpus.reading)
 
 
 def _first_rows(

@@ -1,9 +1,9 @@
 """A folder of outputs: which run holds each, and the receipts that say where each came from.
 
     FOLDER/.statnlp/shards/NAME.json    the receipt of FOLDER/NAME
-    FOLDER/.statnlp/run-ID/             a run's claim: its lock, the names that it holds, and its drafts
+    FOLDER/.statnlp/run-ID/             a run's lease: its lock, the names that it holds, and its drafts
 
-Tasks write only drafts. The process that holds the claim publishes them, so nothing appears once it has gone.
+Tasks write only drafts. The process that holds the lease publishes them, so nothing appears once it has gone.
 """
 
 import fcntl
@@ -22,7 +22,7 @@ from statnlp._version import __version__
 from statnlp.errors import OptionError, _file_error
 
 _GLANCE_BYTES = 1 << 16
-_locks: set[int] = set()  # the descriptors of this process's claims
+_locks: set[int] = set()  # the descriptors of this process's leases
 
 
 def _close_locks() -> None:
@@ -40,19 +40,19 @@ class OutputFolder:
     def __init__(self, path: str, names: list[str]) -> None:
         self.path, self._names = os.path.abspath(path), names
         self._records = os.path.join(self.path, ".statnlp")
-        self._claim = os.path.join(self._records, f"run-{os.urandom(8).hex()}")
-        self.drafts = os.path.join(self._claim, "drafts")
+        self._lease = os.path.join(self._records, f"run-{os.urandom(8).hex()}")
+        self.drafts = os.path.join(self._lease, "drafts")
 
     def __enter__(self) -> "OutputFolder":
         with self._naming_errors(self.path), ExitStack() as stack:
             os.makedirs(self._records, exist_ok=True)
             with _taking_turns(self._records):
-                stack.callback(_remove, self._claim)
+                stack.callback(_remove, self._lease)
                 os.makedirs(self.drafts, 0o700)
-                stack.enter_context(_holding(os.path.join(self._claim, "held")))
-                self._save({"host": os.uname().nodename, "names": self._names}, self._claim + "/names.json")
+                stack.enter_context(_holding(os.path.join(self._lease, "held")))
+                self._save({"host": os.uname().nodename, "names": self._names}, self._lease + "/names.json")
                 for name in os.listdir(self._records):
-                    if name.startswith("run-") and name != os.path.basename(self._claim):
+                    if name.startswith("run-") and name != os.path.basename(self._lease):
                         self._settle_with(os.path.join(self._records, name))
             self._stack = stack.pop_all()
         return self
@@ -60,13 +60,13 @@ class OutputFolder:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _settle_with(self, claim: str) -> None:
+    def _settle_with(self, lease: str) -> None:
         """Give way to a live run that holds one of our names, and clear away a dead one.
 
-        Where locks are missing or do not reach other machines, a live run may pass for dead. So its claim
+        Where locks are missing or do not reach other machines, a live run may pass for dead. So its lease
         goes only if it is in our way; it has no drafts then, and stops without publishing.
         """
-        other, is_live = _loaded(claim + "/names.json"), _is_held(os.path.join(claim, "held"))
+        other, is_live = _loaded(lease + "/names.json"), _is_held(os.path.join(lease, "held"))
         shared = set(other.get("names", ())).intersection(self._names)
         if shared and is_live:
             raise OptionError(
@@ -76,9 +76,9 @@ class OutputFolder:
         if (
             shared
             or (is_live is False and other.get("host") == os.uname().nodename)
-            or claim.endswith(".done")
+            or lease.endswith(".done")
         ):
-            _remove(claim)
+            _remove(lease)
 
     def target(self, name: str) -> str:
         return os.path.join(self.path, name)
@@ -130,7 +130,7 @@ class OutputFolder:
         """Hide the earlier output of a shard that has failed, or it would pass for this run's."""
         target = self.target(name)
         with self._naming_errors(target):
-            os.stat(self.drafts)  # The claim must still stand.
+            os.stat(self.drafts)  # The lease must still stand.
             if self._is_output(target, name, source):
                 os.replace(target, self._hidden(name))
 
@@ -160,11 +160,11 @@ class OutputFolder:
             yield
         except OSError as error:
             if isinstance(error, FileNotFoundError):
-                check_claim(self.drafts)
+                check_lease(self.drafts)
             raise _file_error(error, f"cannot write {path}") from None
 
 
-def check_claim(drafts: str) -> None:
+def check_lease(drafts: str) -> None:
     if not os.path.isdir(drafts):
         folder = os.path.normpath(os.path.join(drafts, "../../.."))
         raise OptionError(
@@ -175,7 +175,7 @@ def check_claim(drafts: str) -> None:
 
 @contextmanager
 def _taking_turns(folder: str) -> Iterator[None]:
-    """Runs that start together make their claims one by one. Failing that, each would give way."""
+    """Runs that start together make their leases one by one. Failing that, each would give way."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):
@@ -210,15 +210,15 @@ def _is_held(path: str) -> bool | None:
     return False
 
 
-def _remove(claim: str) -> None:
-    rmtree(claim, ignore_errors=True)
+def _remove(lease: str) -> None:
+    rmtree(lease, ignore_errors=True)
     # A late task may have added a draft. Once the folder is renamed, it finds none to write into.
     # Renaming is the last resort, as a mount of an object store may then lose track of the files.
-    ended = claim.removesuffix(".done") + ".done"
+    ended = lease.removesuffix(".done") + ".done"
     with suppress(OSError):
-        os.rename(claim, ended)
-        claim = ended
-    rmtree(claim, ignore_errors=True)
+        os.rename(lease, ended)
+        lease = ended
+    rmtree(lease, ignore_errors=True)
 
 
 def _loaded(path: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from statnlp._runtime.resources import Resources
 from statnlp._runtime.spilling import new_path
 from statnlp._runtime.workspace import Workspace
 from statnlp._streaming.files import Job, Totals, check_job, open_writers, write_file, write_splits
-from statnlp._streaming.receipts import OutputFolder, check_claim, digest, input_version
+from statnlp._streaming.receipts import OutputFolder, check_lease, digest, input_version
 from statnlp._streaming.task import RowTask
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
@@ -133,13 +133,13 @@ def _write_shard(
             writers = open_writers(outputs, job, stack)
             workspace = stack.enter_context(Workspace(threads=threads))
             for step in write_splits(job, writers, workspace):
-                check_claim(places[0][1])
+                check_lease(places[0][1])
                 diagnostics.merge(step.diagnostics)
                 tally += step.tally
             diagnostics.refuse_if_none_sound()
     except (InputError, FileError, OptionError) as error:
         for _, folder in places:
-            check_claim(folder)
+            check_lease(folder)
         if isinstance(error, FileError) and error.filename in drafts:  # A full disk would fail every shard.
             raise
         problem = str(error) if shard.given in str(error) else f"{shard.given}: {error}"

@@ -8,16 +8,17 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statnlp._runtime.input import PathLike, display_name
 from statnlp._text.blocks import ABSENT, Block, blank_if_missing, is_na, joined_items
-from statnlp._text.corpus import Corpus, without_file_names
+from statnlp._text.corpus import Corpus, TextSource, without_file_names
 from statnlp._text.diagnostics import RecordCounts
-from statnlp._text.files import Projection, Splitting, file_blocks
+from statnlp._text.files import Projection, ReadOptions, Splitting, file_blocks
 from statnlp._text.folders import Folder
 from statnlp._text.reader import TextReader
 from statnlp._text.tables.rows import LineRows, Rows, as_rows
@@ -79,23 +80,27 @@ def read_documents(
     return _read(corpus, Projection(columns, keep_columns))
 
 
-def _read(corpus: Corpus, projection: Projection) -> Documents:
+def each_document(corpus: Corpus, projection: Projection) -> Iterator[_Document]:
+    """The documents as they are read, with their labels not yet `merged`. There must be some."""
     paths, reader = corpus._paths, TextReader(corpus._reading, projection=projection)
-    documents = _DocumentReader(reader)
-    found: list[_Document] = []
+    documents, document = _DocumentReader(reader), None
     for path in paths:
         prefix = ""
         if len(paths) > 1 and documents.id_field is None:
             prefix = display_name(path).rstrip("/") + ("/" if os.path.isdir(path) else ":")
-        found += documents.read(path, prefix)
+        for document in documents.read(path, prefix):
+            yield document
     reader.diagnostics.finish()
-    if not found:
+    if document is None:
         raise InputError(f"there are no documents in {', '.join(map(display_name, paths))}")
-    texts, labels, names, runs = map(list, zip(*found, strict=True))
+
+
+def _read(corpus: Corpus, projection: Projection) -> Documents:
+    texts, labels, names, runs = map(list, zip(*each_document(corpus, projection), strict=True))
     kept = tuple(filter(None, dict.fromkeys(runs)))
     return Documents(
         texts,
-        None if documents.label_field is None else merged(labels),
+        merged(labels) if "label_field" in dict(projection.columns) else None,
         names,
         [record for rows in kept for record in rows.records()] if projection.whole_rows else None,
         kept,
@@ -153,17 +158,11 @@ class _DocumentReader:
         for split in self._reader.splits(path, name):
             rows = as_rows(split, self._options)
             self._reader.diagnostics.count(rows.counts)
-            if rows.format == "lines" and self._projection.columns:
-                raise InputError(
-                    f"{name} is read as one document a line, so it has no labels or ids; "
-                    "use CSV, TSV, JSON Lines or a folder per label; if it is one of those, name its `format`"
-                )
-            labels = [None] * len(rows) if self.label_field is None else rows.values(self.label_field)
+            labels = [None] * len(rows) if self.label_field is None else row_labels(rows, self.label_field)
             has_labels |= any(label is not ABSENT for label in labels)
-            if self.label_field is not None:
-                labels = _scalars(rows, labels, self.label_field, is_label=True)
+            labels = [None if label is ABSENT else label for label in labels]
             run = [rows if self._projection.whole_rows else None] * len(rows)
-            yield from map(_Document, rows.texts(), labels, self._names(rows, prefix), run)
+            yield from map(_Document, rows.texts(), labels, _names(rows, self.id_field, prefix), run)
             last = rows if len(rows) else last
         if last is not None and not has_labels:
             fields = ", ".join(repr(name[:40]) for name in list(last.records()[-1])[:10])
@@ -172,33 +171,136 @@ class _DocumentReader:
                 f"(the last has {fields}); choose one with `label_field`"
             )
 
-    def _names(self, rows: Rows, prefix: str) -> list[str]:
-        if self.id_field is None:
-            return [f"{prefix}{number}" for number in rows.numbers.tolist()]
-        return [
-            name or "" for name in _scalars(rows, rows.required(self.id_field, "id_field"), self.id_field)
-        ]
-
     def _whole(self, path: str, folder: Folder, prefix: str) -> _Document:
-        blocks = file_blocks(path, Splitting(), self._options.encoding, self._options.errors)
-        try:
-            text = b"".join(block.checked() for block in blocks).decode()
-        except InputError as error:
-            raise InputError(f"{error}; if it is no document, move it out of the folder") from None
-        label = next(iter(folder.subfolders(path)), None)
-        run = _FileRows(text, path) if self._projection.whole_rows else None
-        return _Document(text, label, prefix + folder.name_of(path), run)
+        text = _file_text(path, self._options)
+        label, name = next(iter(folder.subfolders(path)), None), prefix + folder.name_of(path)
+        run = FileRows(path, [text], [name], [label]) if self._projection.whole_rows else None
+        return _Document(text, label, name, run)
 
 
-class _FileRows(LineRows):
-    """A whole file as one row."""
+def _file_text(path: PathLike, options: ReadOptions) -> str:
+    blocks = file_blocks(path, Splitting(), options.encoding, options.errors)
+    try:
+        return b"".join(block.checked() for block in blocks).decode()
+    except InputError as error:
+        raise InputError(f"{error}; if it is no document, move it out of the folder") from None
 
-    def __init__(self, text: str, path: str) -> None:
-        data, ends = joined_items([text])
-        self.block, self.counts, self._text = Block(data, path, item_bytes=ends), RecordCounts(1), text
+
+class FileRows(LineRows):
+    """Whole files, each as one row."""
+
+    def __init__(self, source: str, texts: list[str], names: list[str], labels: list[str | None]) -> None:
+        data, ends = joined_items(texts)
+        self.block, self.counts = Block(data, source, item_bytes=ends), RecordCounts(len(texts))
+        self._texts, self.names, self.labels = texts, names, labels
 
     def texts(self) -> list[str]:
-        return [self._text]
+        return self._texts
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.names[row]}: {problem}")
+
+
+class Naming(NamedTuple):
+    """How a document's name tells its file."""
+
+    root: str | None  # what it leaves out of the path; None leaves out the whole
+    aliases: dict[str, str]  # for each copy of a pipe, the pipe's name
+
+    def of(self, path: str) -> str:
+        name = self.aliases.get(path, path).removeprefix(self.root or "")
+        return os.fsencode(name).decode(errors="replace")
+
+
+class DocumentSource(TextSource):
+    """Files to stream as `read_documents` would read them: in a folder without tables, each is a document."""
+
+    def __init__(self, given: Sequence[PathLike], reading: ReadOptions, as_shards: bool) -> None:
+        super().__init__((), reading)
+        self._parts: list[Folder | TextSource] = []
+        paths: list[PathLike] = []
+        for path in given:
+            may_hold_documents = (
+                reading.goes_by_name and not as_shards and path != "-" and os.path.isdir(path)
+            )
+            if may_hold_documents and (folder := Folder(path)).files and not folder.holds_tables:
+                self._parts.append(folder)
+                paths += folder.files
+                self.folders |= dict.fromkeys(folder.files, os.fspath(path))
+            else:
+                self._parts.append(shards := TextSource([path], reading))
+                paths += shards.paths
+                self.folders |= shards.folders
+        self.paths = tuple(paths)
+        self.has_whole_files = any(isinstance(part, Folder) for part in self._parts)
+        self.naming = Naming(
+            "" if len(given) > 1 else os.path.join(given[0], "") if self.folders else None, {}
+        )
+
+    def document_splits(self, size: int, splits_of: Callable[[TextSource], Iterator[Any]]) -> Iterator[Any]:
+        """Whole files as `FileRows` of about `size` characters, and the `splits_of` all other files."""
+        for is_whole, parts in groupby(self._parts, lambda part: isinstance(part, Folder)):
+            run: list[Any] = list(parts)
+            if is_whole:
+                yield from (rows for folder in run for rows in self._file_rows(folder, size))
+            else:
+                yield from splits_of(self.with_paths([path for part in run for path in part.paths]))
+
+    def _file_rows(self, folder: Folder, size: int) -> Iterator[FileRows]:
+        batch, held = [], 0
+        for path in folder.files:
+            text, name = _file_text(path, self.reading), self.naming.of(path)
+            batch.append((text, name, next(iter(folder.subfolders(path)), None)))
+            held += len(text) + len(name)
+            if held >= size or path == folder.files[-1]:
+                yield FileRows(self.folders[path], *map(list, zip(*batch, strict=True)))
+                batch, held = [], 0
+
+
+def document_source(files: Any, skip_malformed: bool, as_shards: bool) -> DocumentSource:
+    """`files` is a path, a list of `Path`s or a `Corpus`. `as_shards` takes no file for one document."""
+    if isinstance(files, DocumentSource):
+        return files
+    if isinstance(files, str | os.PathLike):
+        files = Corpus(files)
+    elif isinstance(files, list | tuple) and files and isinstance(files[0], os.PathLike):
+        files = Corpus(*files)
+    if not isinstance(files, Corpus) or not hasattr(files, "_paths"):
+        raise OptionError("give a path, a list of pathlib.Path or a Corpus of files; for texts, use assign")
+    reading = dataclasses.replace(files._reading, skip_malformed=True) if skip_malformed else files._reading
+    return DocumentSource(files._paths, reading, as_shards)
+
+
+def row_names(rows: Rows, id_field: str | None, naming: Naming) -> list[str]:
+    """As `Documents` has them."""
+    if isinstance(rows, FileRows):
+        return rows.names
+    return _names(rows, id_field, "" if naming.root is None else naming.of(rows.block.source) + ":")
+
+
+def _names(rows: Rows, id_field: str | None, prefix: str) -> list[str]:
+    if id_field is None:
+        return [f"{prefix}{number}" for number in rows.numbers.tolist()]
+    _require_columns(rows)
+    return [name or "" for name in _scalars(rows, rows.required(id_field, "id_field"), id_field)]
+
+
+def row_labels(rows: Rows, field: str) -> list[Any]:
+    """Each as text, or None if it is blank, or ABSENT if its record lacks the field."""
+    if isinstance(rows, FileRows):
+        return rows.labels
+    _require_columns(rows)
+    values = rows.values(field)
+    labels = _scalars(rows, values, field, is_label=True)
+    return [value if value is ABSENT else label for value, label in zip(values, labels, strict=True)]
+
+
+def _require_columns(rows: Rows) -> None:
+    if rows.format == "lines":
+        raise InputError(
+            f"{rows.block.source} is read as one document a line, so it has no labels or ids; "
+            "use CSV, TSV, JSON Lines or a folder per label; if it is one of those, name its `format`"
+        )
 
 
 def _scalars(rows: Rows, values: list[Any], field: str, is_label: bool = False) -> list[Any]:

@@ -1,69 +1,89 @@
 """A picture of a clustering: the course of each restart, and each cluster's words."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, cast
 
-from statnlp.cluster._mixture import NClustersChoice
-from statnlp.errors import _warn
+import numpy as np
+
+from statnlp.cluster._summary import Group, Summary
 
 _COLUMNS, _MOST_CLUSTERS, _MOST_WORDS, _LONGEST_WORD = 5, 40, 12, 18
+_MOST_NAMED_RUNS = 10
 
 
-def draw(
-    format: str,
-    runs: Sequence[Sequence[float]],
-    objective: str,
-    annealing: int,
-    sizes: Sequence[int],
-    words: Sequence[Sequence[tuple[str, float]]],
-    choice: NClustersChoice | None,
-) -> bytes:
-    """`annealing` is the number of iterations that anneal."""
+def figure_of(summary: Summary, estimator: Any) -> Any:
+    """A model that was loaded or merged has no restarts to show."""
     from statnlp._runtime.figure import Figure, style
 
-    shown = [cluster for cluster, size in enumerate(sizes) if size][:_MOST_CLUSTERS]
+    groups, choice, runs = summary.groups, summary._choice, getattr(estimator, "restart_objectives_", [])
+    largest = sorted(range(len(groups)), key=lambda at: -groups[at].share)[:_MOST_CLUSTERS]
+    shown = [groups[at] for at in sorted(largest) if groups[at].share]
     columns = min(len(shown), _COLUMNS)
     rows = -(-len(shown) // columns)
-    with style(), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Glyph .* missing from")
-        figure = Figure(figsize=(13, 3 + 2.2 * rows), layout="constrained")
-        above, below = cast(Any, figure.subfigures(2, height_ratios=[3, 2.2 * rows]))
-        curves = above.subplots(1, 2 if choice else 1, squeeze=False)[0]
-        _draw_runs(curves[0], runs, objective, annealing)
-        if choice and choice.standard_errors:
-            values, errors = choice.log_likelihoods, list(choice.standard_errors.values())
-            curves[1].errorbar(list(values), list(values.values()), errors, marker="o", capsize=3)
-            curves[1].axvline(len(sizes), color="grey", linestyle=":")
-            curves[1].xaxis.get_major_locator().set_params(integer=True)
-            curves[1].set(xlabel="Clusters", ylabel="Held-out log-likelihood per word")
-        if len(sizes) > _MOST_CLUSTERS:
-            below.suptitle(f"The largest {len(shown)} of {len(sizes)} clusters")
-        for position, cluster in enumerate(shown, 1):
-            title = f"Cluster {cluster} ({sizes[cluster]:,})"
-            _draw_words(below.add_subplot(rows, columns, position), title, words[cluster][:_MOST_WORDS])
-        image = figure.image(format)
-    if format != "svg" and any("missing from" in str(warning.message) for warning in caught):
-        _warn("the plot's font lacks some of the words' characters; an .svg plot leaves fonts to the viewer")
-    return image
+    with style():
+        figure = below = Figure(figsize=(13, 3 * bool(runs) + 2.2 * rows), layout="constrained")
+        if runs:
+            above, below = cast(Any, figure.subfigures(2, height_ratios=[3, 2.2 * rows]))
+            _draw_fit(above, estimator, choice)
+        if len(groups) > _MOST_CLUSTERS:
+            below.suptitle(f"The largest {len(shown)} of {len(groups)}")
+        for position, group in enumerate(shown, 1):
+            name = f"Cluster {group.label}" if summary._kind == "cluster" else _printable(str(group.label))
+            title = f"{name} ({group.share:.1%})" if group.size is None else f"{name} ({group.size:,})"
+            _draw_words(below.add_subplot(rows, columns, position), title, group.top_words[:_MOST_WORDS])
+    return figure
 
 
-def _draw_runs(axes: Any, runs: Sequence[Sequence[float]], objective: str, annealing: int) -> None:
-    if annealing:
-        axes.axvspan(0.5, annealing + 0.5, color="0.92", label="Annealing: the objective may fall")
-    for number, run in enumerate(runs, 1):
-        label = f"Restart {number}: {run[-1]:,.1f}" if len(runs) <= 10 else None
-        axes.plot(range(1, len(run) + 1), run, label=label, marker="o", markersize=3, markevery=[-1])
-    axes.set(xlabel="Iteration", ylabel=objective)
+def _draw_candidates(axes: Any, choice: Any) -> None:
+    values, errors = choice.log_likelihoods, list(choice.standard_errors.values())
+    axes.errorbar(list(values), list(values.values()), errors, marker="o", capsize=3)
+    axes.axvline(choice.n_clusters, color="grey", linestyle=":")
     axes.xaxis.get_major_locator().set_params(integer=True)
-    if len(runs) <= 10 or annealing:
-        axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.set(xlabel="Clusters", ylabel="Held-out log-likelihood per word")
+
+
+def _printable(word: str) -> str:
+    return "".join(filter(str.isprintable, word[:_LONGEST_WORD]))
+
+
+def _draw_fit(figure: Any, estimator: Any, choice: Any) -> None:
+    """The search has an objective of its own, so it gets a panel of its own."""
+    runs, searched = estimator.restart_objectives_, getattr(estimator, "n_anneal_iter_", 0)
+    objective = "Inertia" if hasattr(estimator, "inertia_") else "Log-likelihood with smoothing term"
+    stages = [(0, searched, "Annealing search", "Held-out likelihood of damped counts")] * bool(searched)
+    if (longest := max(map(len, runs))) > searched:
+        stages.append((searched, longest, "Plain EM" * bool(searched), objective))
+    panels = figure.subplots(1, len(stages) + bool(choice), squeeze=False)[0]
+    for axes, (start, stop, title, label) in zip(panels, stages, strict=False):
+        for number, run in enumerate(runs, 1):
+            name = f"Restart {number}" + " (kept)" * np.array_equal(run, estimator.objectives_)
+            if len(part := run[start:stop]):
+                steps = range(start + 1, start + len(part) + 1)
+                axes.plot(steps, part, f"C{number - 1}", label=name, marker="o", markersize=3, markevery=[-1])
+        axes.set(title=title, xlabel="Iteration", ylabel=label)
+        axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        axes.yaxis.set_major_formatter("{x:,.10g}")
+    if len(runs) <= _MOST_NAMED_RUNS:
+        panels[0].legend(frameon=False)
+    if choice:
+        _draw_candidates(panels[-1], choice)
 
 
 def _draw_words(axes: Any, title: str, words: Sequence[tuple[str, float]]) -> None:
-    names = ["".join(filter(str.isprintable, word[:_LONGEST_WORD])) for word, _ in words]
+    names = [_printable(word) for word, _ in words]
     axes.barh(range(len(words)), [score for _, score in words], tick_label=names or None)
     axes.set(title=title, xticks=[])
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
+
+
+def draw(
+    format: str, runs: Any, objective: str, annealing: int, sizes: Any, words: Any, choice: Any
+) -> bytes:
+    """Only until the command calls `figure_of`."""
+    from types import SimpleNamespace
+
+    groups = tuple(Group(at, size, size, words[at], [], None) for at, size in enumerate(sizes))
+    fit = SimpleNamespace(restart_objectives_=runs, n_anneal_iter_=annealing, objectives_=[])
+    return figure_of(Summary(groups, 0, 0, 0, {}, "cluster", 0, choice), fit).image(format)

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from statnlp._runtime.terminal import Progress
+from statnlp._runtime.terminal import Progress, Table
 from statnlp._text.documents import as_texts, merged, plain_labels
 from statnlp.errors import InputError, OptionError, _warn
 from statnlp.evaluation import _resampling
 
 _Z_95 = 1.959963984540054
+_WIDEST_MATRIX = 50  # classes
 
 
 @dataclass(frozen=True, eq=False)
 class ClassifierEvaluation:
-    """An accuracy with its 95% interval, and the held-out predictions behind it."""
+    """An accuracy with its 95% interval, and the held-out predictions behind it. Print it for a table."""
 
     method: str  # "cross-validation", "bootstrap" or "test set"
     documents: int  # that have a label
@@ -30,6 +31,7 @@ class ClassifierEvaluation:
     held_out_accuracy: float | None = None  # The two parts of the bootstrap's estimate.
     training_accuracy: float | None = None
     folds: int | None = None  # of cross-validation: at most one for each different text
+    runs: int | None = None  # of the bootstrap
 
     @property
     def precision(self) -> np.ndarray:
@@ -38,6 +40,37 @@ class ClassifierEvaluation:
     @property
     def recall(self) -> np.ndarray:
         return self.confusion.diagonal() / np.maximum(self.confusion.sum(axis=1), 1)
+
+    def __str__(self) -> str:
+        return f"{Table(self._fields().items(), align='<<')}\n\n{self._note()}\n{self._table()}"
+
+    def _repr_html_(self) -> str:
+        caption = ". ".join(f"{name}: {value}" for name, value in self._fields().items())
+        return self._table().html(caption, [self._note()])
+
+    def _fields(self) -> dict[str, str]:
+        repeats = f", {self.folds} folds" if self.folds else f", {self.runs} runs" if self.runs else ""
+        parts = {"Held out": self.held_out_accuracy, "Training": self.training_accuracy}
+        return {
+            "Method": self.method + repeats,
+            "Documents": f"{self.documents:,}",
+            "Accuracy": f"{self.accuracy:.4f} (95% interval {self.low:.4f} to {self.high:.4f})",
+            **{name: f"{value:.4f}" for name, value in parts.items() if value is not None},
+        }
+
+    def _note(self) -> str:
+        if len(self.classes) > _WIDEST_MATRIX:
+            return "Rows are true classes. The matrix is in `confusion`, or with --json."
+        return "Rows are true classes; numbered columns are predictions."
+
+    def _table(self) -> Table:
+        shown = len(self.classes) if len(self.classes) <= _WIDEST_MATRIX else 0
+        classes = zip(self.classes, self.precision, self.recall, self.confusion, strict=True)
+        rows = [
+            (number, name, f"{precision:.3f}", f"{recall:.3f}", *counts[:shown])
+            for number, (name, precision, recall, counts) in enumerate(classes, 1)
+        ]
+        return Table(rows, ("", "Class", "Precision", "Recall", *map(str, range(1, shown + 1))), "><", keys=2)
 
 
 def evaluate_classifier(
@@ -107,6 +140,7 @@ def evaluate_classifier(
             method = "bootstrap"
             result = _resampling.bootstrap(train, score, known, runs=bootstrap, **splitting)
             parts = {"held_out_accuracy": float(result.held_out), "training_accuracy": float(result.training)}
+            parts["runs"] = bootstrap
         else:
             method, result = "test set", _resampling.interval(outcomes(model, known, True), seed=seed)
             possible = set(learnt or strata)

@@ -283,15 +283,18 @@ def _without(columns: list[Any], fields: list[Any], keys: list[str]) -> tuple[li
 
 
 def joined(batch: Any, added: dict[str, Any]) -> Any:
-    """The batch with more columns, each a NumPy array or a list of str."""
-    arrays = [
-        from_numpy(each) if isinstance(each, np.ndarray) else pa.array(each, pa.string())
-        for each in added.values()
-    ]
+    """The batch with more columns, each a NumPy array, a list of str, or `Coded`."""
+    arrays = list(map(_new_column, added.values()))
     fields = [*batch.schema, *(pa.field(name, array.type) for name, array in zip(added, arrays, strict=True))]
     return pa.RecordBatch.from_arrays(
         [*batch.columns, *arrays], schema=pa.schema(fields, batch.schema.metadata)
     )
+
+
+def _new_column(cells: Any) -> Any:
+    if hasattr(cells, "codes"):
+        return pa.array(cells.values).take(from_numpy(cells.codes))
+    return from_numpy(cells) if isinstance(cells, np.ndarray) else pa.array(cells, pa.string())
 
 
 def from_numpy(values: np.ndarray) -> Any:

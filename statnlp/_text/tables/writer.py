@@ -1,7 +1,7 @@
 """The one writer of rows: the input's own columns, and then new ones, in a form that pandas and R read back.
 
-A column is a NumPy array of numbers, a list of any values, or quoted `Texts`. Cells are quoted as RFC 4180
-has it, and otherwise unchanged, except that a spreadsheet must not take new text for a formula.
+A column is a NumPy array of numbers, a list of any values, `Coded`, or quoted `Texts`. Cells are quoted as
+RFC 4180 has it, and otherwise unchanged, except that a spreadsheet must not take new text for a formula.
 """
 
 import json
@@ -23,7 +23,16 @@ from statnlp._text.tables.csv import TableRows
 from statnlp._text.tables.rows import JsonRows, Rows
 from statnlp.errors import InputError, OptionError
 
-Cells = np.ndarray | Texts | Sequence[Any]
+
+@dataclass(frozen=True)
+class Coded:
+    """A column of a few distinct values, each of which is formatted once."""
+
+    values: list[Any]
+    codes: np.ndarray  # for each row, a position among those
+
+
+Cells = np.ndarray | Texts | Coded | Sequence[Any]
 
 SEPARATORS = {"csv": b",", "tsv": b"\t"}
 _FORMULA = re.compile(r"[\s\"]*[=+@\uff1d\uff0b\uff0d\uff20-](?![\d.,]+\Z).*\w", re.DOTALL)
@@ -168,7 +177,7 @@ def write_rows(
     """
     format = "jsonl" if as_json else named_format(output.path) or "csv"
     if format != "jsonl":
-        added = {name: list(map(_displayed, cells)) for name, cells in added.items()}
+        added = {name: list(map(displayed, cells)) for name, cells in added.items()}
     writer = RowWriter(format=format, added=list(added), for_spreadsheet=output.path != "-").for_rows(runs)
     parts, start = [] if runs else [_extended_rows(None, added, format)], 0
     for rows in runs:
@@ -235,6 +244,8 @@ def _joined_cells(columns: Mapping[str, Sequence[Any]], format: str) -> Texts:
 
 def _formatted(cells: Cells, format: str) -> np.ndarray | Texts:
     """A column as `format_rows` takes it."""
+    if isinstance(cells, Coded):
+        return _taken(_formatted(cells.values, format), cells.codes)
     if isinstance(cells, Texts) or (isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"):
         return cells
     values = cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
@@ -258,8 +269,8 @@ def _taken(cells: Any, rows: np.ndarray) -> Any:
     return cells[rows]
 
 
-def _aligned(columns: Iterable[Cells]) -> bytes:
-    def shown(cells: Cells) -> Iterable[str]:
+def _aligned(columns: Iterable[Any]) -> bytes:
+    def shown(cells: Any) -> Iterable[str]:
         if isinstance(cells, np.ndarray):
             return map("{:.6f}".format if cells.dtype.kind == "f" else cell_text, cells.tolist())
         return map(safe, listed(cells) if isinstance(cells, Texts) else cells)
@@ -295,7 +306,7 @@ def _inert_value(value: Any) -> Any:
     return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def _displayed(cell: Any) -> Any:
+def displayed(cell: Any) -> Any:
     """A label or an excerpt, on which neither a terminal nor a spreadsheet acts."""
     # A spreadsheet that splits rows at semicolons starts a new cell after each.
     return ";".join(map(_inert_value, safe(cell).split(";"))) if isinstance(cell, str) else cell
