@@ -1,5 +1,6 @@
 """Giving each file an output of its own, so that a run can fail in part and be taken up again."""
 
+import io
 import json
 import os
 from collections import Counter
@@ -62,6 +63,8 @@ def stream(task: RowTask, corpus: TextSource, out: Any, rejected: Any, resources
     """Run a task over files, into one output or into a folder. `rejected` may be None."""
     if rejected is not None and is_folder(out) != is_folder(rejected):
         raise OptionError("`out` and `rejected` must both be files, or both be folders that end in /")
+    if any(isinstance(target, io.TextIOBase) for target in (out, rejected)):
+        raise OptionError("an output is written as bytes; give a path, or a stream opened in binary mode")
     job = Job(corpus, [out] if rejected is None else [out, rejected], task)
     with resources.workspace(spills=False) as workspace:
         return (_write_shards if is_folder(out) else write_file)(job, workspace)

@@ -29,7 +29,7 @@ from statnlp.cluster._summary import Agreement as Agreement
 from statnlp.cluster._summary import Summary, Tally, summarise, tally_of, typical_rows
 from statnlp.cluster._summary import agreement as agreement
 from statnlp.cluster._vectorizer import Vectorizer
-from statnlp.errors import InputError, OptionError, whole_number
+from statnlp.errors import InputError, OptionError, true_or_false, whole_number
 
 
 class DocumentModel:
@@ -44,6 +44,8 @@ class DocumentModel:
     _path: str | None = None  # of the file that it was loaded from
 
     def __init__(self, estimator: Any, vectorizer: Vectorizer | None = None) -> None:
+        if isinstance(estimator, type):
+            raise OptionError(f"`estimator` takes an instance, such as {estimator.__name__}(), not the class")
         self.estimator = estimator
         self.vectorizer = default_vectorizer(estimator) if vectorizer is None else vectorizer
 
@@ -51,6 +53,10 @@ class DocumentModel:
         return f"DocumentModel({self.estimator!r}, {self.vectorizer!r})"
 
     def fit(self, documents: Any, labels: Iterable[Any] | None = None) -> "DocumentModel":
+        if labels is None and isinstance(self.estimator, ClassifierMixin):
+            labels = documents.labels if isinstance(documents, Documents) else None
+            if labels is None:
+                raise OptionError("a classifier needs `labels`, one for each document")
         self.estimator.fit(self.vectorizer.fit_transform(documents), labels)
         return self
 
@@ -116,12 +122,12 @@ class DocumentModel:
             keep=kept_groups(self.estimator, keep),
             min_margin=min_margin,
             has_rejected=rejected is not None,
-            keep_columns=keep_columns,
+            keep_columns=true_or_false("keep_columns", keep_columns),
             is_sharded=is_sharded,
             whole_rows=keep_columns or is_sharded or is_filter or is_parquet,
             id_field=None if id_field is None else str(id_field),
             label_field=None if label_field is None else str(label_field),
-            json=json,
+            json=true_or_false("json", json),
             prefix=prefix,
         )
         task = LabelTask(self.estimator, self.vectorizer, options, source.naming, self._path)

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import sha256
-from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,7 +29,7 @@ from statnlp._text.tables.rows import Rows, as_rows
 from statnlp._text.tables.writer import SEPARATORS, Coded, RowWriter, displayed, lacks_header
 from statnlp.cluster import _model_file
 from statnlp.cluster._assign import choose, group_kind, group_names
-from statnlp.errors import InputError, OptionError
+from statnlp.errors import InputError, OptionError, real_number
 
 _EXCERPT = 100  # characters
 _LISTED_LABELS = 10
@@ -69,10 +68,8 @@ class LabelOptions:
     prefix: str
 
     def __post_init__(self) -> None:
-        if (margin := self.min_margin) is not None:
-            if not isinstance(margin, Real) or isinstance(margin, bool) or not margin >= 0:
-                raise OptionError(f"`min_margin` must be a number of at least 0, not {margin!r:.60}")
-            object.__setattr__(self, "min_margin", float(margin))  # 1 and 1.0 give the same receipts.
+        if self.min_margin is not None:  # 1 and 1.0 give the same receipts.
+            object.__setattr__(self, "min_margin", real_number("min_margin", self.min_margin, 0))
         if self.has_rejected and not self.drops_documents:
             raise OptionError("`rejected` takes what a filter drops; give `keep` or `min_margin`")
         if not isinstance(self.prefix, str) or not self.prefix.isprintable():

@@ -10,7 +10,7 @@ import numpy as np
 
 from statnlp._runtime.terminal import Progress, Table
 from statnlp._text.documents import as_texts, merged, plain_labels
-from statnlp.errors import InputError, OptionError, _warn
+from statnlp.errors import InputError, OptionError, _warn, whole_number
 from statnlp.evaluation import _resampling
 
 _Z_95 = 1.959963984540054
@@ -92,7 +92,15 @@ def evaluate_classifier(
     """
     if folds is not None and bootstrap is not None:
         raise OptionError("give `folds` or `bootstrap`, not both")
+    if bootstrap is not None:
+        whole_number("bootstrap", bootstrap, 2)
     estimator = getattr(model, "estimator", model)
+    if (
+        folds is None
+        and bootstrap is None
+        and not getattr(estimator, "__sklearn_is_fitted__", lambda: True)()
+    ):
+        raise OptionError("the model is not fitted, so it cannot be tested; give `folds`, or fit it first")
     marker = getattr(estimator, "missing_label", None)
     texts, labels = list(as_texts(documents)), plain_labels(labels, marker)
     if len(texts) != len(labels):
