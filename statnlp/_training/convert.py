@@ -1,4 +1,4 @@
-"""A model with a lower order, fewer words or another layout, within a memory budget."""
+"""A model with a lower order, other words or another layout, within a memory budget."""
 
 import os
 from collections.abc import Iterator
@@ -18,10 +18,11 @@ from statnlp._models.classes import CacheScorer, ClassMixture
 from statnlp._models.compact.model import CompactScorer
 from statnlp._models.files import Destination
 from statnlp._models.kenlm.model import KenlmScorer
-from statnlp._models.trie import TrieScorer
+from statnlp._models.trie import PackedScorer, TrieScorer
 from statnlp._runtime.machine import HUGE_PAGE, release_freed_memory
 from statnlp._runtime.workspace import Workspace
-from statnlp._text.vocabulary import EOS, NO_WORD
+from statnlp._text.vocabulary import EOS, MARKERS, NO_WORD, WordTable
+from statnlp._training.add_words import AddedWords, read_added_words, with_words
 from statnlp._trie.tokens import WordLimits, WordOptions, estimated_union, model_bytes
 from statnlp._trie.trie import ModelLevel, Trie, has_unknown_ngrams, widest_history
 from statnlp._trie.walk import MASS, Step, Walk, row_bytes, subset, unigram_sum, without_words
@@ -32,18 +33,24 @@ _KEPT_WORD_BYTES = 16  # an offset, a new id, and its share of a unigram column
 _INDEX_WORD_BYTES = 24
 _UNITING_WORD_BYTES, _UNITING_TEXT_COPIES = 100, 3
 # What unpacking takes for each n-gram, beside the file
-_COMPACT_BYTES, _KENLM_TRIE_BYTES, _KENLM_PROBING_BYTES = 32, 64, 160
+_PACKED_BYTES, _KENLM_TRIE_BYTES, _KENLM_PROBING_BYTES = 32, 64, 160
 _MOST_WINDOWS = 256  # An exchange keeps a count for each pair of a window and a batch.
 _WINDOW_NGRAM_BYTES = 24
+_ROUNDING = 1e-5
 
 
 def converted(
-    model: ModelData, order: int | None, words: WordOptions, normalise: bool, workspace: Workspace
+    model: ModelData,
+    order: int | None,
+    words: WordOptions,
+    normalise: bool,
+    workspace: Workspace,
+    add_words: AddedWords | None = None,
 ) -> ModelData:
-    if order is None and not normalise and all(option is None for option in words):
+    if not normalise and all(option is None for option in (order, *words, add_words)):
         model.scorer.check()
         return model
-    scorer = model.scorer.as_backoff("cut down or normalised")
+    scorer = model.scorer.as_backoff("cut down or normalised" if add_words is None else "given words")
     order = None if order is None else whole_number("order", order, 1, scorer.order)
     if order not in (None, scorer.order):
         refuse_filler(model, "cut to a lower order", f"train it again with `order={order}`")
@@ -51,14 +58,23 @@ def converted(
         raise OptionError(
             f"give only one of `{'lexicon' if words.vocab is None else 'vocab'}` and `vocab_size`"
         )
+    if add_words is not None:
+        refuse_filler(model, "given words", "train it again with them in `vocab`")
+    added = {} if add_words is None else read_added_words(add_words, model.tokenizer, workspace)
     limits = words.limits(model.tokenizer, workspace)
     trie = (
         scorer.to_trie(workspace) if limits.listed is None else scorer.trie_of_words(limits.listed, workspace)
     )
     allowed, training = _allowed_words(trie, limits), model.training
+    if added and abs(unigram_sum(np.asarray(trie.levels[0].logprob)) - 1) > _ROUNDING:
+        normalise = True  # or the added words would miss their probabilities
     if normalise or order not in (None, trie.order) or allowed.sum() < scorer.ngram_counts[0]:
         kept = without_words(trie, allowed, order, workspace)
         trie, training = subset(trie, kept, workspace), training | {"normalised": True}
+    if added:
+        trie, training = with_words(trie, added, workspace), training | {"normalised": True}
+    if limits.listed is not None and scorer.has_words:
+        _report_lacking(limits.listed, trie.vocabulary)
     if not allowed.all():  # A share that was derived from the words does not outlive them.
         training = {key: value for key, value in training.items() if key != UNK_SHARE}
     return ModelData(TrieScorer(trie), model.tokenizer, training)
@@ -67,7 +83,7 @@ def converted(
 def refuse_filler(model: ModelData, action: str, remedy: str) -> None:
     if model.filler_order:
         raise OptionError(
-            f"a model whose lower orders are uniform filler, as with mle or laplace, cannot be {action}; "
+            f"a model whose lower orders are placeholders, as with mle or laplace, cannot be {action}; "
             f"{remedy}"
         )
 
@@ -84,6 +100,14 @@ def _allowed_words(trie: Trie[ModelLevel], limits: WordLimits) -> np.ndarray:
         ranked = np.argsort(-np.asarray(trie.levels[0].logprob)[EOS + 1 :], kind="stable")
         allowed[EOS + 1 + ranked[: limits.vocab_size]] = True
     return allowed
+
+
+def _report_lacking(listed: Words, vocabulary: WordTable) -> None:
+    if len(lacking := np.flatnonzero(vocabulary.index.find_all(listed) == NO_WORD)):
+        _warn(
+            f"the model lacks {len(lacking):,} of the {len(listed) - len(MARKERS):,} listed words, such as "
+            f"{WordTable(listed).word(int(lacking[0]))!r}; `add_words` adds words"
+        )
 
 
 def advise_training(destination: Destination, model: ModelData) -> None:
@@ -251,4 +275,4 @@ def _whole_bytes(model: ModelData, use: Use) -> int:
 def _unpacking_bytes(scorer: Scorer) -> int:
     if isinstance(scorer, KenlmScorer):
         return _KENLM_TRIE_BYTES if scorer.file.plan.variant.is_trie else _KENLM_PROBING_BYTES
-    return _COMPACT_BYTES if isinstance(scorer, CompactScorer) else 0
+    return _PACKED_BYTES if isinstance(scorer, PackedScorer) else 0

@@ -24,7 +24,7 @@ def class_ratio(text, classes, p):
 
 
 def class_kneser_ney(text, parameters, cluster):
-    """`cluster(k)` gives each word's class. Returns a function from a history to the distribution after it."""
+    """`cluster(k)` gives each word's class. The result maps a history to the distribution after it."""
     shares = tuned_shares(text, **parameters)
     p = interpolated(text, shares)(())
     many = min(max(sum(r for g, r in text.c.items() if len(g) == 1) // 450, 4), 400)
