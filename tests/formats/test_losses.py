@@ -153,7 +153,7 @@ def test_filler_is_never_taken_for_an_estimate(name, smoothing, sentences):
         lambda: statnlp.prune(name, threshold=1e-4),
         lambda: statnlp.mix([name, unigrams], weights=[0.5, 0.5], out="mixed.arpa"),
     ):
-        with pytest.raises(OptionError, match="filler"):
+        with pytest.raises(OptionError, match="mle or laplace"):
             misuse()
     mixed = statnlp.mix([name, unigrams], weights=[0.5, 0.5])
     assert mixed.distribution("w9") == pytest.approx(
@@ -170,7 +170,7 @@ def test_files_say_whether_they_hold_filler(name, sentences):
     assert statnlp.load(name).logprob("turn") == pytest.approx(even.logprob("turn"))
     statnlp.train(sentences(100), 2, smoothing="laplace", out="closed.arpa", write_unk="none")
     statnlp.convert("closed.arpa", out=name)
-    with pytest.raises(OptionError, match="filler"):
+    with pytest.raises(OptionError, match="mle or laplace"):
         statnlp.convert(name, order=1)
 
 

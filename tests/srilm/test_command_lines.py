@@ -136,7 +136,7 @@ def test_uniform_filler_is_never_taken_for_an_estimate(name, srilm):
     srilm(f"train text --order 4 --smoothing laplace --out {name}")
     srilm(f"ngram -order 4 -lm {name} -ppl text")
     for flags in ("", "-order 4 -no-sos", "-order 4 -prune 0.1", "-order 4 -mix-lm model"):
-        assert "filler" in srilm(f"ngram -lm {name} -ppl text {flags}", 2).err
+        assert "placeholders" in srilm(f"ngram -lm {name} -ppl text {flags}", 2).err
 
 
 @pytest.mark.parametrize(
