@@ -123,4 +123,4 @@ class TokenIds:
 
     @lazy
     def _is_of_numbers(self) -> bool:
-        return bool(re.fullmatch(rb"(?:\d{1,19}\n)++", self._words))
+        return bool(words := self._words) and not re.search(rb"[^\d\n]|\d{20}", words)
