@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PIP_INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
-BUILD_INPUTS = pyproject.toml setup.py $(wildcard csrc/*/*.hpp statnlp/_core/*.pyx statnlp/_core/*.pxd)
+BUILD_INPUTS = pyproject.toml setup.py $(wildcard csrc/*/*.hpp statnlp/_core/*.pyx statnlp/_core/*.px[di])
 
 .PHONY: demo test lint sanitize check-sdist cross-compile benchmark install peers clean
 
@@ -18,7 +18,7 @@ test: $(VENV)/.with-test
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint statnlp/_core/*.pyx statnlp/_core/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint statnlp/_core/*.pyx statnlp/_core/*.px[di]
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

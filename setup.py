@@ -20,6 +20,7 @@ def headers_of(source: Path) -> set[Path]:
     text = source.read_text(encoding="utf-8")
     headers = {Path("csrc", name) for name in re.findall(r'(?:from|include) "([\w/]+\.hpp)"', text)}
     declarations = {CORE / f"{name}.pxd" for name in re.findall(r"_core\.(\w+) cimport", text)}
+    declarations |= {CORE / name for name in re.findall(r'^include "(\w+\.pxi)"', text, re.M)}
     if source.suffix == ".pyx" and source.with_suffix(".pxd").exists():
         declarations.add(source.with_suffix(".pxd"))
     return headers.union(*map(headers_of, headers | declarations))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from statnlp._edit import convert, mix, prune
     from statnlp._model import Model, load
     from statnlp._score import score_files
+    from statnlp._scoring.choose import Choice
     from statnlp._scoring.evaluate import Evaluation
     from statnlp._scoring.files import ScoreSummary
     from statnlp._scoring.generate import Prediction
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from statnlp.evaluation._comparison import ComparedModel, Comparison
 
 __all__ = [
+    "Choice",
     "ComparedModel",
     "Comparison",
     "Corpus",
@@ -52,6 +54,7 @@ __all__ = [
 
 # Each name is imported on first use, so that a command loads only what it runs, and sets up NumPy first.
 _HOMES = {
+    "Choice": "_scoring.choose",
     "ComparedModel": "evaluation._comparison",
     "Comparison": "evaluation._comparison",
     "Corpus": "_text.corpus",

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from statnlp._core.stepping import TokenScorer
 from statnlp._models.base import BackoffScorer, LoadOptions, ModelData, SaveOptions
 from statnlp._models.binary import read_model, write_model
 from statnlp._models.files import Destination, is_in_place, read_model_file, reopen
@@ -17,6 +19,7 @@ from statnlp._runtime.input import PathLike
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.resources import Resources
 from statnlp._runtime.workspace import Workspace
+from statnlp._scoring.choose import Choice, Lattice, Search
 from statnlp._scoring.evaluate import Evaluation, Models, evaluate, score_batch, score_documents
 from statnlp._scoring.generate import DEFAULT_MAX_WORDS, NextWords, Prediction, Sampling, SentenceGenerator
 from statnlp._scoring.scorer import Sentence, TextScorer, TokenScore
@@ -80,7 +83,10 @@ class Model:
 
         A sentence is text, or a sequence of tokens or of token ids. Unknown words pay the `unk_penalty`.
         """
-        total = self._score_quickly(sentence, bos, eos)
+        if isinstance(sentence, str):
+            total = self._score_quickly(sentence, bos, eos)
+        else:
+            total = self._tokens.score(sentence, bos, eos) if self._tokens else None
         if total is None:
             if bos and eos:
                 return self._text.score_whole(sentence)
@@ -152,7 +158,34 @@ class Model:
 
     def logprob(self, word: str | int, context: Sentence = "") -> float:
         """log10 P(word | context). The context is literal: write "<s> the" for the start of a sentence."""
-        return self._text.logprob(word, context)
+        logprob = self._tokens.logprob(word, context) if self._tokens else None
+        return self._text.logprob(word, context) if logprob is None else logprob
+
+    def backoff(self, context: Sentence) -> float:
+        """The log10 back-off weight of an n-gram, as in an ARPA file, or 0 if it has none.
+
+        A word that never followed the context gets this, plus its `logprob` after all but the first token.
+        """
+        if not self._tokens:
+            raise self._data.scorer.refusal("asked for a back-off weight")
+        if (weight := self._tokens.backoff(context)) is None:
+            return self._tokens.backoff_of_ids(self._text.checked_context(self._text.context_ids(context)))
+        return weight
+
+    def choose(self, lattice: Lattice, *, top: int = 1, beam: float = math.inf) -> list[Choice]:
+        """The `top` best paths through a lattice, best first, each with its `words`, `spans` and `score`.
+
+        lattice: a list of candidates for each position. A candidate is a word, `(word, log10_weight)` or
+            `(word, log10_weight, span)`, where the span is how many positions it covers.
+        beam: drop a partial path whose score is this far below the best at its position; by default, none.
+        """
+        return self._search.choose([lattice], top, beam)[0]
+
+    def choose_batch(
+        self, lattices: Iterable[Lattice], *, top: int = 1, beam: float = math.inf, threads: int | None = None
+    ) -> list[list[Choice]]:
+        """What `choose` gives for each lattice."""
+        return self._search.choose_batch(lattices, top, beam, threads)
 
     def evaluate(
         self,
@@ -188,9 +221,15 @@ class Model:
         """
         return self._next_words.distribution_batch(contexts, threads, by_id, vocabulary)
 
-    def predict(self, context: Sentence = "", *, top: int = 10) -> list[Prediction]:
-        """The `top` likeliest next words with their probabilities, the likeliest first."""
-        return self._next_words.predict(context, top)
+    def predict(
+        self, context: Sentence = "", *, top: int = 10, prefix: str = "", markers: bool = True
+    ) -> list[Prediction]:
+        """The `top` likeliest next words with their probabilities, the likeliest first.
+
+        prefix: list only the words that start so. Each keeps its own probability.
+        markers: whether `</s>` and `<unk>` may be listed.
+        """
+        return self._next_words.predict(context, top, prefix, markers)
 
     def generate(
         self,
@@ -273,6 +312,14 @@ class Model:
     @lazy
     def _next_words(self) -> NextWords:
         return NextWords(self._text)
+
+    @lazy
+    def _search(self) -> Search:
+        return Search(self._text)
+
+    @lazy
+    def _tokens(self) -> TokenScorer | None:
+        return self._text.token_scorer()
 
     @lazy
     def _generator(self) -> SentenceGenerator:

@@ -37,6 +37,12 @@ def check_language_model(folder):
     assert largest_difference(read_arpa(folder / "model.arpa"), expected) < 1e-5
 
 
+def check_ids_and_choosing():
+    model = statnlp.train(["1 2 3", "1 2 4", "2 3 1"], 2, smoothing="witten-bell")
+    assert model.score([1, 2, 3]) == model.score("1 2 3")
+    assert model.choose([[1], [4, 2], [3]])[0].words == [1, 2, 3]
+
+
 def check_clustering():
     documents = ["cat dog pet " * 5, "stock bond bank " * 5] * 10
     model = DocumentModel(MultinomialMixture(2, random_state=0)).fit(documents)
@@ -49,5 +55,6 @@ if __name__ == "__main__":
     )
     with tempfile.TemporaryDirectory() as folder:
         check_language_model(Path(folder))
+    check_ids_and_choosing()
     check_clustering()
     print(f"The main job runs on Python {platform.python_version()} with NumPy {np.__version__}.")

@@ -221,10 +221,12 @@ def _print_evaluation(result: Evaluation, as_json: bool) -> None:
 
 @click.command("predict")
 @flags.model
-@click.argument("context", nargs=-1, required=True, metavar="CONTEXT")
+@click.argument("context", nargs=-1, metavar="CONTEXT")
 @click.option(
     "--top", type=click.IntRange(min=1), default=10, show_default=True, metavar="N", help="Words to list."
 )
+@click.option("--prefix", metavar="TEXT", help="List only the words that start so, to complete one.")
+@click.option("--markers/--no-markers", default=True, help="Whether </s> and <unk> may be listed.")
 @flags.tokenizing
 @flags.model_encoding
 @flags.no_verify
@@ -235,6 +237,8 @@ def predict_command(
     model_path: str,
     context: tuple[str, ...],
     top: int,
+    prefix: str | None,
+    markers: bool,
     model_encoding: str,
     quiet: bool,
     as_json: bool,
@@ -245,9 +249,12 @@ def predict_command(
     \b
     Example:
       statnlp predict model.slm "<s> the" --top 5
+      statnlp predict model.slm "<s> the" --prefix kn
     """
+    if not context and prefix is None:
+        raise click.UsageError("Missing argument 'CONTEXT'.")
     model = load(model_path, encoding=model_encoding, progress=shows_progress(quiet), **options)
-    predictions = model.predict(" ".join(context), top=top)
+    predictions = model.predict(" ".join(context), top=top, prefix=prefix or "", markers=markers)
     words, ids = model._text.context_tokens(" ".join(context))
     if model.order > 1 and len(ids) and ids[-1] == UNK and words[-1] != b"<unk>":
         _warn(f"the model does not know {words[-1].decode(errors='replace')!r:.60}, so it counts as <unk>")

@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -53,3 +54,40 @@ class Query:
         shows_sentences: bool,
     ) -> None: ...
     def feed(self, piece: bytes) -> bytes: ...
+
+class TokenReader:
+    def __init__(
+        self, index: WordIndex, look_up: Callable[[Any], int | None], lowercases: bool, folds: bool, unk: str
+    ) -> None: ...
+
+class TokenScorer:
+    def __init__(
+        self,
+        model: ModelView,
+        reader: TokenReader,
+        *,
+        rewrite: Callable[[bytes], bytes] | None,
+        notice: Callable[[bytes], None],
+        unk_penalty: float,
+        splits: bool,
+        least_context: int,
+    ) -> None: ...
+    def score(self, sentence: Any, bos: bool, eos: bool) -> float | None: ...
+    def logprob(self, word: Any, context: Any) -> float | None: ...
+    def backoff(self, context: Any) -> float | None: ...
+    def backoff_of_ids(self, ids: Iterable[int]) -> float: ...
+
+class Phrase:
+    def __init__(self, text: str, ids: Iterable[int]) -> None: ...
+    @property
+    def text(self) -> str: ...
+
+class Chooser:
+    def __init__(
+        self,
+        terms: Sequence[tuple[ModelView, np.ndarray | None, np.ndarray | None]],
+        reader: TokenReader,
+        unk_penalty: float,
+        choice: type,
+    ) -> None: ...
+    def choose(self, lattices: list[Any], top: int, beam: float, first: int = 0) -> list[list[Any]]: ...

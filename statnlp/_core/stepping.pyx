@@ -1,15 +1,22 @@
 # cython: binding=False
-"""Scoring one word at a time from a state, as KenLM's Python module and `query` do."""
+"""Scoring one word at a time: as KenLM's Python module and `query` do, from tokens, and through lattices."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int64_t, uint32_t, uint8_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport strlen
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 from statnlp._core.trie cimport MAX_ORDER, ModelView, Step, Suffixes
-from statnlp._core.words cimport BOS, EOS, NO_WORD, UNK, WordIndex
+from statnlp._core.words cimport BOS, EOS, NO_WORD, UNK, frame_sentence, WordIndex
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+
+from statnlp.errors import InputError
 
 
 # Scoring one word at a time, under the names and rules of KenLM's Python module.
@@ -278,3 +285,6 @@ cdef class Query:
         self.line_total = self.line_oovs = self.line_tokens = 0
         self.model.start(self.state, self.has_markers)
         return 0
+
+
+include "tokens.pxi"

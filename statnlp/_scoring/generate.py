@@ -1,19 +1,21 @@
 """The distribution of the next word, and sentences drawn from it."""
 
-import math
+import re
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
 from statnlp._models.base import Sampler
+from statnlp._runtime.lazy import lazy
 from statnlp._runtime.threads import map_in_order, ranges
 from statnlp._scoring.scorer import Sentence, TextScorer
-from statnlp._text.vocabulary import BOS, EOS
-from statnlp.errors import OptionError, whole_number
+from statnlp._text.tokenizer import BUILT_IN, Tokenizer, composed
+from statnlp._text.vocabulary import BOS, EOS, UNK
+from statnlp.errors import OptionError, real_number, true_or_false, whole_number
 
 DEFAULT_MAX_WORDS = 1000
 
@@ -75,9 +77,18 @@ class NextWords:
         list(map_in_order(fill_rows, ranges(len(rows), max(1, _CELLS_PER_JOB // self._size)), threads))
         return rows
 
-    def predict(self, context: Sentence, top: int) -> list[Prediction]:
+    def predict(self, context: Sentence, top: int, prefix: str, markers: bool) -> list[Prediction]:
         top = min(whole_number("top", top, 1), self._size)
+        if not isinstance(prefix, str) or any(map(str.isspace, prefix)):
+            raise OptionError(
+                f"`prefix` is the start of one word, not {prefix!r:.60}; put earlier words in the context"
+            )
         row = self.distribution(context)
+        if not true_or_false("markers", markers):
+            row[UNK] = row[EOS] = 0
+        if prefix:
+            ids, whole, row = self._starting_with(prefix), row, np.zeros(self._size)
+            row[ids] = whole[ids]
         # Any `top` words bound the answer from below, and the best of some pieces' maxima do so closely.
         pieces = min(self._size, 16 * top)
         floor = np.sort(np.maximum.reduceat(row, np.arange(pieces) * self._size // pieces))[-top]
@@ -87,6 +98,28 @@ class NextWords:
             Prediction(self._vocabulary.word(id), p)
             for id, p in zip(ids.tolist(), row[ids].tolist(), strict=True)
         ]
+
+    def _starting_with(self, prefix: str) -> np.ndarray:
+        """The ids of the words that start with the prefix, as the model would spell that."""
+        tokenizer, starts = self._model.tokenizer, {prefix}
+        if tokenizer.name in BUILT_IN and not re.search(r"[\ud800-\udfff]", prefix):
+            spelling = Tokenizer(lowercase=tokenizer.lowercase, fold=tokenizer.fold)
+            # A capital sigma has another small form at the end of a word, where the prefix may not be.
+            starts = {
+                spelling.rewrite((prefix + more).encode()).decode().removesuffix(more) for more in ("", "a")
+            }
+        word, found = self._vocabulary.words.word, []
+        for start in map(composed, starts) if tokenizer.name == "words" else starts:
+            low = start.encode(errors="surrogatepass")
+            first, last = (bisect_left(self._sorted_ids, edge, key=word) for edge in (low, low + b"\xff"))
+            found.append(self._sorted_ids[first:last])
+        return np.concatenate(found)
+
+    @lazy
+    def _sorted_ids(self) -> np.ndarray:
+        ids = np.arange(self._size, dtype=np.uint32)
+        self._vocabulary.words.sort(ids)
+        return ids
 
 
 @dataclass(frozen=True)
@@ -101,11 +134,9 @@ class Sampling:
     seed: int | None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.temperature, Real) or not 0 <= self.temperature < math.inf:
-            raise OptionError(
-                f"`temperature` must be a finite number of at least 0, not {self.temperature!r}"
-            )
-        if not isinstance(self.top_p, Real) or not 0 < self.top_p <= 1:
+        real_number("temperature", self.temperature, 0)
+        true_or_false("allow_unk", self.allow_unk)
+        if not 0 < real_number("top_p", self.top_p) <= 1:
             raise OptionError(f"`top_p` must be above 0 and at most 1, not {self.top_p!r}")
         whole_number("max_words", self.max_words, 1)
         if self.top_k is not None:

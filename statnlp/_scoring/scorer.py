@@ -5,13 +5,14 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from statnlp._core.stepping import TokenReader, TokenScorer
 from statnlp._core.trie import SentenceScorer, Utf8, line_totals, mark_written_unks
-from statnlp._core.words import WordIndex, frame_sentences
+from statnlp._core.words import WordIndex, frame_sentences, sentence_a_line
 from statnlp._models.base import BackoffScorer, ModelData
 from statnlp._runtime.lazy import lazy
 from statnlp._scoring.ids import TokenIds
@@ -20,7 +21,7 @@ from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Splitting
 from statnlp._text.ids import is_id
 from statnlp._text.lint import unspaced_warning
-from statnlp._text.tokenizer import SPACE, Tokenizer
+from statnlp._text.tokenizer import BUILT_IN, SPACE, Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, NO_WORD, UNK, word_ids
 from statnlp.errors import InputError
 
@@ -28,6 +29,7 @@ Sentence = str | Sequence[str | int] | np.ndarray
 
 BITS_PER_DIGIT = math.log2(10)
 _BLANK = ([BOS], [EOS], [BOS, EOS])
+_REMEMBERED_TOKENS = 1 << 16
 _STEP_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 20  # The more tokens are scored at once, the fewer pages of the model each needs.
 
@@ -111,6 +113,44 @@ class TextScorer:
         if tokenizer.changes_text:
             score = partial(_score_rewritten, score, tokenizer)
         return partial(_score_from_start, score) if self.model.filler_order else score
+
+    def token_scorer(self) -> TokenScorer | None:
+        """The fast paths for calls that take tokens. Only a back-off model has them."""
+        if not isinstance(self.scorer, BackoffScorer):
+            return None
+        tokenizer = self.tokenizer
+        return TokenScorer(
+            self.scorer.view,
+            self.token_reader(),
+            rewrite=(lambda line: tokenizer.rewrite(sentence_a_line(line)))
+            if tokenizer.changes_text
+            else None,
+            notice=partial(self._check_words, self._diagnostics),
+            unk_penalty=self.unk_penalty,
+            splits=tokenizer.name != "whitespace",
+            least_context=max(0, self.model.filler_order - 1),
+        )
+
+    def token_reader(self) -> TokenReader:
+        tokenizer, spelling = self.model.tokenizer, Tokenizer(unk=self.model.tokenizer.unk)
+        if tokenizer.name in BUILT_IN:  # as in `Block.lines`
+            spelling = replace(spelling, lowercase=tokenizer.lowercase, fold=tokenizer.fold)
+        look_up = lru_cache(_REMEMBERED_TOKENS, typed=True)(partial(self._token_id, spelling))
+        return TokenReader(self.scorer.index, look_up, spelling.lowercase, spelling.fold, spelling.unk)
+
+    def _token_id(self, spelling: Tokenizer, token: Any) -> int | None:
+        """NO_WORD for an unknown word, and None for what is not one token."""
+        word = token if isinstance(token, str) else self.token_ids.decoded([token])[0]
+        if word == "" and is_id(token):  # the unknown piece
+            return NO_WORD
+        if not isinstance(word, str) or "\0" in word:
+            return None
+        spelled = spelling.rewrite(word.encode())
+        if spelled.split() != [spelled]:
+            return None
+        if (found := self.scorer.index.find(spelled)) < 0 and not spelled.isascii():
+            self._check_words(self._diagnostics, spelled + b"\n")
+        return NO_WORD if found < 0 else found
 
     def scan(self, block: Block, lines: Lines | None = None) -> Scanned:
         return block.scan(self.tokenizer, self.scorer.index, lines)
@@ -231,7 +271,7 @@ class TextScorer:
         return words, ids
 
     def checked_context(self, ids: np.ndarray) -> np.ndarray:
-        """The ids, unless the model would answer them with its uniform filler."""
+        """The ids, unless the model would answer them with its placeholders."""
         order = self.model.filler_order
         if len(ids) < order - 1 and BOS not in ids:
             raise InputError(
