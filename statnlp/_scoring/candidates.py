@@ -1,0 +1,277 @@
+"""Lattices from text: each word's candidates, from a map or from the model's own words."""
+
+import math
+import re
+import unicodedata
+from bisect import bisect_left
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain, pairwise
+from operator import attrgetter
+from typing import Any
+
+from statnlp._core.stepping import Phrase
+from statnlp._core.text import split_words
+from statnlp._scoring.choose import Search
+from statnlp._scoring.scorer import TextScorer
+from statnlp._text.corpus import TextSource
+from statnlp._text.files import Splitting
+from statnlp._text.tables.rows import LineRows
+from statnlp._text.tokenizer import DOTTED_I, composed, folded
+from statnlp._text.vocabulary import BOS, EOS, NO_WORD, Vocabulary, find_word
+from statnlp.errors import InputError, OptionError
+
+WordMap = dict[str, list[tuple[str, float]]]  # each word's candidates, with their log10 weights
+Position = list[Any]
+
+RESTORABLE = ("case", "accents")
+_REMEMBERED_WORDS = 1 << 17
+_LONGEST_PIECE = 100  # that is looked for among the model's words while segmenting
+_MARKERS = ("<s>", "</s>", "<unk>")
+_RUN = re.compile(r"\s+|\S+")
+_LETTER = re.compile(r".[\u0300-\u036f]*")
+_WEIGHT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf")
+_NO_ACCENTS = dict.fromkeys(range(0x300, 0x370)) | str.maketrans("łøđħı", "lodhi")
+_CUT = "\0"  # marks the start of a word while segmenting, since no text holds one
+_NEEDLESS_CUT = re.compile(r"(?<!\S)\0")
+_TEXT_OF = attrgetter("text")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChooseOptions:
+    """Where the candidates come from."""
+
+    restore: tuple[str, ...] = ()
+    segment: bool = False
+    map: WordMap = field(default_factory=dict)
+    beam: float = math.inf
+
+
+class Rewriter:
+    """Rewrites text with the candidates that the model finds best. All else in it stays as it is."""
+
+    def __init__(self, model: TextScorer, options: ChooseOptions) -> None:
+        tokenizer = self._tokenizer = model.tokenizer
+        if tokenizer.name not in ("whitespace", "words"):
+            raise OptionError(
+                "choosing among words needs a model of words, and this one has characters or subwords; "
+                'train it with `tokenizer="words"`'
+            )
+        if tokenizer.lowercase and "case" in options.restore:
+            raise OptionError("this model has no capitals to restore; train it without lowercasing")
+        self._search, self._index, self._options = Search(model), model.scorer.index, options
+        self._map: WordMap = {}
+        for word, candidates in options.map.items():
+            self._map.setdefault(self._spelled(word), []).extend(candidates)
+        self._forms: dict[str, list[str]] = {}  # the model's words, by their `_key`
+        if options.restore or options.segment:
+            for word in list(Vocabulary(model.scorer.vocabulary))[EOS + 1 :]:
+                if word.isascii() or not re.search(r"[\ud800-\udfff]", word):
+                    self._forms.setdefault(self._key(word), []).append(word)
+        remembered = lru_cache(_REMEMBERED_WORDS)
+        self._positions = remembered(self._positions_of_word)
+        if options.segment:
+            self._keys = sorted({*self._forms, *map(self._key, self._map)})
+            self._letters = Counter("".join(self._keys))
+            self._positions = self._positions_of_letters  # type: ignore[assignment]
+            self._cached_piece, self._cached_spelling = remembered(self._piece), remembered(self._spelling)
+
+    def rewritten(self, text: str) -> str:
+        """Each line of the text is a sentence."""
+        lattices = [
+            list(chain.from_iterable(map(self._positions, _RUN.findall(line))))
+            for line in text.splitlines(keepends=True)
+        ]
+        paths = self._search.choose(lattices, 1, self._options.beam)
+        chosen = "".join(map(_TEXT_OF, chain.from_iterable(path.words for (path,) in paths)))
+        return _NEEDLESS_CUT.sub("", chosen).replace(_CUT, " ") if self._options.segment else chosen
+
+    # Text that has spaces between its words.
+
+    def _positions_of_word(self, run: str) -> list[Position]:
+        """Those of a run of spaces, or of all that lies between two such runs."""
+        before, word, after = _without_punctuation(run)
+        for find in (self._mapped, self._restored):
+            if found := find(run):
+                return [self._position(found)]
+            if word != run and (found := find(word)):
+                return [self._position(found, before, after)]
+        parts = _words(run) if self._tokenizer.name == "words" else [run]
+        if len(parts) > 1:
+            return list(chain.from_iterable(map(self._positions, parts)))
+        return [[Phrase(run, self._ids(run))]]
+
+    def _position(self, found: list[tuple[str, str, float]], before: str = "", after: str = "") -> Position:
+        return [
+            (Phrase(before + text + after, self._ids(before + scored + after)), weight)
+            for text, scored, weight in found
+        ]
+
+    def _mapped(self, written: str) -> list[tuple[str, str, float]]:
+        """Each candidate as it would be written and as it is scored, and its weight."""
+        spelled, found = self._spelled(written), []
+        for word, weight in self._map.get(spelled, ()):
+            text = word
+            if self._tokenizer.lowercase and written not in self._options.map and written[:1].isupper():
+                text = word.upper() if written[1:].isupper() else word[0].upper() + word[1:]
+            is_same = self._spelled(word) == spelled and not (self._tokenizer.lowercase and text != written)
+            found.append((written if is_same else text, word, weight))
+        return found
+
+    def _restored(self, written: str) -> list[tuple[str, str, float]]:
+        """As `_mapped`, from the model's words. An accent that is written stays."""
+        forms: dict[str, str] = {}
+        plain = _LETTER.findall(composed(self._spelled(written)).lower())
+        for form in self._forms.get(self._key(written), ()):
+            pairs = zip(plain, _LETTER.findall(composed(form).lower()), strict=False)
+            if all(ours == theirs or ours == _unaccented(ours) for ours, theirs in pairs):
+                text = self._dressed(form, written)
+                if text not in forms or self._spelled(text) == form:
+                    forms[text] = form
+        # Among equally good candidates the first wins.
+        return [(text, forms[text], 0.0) for text in sorted(forms, key=written.__ne__)]
+
+    def _dressed(self, form: str, written: str) -> str:
+        """The model's word, with whatever is not being restored taken from the written one."""
+        restore, letters = self._options.restore, _LETTER.findall(written)
+        others = _LETTER.findall(form)
+        if not restore or self._spelled(written) == form:
+            return written
+        if len(letters) != len(others):  # The tokenizer dropped an invisible character.
+            if "case" in restore or written.islower():
+                return form
+            return form.upper() if written.isupper() else form.capitalize()
+        if "case" not in restore:
+            pairs = zip(letters, others, strict=True)
+            others = [other.upper() if letter.isupper() else other.lower() for letter, other in pairs]
+        return "".join(
+            letter if composed(other) in (composed(letter), folded(letter)) else other
+            for letter, other in zip(letters, others, strict=True)
+        )
+
+    # Text without spaces. Each letter has two positions: before it, and before it within an unknown word.
+
+    def _positions_of_letters(self, run: str) -> list[Position]:
+        if run.isspace() or run in _MARKERS:
+            return self._positions_of_word(run)
+        letters, positions = _LETTER.findall(run), []
+        for start, (previous, letter) in enumerate(pairwise(["", *letters])):
+            last, within, is_mark = self._cached_spelling(letter)
+            starting: Position = []
+            if not (previous and (is_mark or (letter.isdigit() and previous.isdigit()))):
+                starting, piece = [_UNKNOWN_WORD], ""
+                for stop in range(start, len(letters)):
+                    piece += letters[stop]
+                    candidates, goes_on = self._cached_piece(piece)
+                    starting += candidates
+                    if not goes_on:
+                        break
+            positions += starting, within if start + 1 < len(letters) else last
+        return positions
+
+    def _piece(self, piece: str) -> tuple[Position, bool]:
+        """Its candidates, and whether a longer piece may have any."""
+        span, key = 2 * len(_LETTER.findall(piece)), self._key(piece)
+        found = self._mapped(piece) or self._restored(piece)
+        following = bisect_left(self._keys, key + "\0")
+        goes_on = following < len(self._keys) and self._keys[following].startswith(key)
+        candidates = [(Phrase(_CUT + text, self._ids(word)), weight, span) for text, word, weight in found]
+        return candidates, goes_on and len(piece) < _LONGEST_PIECE
+
+    def _spelling(self, letter: str) -> tuple[Position, Position, bool]:
+        """An unknown word pays for each letter, by how common that is in the model's words."""
+        weight = math.log10((self._letters[self._key(letter)] + 1) / (self._letters.total() + 2))
+        ends, goes_on = ((Phrase(letter, []), weight, span) for span in (1, 2))
+        return [ends], [ends, goes_on], unicodedata.category(letter[0]) in ("Mn", "Mc", "Me", "Cf")
+
+    # Spelling.
+
+    def _spelled(self, word: str) -> str:
+        """As the model's tokenizer spells it, but not split."""
+        tokenizer = self._tokenizer
+        word = folded(word) if tokenizer.fold and not word.isascii() else word
+        if tokenizer.lowercase:
+            word = word.lower().replace(DOTTED_I, "i") if tokenizer.fold else word.lower()
+        return composed(word) if tokenizer.name == "words" else word
+
+    def _key(self, word: str) -> str:
+        """What a word has in common with its candidates."""
+        word, restore = self._spelled(word), self._options.restore
+        if restore:
+            word = composed(word.lower().replace(DOTTED_I, "i"))
+        return (_unaccented(word) if "accents" in restore else word).replace("ς", "σ")
+
+    def _ids(self, text: str) -> list[int]:
+        """A word that the model does not know with its punctuation is scored apart from that."""
+        ids = []
+        for token in self._tokenizer.rewrite(text.encode()).decode().split():
+            parts = [token]
+            if find_word(self._index, token) < 0:
+                before, word, after = _without_punctuation(token)
+                parts = [*before, *[word] * bool(word), *after]
+            ids += [find_word(self._index, part) for part in parts]
+        return [NO_WORD if id < 0 else id for id in ids if id not in (BOS, EOS)]
+
+
+_UNKNOWN_WORD = Phrase(_CUT, [NO_WORD])
+
+
+def _words(run: str) -> list[str]:
+    """The pieces into which the `words` tokenizer cuts it."""
+    parts = bytes(split_words(run.encode())).decode().split()
+    return parts if "".join(parts) == run else [run]
+
+
+def _without_punctuation(run: str) -> tuple[str, str, str]:
+    """The punctuation before a word, the word, and the punctuation after it."""
+    parts = [run] if run.isalnum() else _words(run)
+    inner = [at for at, part in enumerate(parts) if any(map(str.isalnum, part))]
+    if not inner:
+        return "", run, ""
+    first, last = inner[0], inner[-1] + 1
+    return "".join(parts[:first]), "".join(parts[first:last]), "".join(parts[last:])
+
+
+def _unaccented(word: str) -> str:
+    if word.isascii():
+        return word
+    # Letter by letter, since the library takes quadratic time over a long run of marks.
+    return composed("".join([unicodedata.normalize("NFD", each) for each in word]).translate(_NO_ACCENTS))
+
+
+def read_map(source: TextSource) -> WordMap:
+    """Each line has a word and then its candidates. A number after a candidate is that one's weight."""
+    found: WordMap = {}
+    weights = []
+    for block in source.as_word_list().blocks(Splitting(1 << 20)):
+        for number, line in enumerate(LineRows(block).texts()):
+            word, *fields = line.split() or [""]
+            if word and not fields:
+                problem = f"{word!r:.60} has no candidates; put them after it, with spaces or tabs between"
+                raise block.line_error(number, problem)
+            candidates: list[Any] = []
+            for each in fields:
+                if candidates and candidates[-1][1] is None and _WEIGHT.fullmatch(each):
+                    candidates[-1][1] = float(each)
+                    weights.append(float(each))
+                else:
+                    candidates.append([each, None])
+            if any(weight == math.inf for _, weight in candidates):
+                raise block.line_error(number, "a weight is too large; give its log10")
+            if candidates:
+                found.setdefault(word, []).extend(candidates)
+    if not found:
+        raise InputError(f"the map in {source.name} is empty; list a word and its candidates on each line")
+    are_probabilities = all(0 <= weight <= 1 for weight in weights) and any(weights)
+    for word, candidates in found.items():
+        found[word] = [(text, _log_weight(weight, are_probabilities)) for text, weight in candidates]
+        if all(weight == -math.inf for _, weight in found[word]):
+            raise InputError(f"the map in {source.name} gives {word!r:.60} only impossible candidates")
+    return found
+
+
+def _log_weight(weight: float | None, is_probability: bool) -> float:
+    if weight is None or not is_probability:
+        return weight or 0.0
+    return math.log10(weight) if weight else -math.inf
