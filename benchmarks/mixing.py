@@ -59,7 +59,7 @@ def run(bench: Bench) -> Iterator[Row]:
     )
     yield from compare(
         f"Prune the model of WikiText-2 at {_THRESHOLD}",
-        ["prune", whole, "--threshold", _THRESHOLD],
+        ["prune", whole, "--method", "stolcke", "--threshold", _THRESHOLD],
         "ngramshrink",
         ["--method=relative_entropy", f"--theta={_THRESHOLD}", *automata[2:]],
     )

@@ -6,11 +6,32 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/ints.hpp"
 #include "math/array_math.hpp"
 
 namespace statnlp {
 
 constexpr double least_count = 1e-30, least_share = 1e-9;
+
+// Each n-gram's history, in zeros that have one item to spare. No branch depends on a history's length.
+inline void find_owners(const uint32_t* offsets, size_t histories, uint32_t* owners) {
+    for (size_t g = 0; g < histories; ++g) owners[offsets[g]] = uint32_t(g);
+    uint32_t owner = 0;
+    for (size_t i = 0, size = offsets[histories]; i < size; ++i) owners[i] = owner = std::max(owner, owners[i]);
+}
+
+inline void add_each(double* totals, Ints indexes, uint64_t first, const double* values) {
+    const auto add = [=](const auto* at) {
+        constexpr size_t ahead = 64;
+        size_t i = 0;
+        for (; i + ahead < indexes.size; ++i) {
+            prefetch(&totals[at[i + ahead] - first]);
+            totals[at[i] - first] += values[i];
+        }
+        for (; i < indexes.size; ++i) totals[at[i] - first] += values[i];
+    };
+    indexes.wide ? add(static_cast<const uint64_t*>(indexes.data)) : add(static_cast<const uint32_t*>(indexes.data));
+}
 
 // The formulas of a model that has lost n-grams. Each array has an item for each history or for each n-gram.
 struct KeptNgrams {

@@ -30,10 +30,10 @@ def protected(
 ) -> np.ndarray: ...
 def add_at(totals: np.ndarray, indexes: np.ndarray, first: int, values: np.ndarray) -> None: ...
 def count_step(
-    owners: np.ndarray,
+    offsets: np.ndarray,
     occurrences: np.ndarray,
     weight: np.ndarray,
-    probability: np.ndarray,
+    probability: np.ndarray | None,
     gain: np.ndarray,
     history_sums: np.ndarray,
     ngram_sums: np.ndarray,
@@ -41,7 +41,7 @@ def count_step(
 
 class Kept:
     def __init__(
-        self, owners: np.ndarray, occurrences: np.ndarray, expected: np.ndarray, lower: np.ndarray | None
+        self, offsets: np.ndarray, occurrences: np.ndarray, expected: np.ndarray, lower: np.ndarray | None
     ) -> None: ...
     def losses(self, lower_own: np.ndarray) -> np.ndarray: ...
     def refit(

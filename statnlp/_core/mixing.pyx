@@ -235,39 +235,48 @@ cdef extern from "trie/pruning.hpp" namespace "statnlp" nogil:
         void losses(const double*, float*) except +
         void refit(const double*, const double*, const double*, double*, double*, double*, double*) except +
 
+    void add_each(double* totals, Ints indexes, uint64_t first, const double* values)
+    void find_owners(const uint32_t* offsets, size_t histories, uint32_t* owners)
+
 
 def add_at(double[::1] totals, indexes, uint64_t first, const double[::1] values):
     """Add each value, in turn, at its index, counted from `first`."""
     cdef Ints at = as_ints(indexes)
-    cdef size_t i
     with nogil:
-        for i in range(at.size):
-            prefetch(&totals[at[min(i + AHEAD, at.size - 1)] - first])
-            totals[at[i] - first] += values[i]
+        add_each(&totals[0], at, first, &values[0])
 
 
 def count_step(
-    const uint32_t[::1] owners,  # (ngrams,)
+    const uint32_t[::1] offsets,  # (histories + 1,)
     const double[::1] occurrences,  # (histories,) N
     const double[::1] weight,  # (histories,)
-    const double[::1] probability,  # (ngrams,)
+    const double[::1] probability,  # (ngrams,) or None, to leave E out
     const double[::1] gain,  # (ngrams,) the probability, less what backing off would give
     const double[::1] history_sums,  # (histories,)
     const double[::1] ngram_sums,  # (ngrams,)
 ):
     """The terms of the histories and of the n-grams, whose sums by suffix the order below needs, and E."""
-    cdef Py_ssize_t histories = weight.shape[0], size = owners.shape[0], i
-    result = np.empty(histories), np.empty(size), np.empty(size)
+    cdef Py_ssize_t histories = weight.shape[0], size = gain.shape[0], i
+    result = np.empty(histories), np.empty(size), np.empty(0 if probability is None else size)
     cdef double[::1] history_terms = result[0], ngram_terms = result[1], expected = result[2]
     cdef double[::1] flow = np.empty(histories)  # F
+    cdef uint32_t[::1] owners = _owners(offsets)
     with nogil:
         for i in range(histories):
             flow[i] = occurrences[i] + history_sums[i]
             history_terms[i] = flow[i] * weight[i] - occurrences[i]
         for i in range(size):
             ngram_terms[i] = flow[owners[i]] * gain[i] + ngram_sums[i]
+        for i in range(expected.shape[0]):
             expected[i] = max(0.0, flow[owners[i]] * probability[i] + ngram_sums[i])
     return result
+
+
+cdef uint32_t[::1] _owners(const uint32_t[::1] offsets):
+    cdef uint32_t[::1] owners = np.zeros(offsets[offsets.shape[0] - 1] + 1, np.uint32)
+    with nogil:
+        find_owners(&offsets[0], offsets.shape[0] - 1, &owners[0])
+    return owners
 
 
 cdef class Kept:
@@ -278,13 +287,14 @@ cdef class Kept:
 
     def __init__(
         self,
-        const uint32_t[::1] owners,  # (ngrams,)
+        const uint32_t[::1] offsets,  # (histories + 1,)
         const double[::1] occurrences,  # (histories,) N
         const double[::1] expected,  # (ngrams,) E
         const double[::1] lower,  # (ngrams,) the probability of each one's suffix; None for unigrams
     ):
+        cdef uint32_t[::1] owners = _owners(offsets)
         self.arrays = owners, occurrences, expected, lower
-        self.ngrams.histories, self.ngrams.size = occurrences.shape[0], owners.shape[0]
+        self.ngrams.histories, self.ngrams.size = occurrences.shape[0], expected.shape[0]
         self.ngrams.owners, self.ngrams.occurrences = &owners[0], &occurrences[0]
         self.ngrams.expected = &expected[0]
         self.ngrams.lower = NULL

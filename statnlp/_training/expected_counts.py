@@ -33,7 +33,7 @@ from statnlp._runtime.spilling import ColumnBuilder
 from statnlp._runtime.threads import ranges
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import BOS, EOS, WordTable
-from statnlp._trie.join import Gathered, Shuffled, gather, owners_of
+from statnlp._trie.join import Gathered, Shuffled, gather
 from statnlp._trie.trie import Level, ModelLevel, Span, Trie, local_offsets, spans
 from statnlp._trie.walk import NO_BACKOFF, NOTHING, Step, Walk, batch_rows, normalised_unigrams, subset
 
@@ -68,15 +68,15 @@ def counted(trie: Trie[ModelLevel], workspace: Workspace) -> list[CountedLevel]:
         for level, zeros in zip(levels, means, strict=True):
             level.occurrences = zeros
         levels[0].occurrences = np.ones(1)
-        for left in reversed(range(passes)):
-            _count(levels, gains, False, workspace)
-            if left < _AVERAGED_PASSES:
+        for done in range(passes):
+            _count(levels, gains, min(done + 1, len(levels)), workspace)  # N is still 0 further up.
+            if passes - done <= _AVERAGED_PASSES:
                 for at, level in enumerate(levels):
                     means[at] = _each(_add_to_mean, means[at], level.occurrences, workspace)
             advance(1)
         for level, mean in zip(levels, means, strict=True):
             level.occurrences = mean
-        _count(levels, gains, True, workspace)
+        _count(levels, gains, None, workspace)
         del gains
         _find_own_counts(levels, workspace)
         advance(1)
@@ -102,7 +102,7 @@ def refitted(
     levels: Sequence[CountedLevel], kept: Sequence[Column], workspace: Workspace
 ) -> list[CountedLevel]:
     """New levels of the n-grams that are `kept`, for which there are flags from the bigrams up."""
-    smaller = [replace(levels[0], probability=workspace.copy(levels[0].probability))]
+    smaller = [replace(levels[0], probability=workspace.copy(levels[0].probability), weight=_unknown())]
     histories: Column = np.ones(len(levels[0]), bool)
     new_nodes: Column = np.arange(len(levels[0]), dtype=np.uint32)
     for level, flags in zip(levels[1:], kept, strict=True):
@@ -169,31 +169,35 @@ def _normalised(trie: Trie[ModelLevel], workspace: Workspace) -> tuple[list[Coun
     return levels, gains
 
 
-def _count(levels: list[CountedLevel], gains: list[Column], is_last: bool, workspace: Workspace) -> None:
-    """One pass. It finds E, which stays as such if the pass `is_last`, and otherwise becomes the new N."""
+def _count(levels: list[CountedLevel], gains: list[Column], orders: int | None, workspace: Workspace) -> None:
+    """A pass over the first `orders`, whose E becomes the new N. With None, it finds all E, and keeps N."""
 
-    def step(depth: int, span: Span, *sums: np.ndarray) -> Sequence[np.ndarray]:
+    def step(depth: int, wants_expected: bool, span: Span, *sums: np.ndarray) -> Sequence[np.ndarray]:
         level, (histories, ngrams) = levels[depth], span
-        columns = level.occurrences[histories], level.weight[histories]
-        columns += level.probability[ngrams], gains[depth][ngrams]  # type: ignore[assignment]
-        *terms, expected = count_step(_owners(level, span), *map(np.ascontiguousarray, columns), *sums)
-        if not is_last and level is not levels[-1]:
+        *terms, expected = count_step(
+            local_offsets(level.offsets[span.offsets]),
+            np.ascontiguousarray(level.occurrences[histories]),
+            np.asarray(level.weight[histories]),
+            np.asarray(level.probability[ngrams]) if wants_expected else None,
+            np.asarray(gains[depth][ngrams]),
+            *sums,
+        )
+        if wants_expected and orders:
             if depth == 0:
                 expected[BOS] = expected[EOS]  # As many sentences start as end.
-            np.putmask(expected, np.asarray(level.words[ngrams]) == EOS, 0)
+            expected[np.flatnonzero(np.asarray(level.words[ngrams]) == EOS)] = 0
         return *terms, expected
 
-    sweep = _Sweep(levels, workspace)
-    for depth, level in reversed(list(enumerate(levels))):
-        if is_last:
-            (level.expected,) = sweep.descend(partial(step, depth), [workspace.builder(float, len(level))])
+    sweep = _Sweep(levels[:orders], workspace)
+    for depth, level in reversed(list(enumerate(levels[:orders]))):
+        if orders is None:
+            output = workspace.builder(float, len(level))
+            (level.expected,) = sweep.descend(partial(step, depth, True), [output])
         elif level is levels[-1]:
-            sweep.descend(partial(step, depth), [])
+            sweep.descend(partial(step, depth, False), [])
         else:
-            above = levels[depth + 1]
-            (above.occurrences,) = sweep.descend(
-                partial(step, depth), [workspace.replacing(above.occurrences)]
-            )
+            output = workspace.replacing(levels[depth + 1].occurrences)
+            (levels[depth + 1].occurrences,) = sweep.descend(partial(step, depth, True), [output])
 
 
 def _refit(levels: list[CountedLevel], workspace: Workspace) -> None:
@@ -209,6 +213,7 @@ def _refit(levels: list[CountedLevel], workspace: Workspace) -> None:
             step, level, gather(workspace, levels[depth - 1].probability, level.links) if depth else None
         )
         outputs = [workspace.replacing(level.probability), workspace.builder(float, level.histories)]
+        outputs[1].overwrite(level.weight)
         level.probability, level.weight = sweep.descend(task, outputs)
         del task
 
@@ -261,7 +266,7 @@ class _Sweep:
 
     def __init__(self, levels: Sequence[CountedLevel], workspace: Workspace) -> None:
         self._levels, self._workspace = list(levels), workspace
-        self._sums: list[Column] = [_zeros(levels[-1].histories), _zeros(len(levels[-1]))]
+        self._sums: list[Column] = []
 
     def descend(
         self, task: Callable[..., Sequence[np.ndarray]], outputs: Sequence[ColumnBuilder]
@@ -273,8 +278,11 @@ class _Sweep:
         level, workspace = self._levels.pop(), self._workspace
 
         def run(span: Span) -> Sequence[np.ndarray]:
-            parts = zip(self._sums, span, strict=True)
-            return task(span, *(np.ascontiguousarray(sums[part]) for sums, part in parts))
+            if not self._sums:
+                return task(span, *(np.zeros(part.stop - part.start) for part in span))
+            return task(
+                span, *(np.ascontiguousarray(s[part]) for s, part in zip(self._sums, span, strict=True))
+            )
 
         sums = []
         for below in self._levels[-1:]:
@@ -336,11 +344,8 @@ class _SuffixSums:
 
 def _kept(level: CountedLevel, lower: Gathered | None, span: Span) -> Kept:
     counts = np.asarray(level.occurrences[span.histories]), np.asarray(level.expected[span.ngrams])
-    return Kept(_owners(level, span), *counts, None if lower is None else np.asarray(lower[span.ngrams]))
-
-
-def _owners(level: Level, span: Span) -> np.ndarray:
-    return owners_of(local_offsets(level.offsets[span.offsets]))
+    offsets = local_offsets(level.offsets[span.offsets])
+    return Kept(offsets, *counts, None if lower is None else np.asarray(lower[span.ngrams]))
 
 
 def _jobs(level: Level, workspace: Workspace) -> Iterator[tuple[Span]]:

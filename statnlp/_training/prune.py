@@ -27,7 +27,9 @@ from statnlp._trie.walk import NOTHING, BackoffLookup, Step, Walk, subset
 from statnlp.errors import OptionError, _warn, whole_number
 
 METHODS = ("expected-counts", "stolcke")
-_ROUNDS = (5 / 9, 8 / 9, 1)  # To keep the share f of the n-grams, the rounds keep these powers of f.
+# To keep the share f of the n-grams, earlier rounds keep these powers of f.
+_EARLIER_ROUNDS = (5 / 9, 8 / 9)
+_MOST_EARLIER_SHARE = 0.4  # A round that would keep more is slow, and gains next to nothing.
 _FULL = 0.98  # A file that fills this much of `file_size` is not worth another guess.
 _USUAL_NGRAM_BYTES, _SECANT_GUESSES = 16.0, 6
 _HALF = 16  # bits of a float32
@@ -162,10 +164,12 @@ class _ExpectedCounts:
 
     def keeping(self, count: int) -> Trie[ModelLevel]:
         levels, workspace, longer = self._levels, self._workspace, sum(self._trie.sizes[1:])
-        with workspace.progress.stage("Cutting and refitting", len(_ROUNDS)) as advance:
-            for power in _ROUNDS:
+        shares = ((count / longer) ** power for power in _EARLIER_ROUNDS)
+        rounds = [*(round(share * longer) for share in shares if 0 < share <= _MOST_EARLIER_SHARE), count]
+        with workspace.progress.stage("Cutting and refitting", len(rounds)) as advance:
+            for left in rounds:
                 losses = self.losses if levels is self._levels else self._protected_losses(levels)
-                kept = _costliest(losses, round(longer * (count / longer) ** power), workspace)
+                kept = _costliest(losses, left, workspace)
                 del losses
                 levels = refitted(levels, kept, workspace)
                 advance(1)

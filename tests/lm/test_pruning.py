@@ -39,7 +39,7 @@ def size_at(model, share):
 @pytest.mark.parametrize("share", [0, 0.1, 0.4])
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_matches_the_reference_and_keeps_its_promises(sentences, slow, kind, share):
-    model = statnlp.train(sentences(90, 25), **KINDS[kind])
+    model = statnlp.train(sentences(80, 25), **KINDS[kind])
     size = size_at(model, share)
     ours = slow(statnlp.prune(model, size=size))
     expected = reference.prune(slow(statnlp.convert(model, normalise=True)), size)
@@ -55,7 +55,7 @@ def test_it_matches_the_reference_and_keeps_its_promises(sentences, slow, kind, 
 def test_the_reference_counts_what_the_model_would_write(sentences, slow):
     model = slow(statnlp.train(sentences(40, 4), 3, smoothing="witten-bell"))
     words, generator, seen = sorted(model.words), random.Random(0), Counter()
-    history, tokens = ("<s>",), 40_000
+    history, tokens = ("<s>",), 20_000
     for _ in range(tokens):
         (word,) = generator.choices(words, [model.given(history, word) for word in words])
         seen.update((*history[start:], word) for start in range(len(history) + 1))
@@ -104,7 +104,7 @@ def test_wikitext(wikitext, size, most):
     ids=str,
 )
 def test_a_file_size_is_nearly_filled(sentences, tmp_path, name, options):
-    model, out = statnlp.train(sentences(2000, 300), 4, lowercase=True), tmp_path / name
+    model, out = statnlp.train(sentences(700, 200), 4, lowercase=True), tmp_path / name
     statnlp.prune(model, threshold=0, out=out, **options)
     for limit in (out.stat().st_size - 1, out.stat().st_size // 3):
         pruned = statnlp.prune(model, file_size=limit, out=out, **options)

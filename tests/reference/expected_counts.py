@@ -87,10 +87,11 @@ def prune(model, size):
     N, E = count(model)
     q = {ngram: model.given(ngram[:-1], ngram[-1]) for ngram in model.probability}
     longer = len(q) - len(model.words)
-    for power in (5 / 9, 8 / 9, 1):
+    wanted = (size - len(model.words)) / longer
+    for share in [*(each for each in (wanted ** (5 / 9), wanted ** (8 / 9)) if 0 < each <= 0.4), wanted]:
         loss = losses(q, N, E)
-        ranked = sorted(loss, key=lambda x: (-loss[x], len(x)))
-        dropped = set(ranked[round(longer * ((size - len(model.words)) / longer) ** power) :])
+        ranked = sorted((x for x in q if x in loss), key=lambda x: -loss[x])  # Ties keep the file's order.
+        dropped = set(ranked[round(longer * share) :])
         q = {x: value for x, value in q.items() if x not in dropped}
         q = refit(refit(q, N, E), N, E)
     return normalised(q)
