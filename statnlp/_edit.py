@@ -18,6 +18,7 @@ from statnlp._runtime.resources import Resources
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.corpus import Text, as_source, files_of
 from statnlp._text.tokenizer import TokenizerOptions
+from statnlp._training.add_words import AddedWords
 from statnlp._training.convert import Use, advise_training, converted, within_budget
 from statnlp._training.mix import exact_mixture, heldout_weights, merged
 from statnlp._training.prune import Target, checked_method, pruned
@@ -161,6 +162,7 @@ def convert(
     vocab: WordList | None = None,
     lexicon: WordList | None = None,
     vocab_size: int | None = None,
+    add_words: AddedWords | None = None,
     normalise: bool = False,
     out: PathLike | None = None,
     format: str | None = None,
@@ -172,17 +174,19 @@ def convert(
     threads: int | None = None,
     progress: bool = False,
 ) -> Model:
-    """A model with a lower order or fewer words, normalised again. With no option it stays as it is.
+    """A model with a lower order or other words, normalised again. With no option it stays as it is.
 
     order: drop the longer n-grams.
     vocab, vocab_size: keep only the listed or the likeliest words, and the n-grams made of them.
     lexicon: as `vocab`, but from the first column of a pronunciation dictionary or a symbol table.
+    add_words: words to add, or to make likelier: a file with a word and an optional probability on each
+        line, a list of words, or a mapping from words to probabilities.
     normalise: make every history sum to 1, even if nothing is dropped.
     out, format, bits, write_unk: also save the result, as `Model.save` does.
     verify: check binary files for damage, as `load` does.
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
-    refuse_overwriting(out, files_of(vocab, lexicon))
+    refuse_overwriting(out, files_of(vocab, lexicon, add_words))
     with (
         Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk)) as destination,
         Resources(
@@ -190,13 +194,13 @@ def convert(
         ).workspace() as workspace,
     ):
         words = WordOptions(vocab=vocab, vocab_size=vocab_size, lexicon=lexicon)
-        is_walked = normalise or write_unk is not None or any(each is not None for each in (order, *words))
+        is_walked = normalise or any(each is not None for each in (order, *words, add_words, write_unk))
         use = Use.WALKED if is_walked else Use.UNPACKED
         loaded = _loaded([model], workspace, verify)
         destination.spare(loaded, replaceable=loaded)
         (whole,) = within_budget(loaded, use, workspace)
         del loaded
-        changed = converted(whole, order, words, normalise, workspace)
+        changed = converted(whole, order, words, normalise, workspace, add_words)
         advise_training(destination, changed)
         return Model._of(destination.deliver(changed, workspace))
 

@@ -135,6 +135,12 @@ def prune_command(
 @click.option(
     "--vocab-size", type=click.IntRange(min=1), metavar="N", help="Keep only the N likeliest words."
 )
+@flags.input_option(
+    "--add-words",
+    type=flags.INPUT,
+    metavar="FILE",
+    help="Add or raise these words: one a line, each with an optional probability.",
+)
 @click.option("--normalise", is_flag=True, help="Make every history sum to 1, even if nothing is dropped.")
 @flags.tokenizing
 @flags.only_model_encoding
@@ -145,8 +151,8 @@ def prune_command(
 def convert_command(model_path: str, out: str, encoding: str, quiet: bool, **options: Any) -> None:
     """Save a model in the format that the name of --out implies.
 
-    Tokenizer options given with an ARPA or KenLM model are kept in the new file. A model that loses
-    orders or words is normalised again.
+    Tokenizer options given with an ARPA or KenLM model are kept in the new file. A model whose
+    order or words change is normalised again.
 
     \b
     Example:
@@ -154,6 +160,6 @@ def convert_command(model_path: str, out: str, encoding: str, quiet: bool, **opt
       statnlp convert model.slm --order 2 --vocab words.txt --out small.arpa
     """
     progress = shows_progress(quiet)
-    refuse_overwriting(out, [options["vocab"], options["lexicon"]])
+    refuse_overwriting(out, [options["vocab"], options["lexicon"], options["add_words"]])
     model = ModelToLoad(model_path, encoding, flags.take_tokenizing(options))
     report_model(convert(model, out=out, progress=progress, **options), out, False, progress)
