@@ -61,7 +61,7 @@ def mix(
     weights: one for each model, summing to 1. A model of weight 0 is left out.
     heldout: in place of weights, text to fit them on. The result has them in its `settings`.
     exact: keep the models apart, and sum them at every token. Any model can be mixed so, but the result
-        has no ARPA form. Models whose lower orders are uniform filler, such as mle, are always mixed so.
+        has no ARPA form. Models whose lower orders are placeholders, such as mle, are always mixed so.
     vocab: the words of a KenLM file that was built without them.
     out, format, bits, write_unk: also save the result, as `Model.save` does.
     verify: check binary files for damage, as `load` does.
@@ -85,10 +85,10 @@ def mix(
         loaded = _loaded(given, workspace, verify)
         used = loaded if source is not None else list(compress(loaded, shares))
         if len(used) > 1 and any(model.filler_order for model in used):
-            exact = True  # Backing off to the filler would be far from the weighted sum.
+            exact = True  # Backing off to the placeholders would be far from the weighted sum.
             if not destination.format.holds_any_model:
                 raise OptionError(
-                    "a model's lower orders are uniform filler, as with mle or laplace, so the mixture must "
+                    "a model's lower orders are placeholders, as with mle or laplace, so the mixture must "
                     f"be exact, which {destination.format.title} cannot hold; save it as a binary model"
                 )
         destination.spare(loaded, replaceable=used)
@@ -123,9 +123,9 @@ def prune(
     threads: int | None = None,
     progress: bool = False,
 ) -> Model:
-    """A smaller model, without the n-grams whose loss changes its predictions least. Every word stays.
+    """A smaller model, without the n-grams that it will miss least. Every word stays.
 
-    threshold: drop an n-gram if that raises the model's perplexity by less than this share, such as 3e-8.
+    threshold: keep as many as would each, if dropped, raise the perplexity by this share, such as 3e-8.
     size: keep this many n-grams, counting every order.
     file_size: keep as many as fit in `out`, in its format, if it may take this many bytes, such as "5M".
     method: "expected-counts", the default, also refits the n-grams that stay. "stolcke" leaves them alone.

@@ -105,7 +105,7 @@ def prune_command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Shrink a model by dropping the n-grams whose loss changes its predictions least.
+    """Shrink a model by dropping the n-grams that it will miss least, and refitting the rest.
 
     \b
     Example:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from statnlp._training.expected_counts import CountedLevel, as_trie, counted, lo
 from statnlp._trie.join import owners_of, raised
 from statnlp._trie.trie import Level, ModelLevel, Span, Trie, local_offsets, spans
 from statnlp._trie.walk import NOTHING, BackoffLookup, Step, Walk, subset
-from statnlp.errors import OptionError, _warn, whole_number
+from statnlp.errors import OptionError, _warn, real_number, whole_number
 
 METHODS = ("expected-counts", "stolcke")
 # To keep the share f of the n-grams, earlier rounds keep these powers of f.
@@ -44,13 +43,12 @@ class Target(NamedTuple):
 
     @classmethod
     def checked(cls, threshold: float | None, size: int | None, file_size: int | str | None) -> "Target":
-        if [threshold, size, file_size].count(None) != 2:
+        if sum(each is not None for each in (threshold, size, file_size)) != 1:
             raise OptionError(
                 "give one of `threshold`, such as 3e-8; `size`, the number of n-grams to keep; "
                 "and `file_size`, such as 5M"
             )
-        if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
-            raise OptionError(f"`threshold` must be a number of at least 0, such as 3e-8, not {threshold!r}")
+        threshold = None if threshold is None else real_number("threshold", threshold, 0)
         if threshold is not None and threshold >= 1:
             _warn(f"a threshold of {threshold:g} drops nearly everything; usual ones are from 1e-9 to 1e-6")
         size = None if size is None else whole_number("size", size, 1)
