@@ -29,6 +29,7 @@ COMMANDS = {
     "evaluate": "Measure a model's perplexity on text.",
     "score": "Score each line or document, or filter them.",
     "predict": "List the likeliest next words.",
+    "choose": "Restore case or accents, segment, or pick among candidates.",
     "generate": "Sample sentences from a model.",
     "convert": "Save a model as ARPA or binary.",
     "info": "Describe a model or counts file, or check it.",

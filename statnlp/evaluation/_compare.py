@@ -117,7 +117,7 @@ def _candidates(smoothing: Any, orders: Any, prune: Any) -> list[Candidate]:
 
     estimators = list(map(as_estimator, listed(ESTIMATORS if smoothing is None else smoothing)))
     distinct = [estimator for at, estimator in enumerate(estimators) if estimator not in estimators[:at]]
-    orders = sorted(set(whole_number("orders", each, 1, MAX_ORDER) for each in listed(orders)))
+    orders = sorted({whole_number("orders", each, 1, MAX_ORDER) for each in listed(orders)})
     if not orders or not estimators:
         raise OptionError(f"compare needs an order, and an estimator from {', '.join(ESTIMATORS)}")
     thresholds = Pruning.from_option(prune, orders[-1]).thresholds
