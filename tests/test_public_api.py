@@ -60,7 +60,8 @@ def class_names(name, kind):
     if issubclass(kind, statnlp.smoothing.Estimator) or name == "LanguageModel":
         return names
     fields = [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    members = {member for base in own for member in vars(base)} - {*fields, *getattr(kind, "_fields", ())}
+    fields += kind._fields if issubclass(kind, tuple) else ()
+    members = {member for base in own for member in vars(base)} - set(fields)
     # scikit-learn adds the set_*_request methods, depending on its version.
     public = sorted(each for each in members if not each.startswith("_") and not each.endswith("_request"))
     return names | {f"{name}.{member}": signature(getattr(kind, member, None)) for member in public}
