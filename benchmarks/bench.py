@@ -26,6 +26,7 @@ class Bench:
     given_heldout: Path | None = None
     data: Path | None = None
     release: Path | None = None
+    documents: int = 1_000_000
     rounds: int = 3
     pause: float = 1.0
     kenlm_budgets: tuple[str, ...] = ("1G",)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from statnlp._cli import document_flags, flags
-from statnlp._cli.printing import print_fields, print_json, print_table, shows_progress
+from statnlp._cli.printing import print_json, shows_progress
 from statnlp._cli.streams import listing_bad_shards, tell_summary
 from statnlp._runtime.output import Output, refuse_overwriting
 from statnlp._text.documents import merged
@@ -40,9 +40,10 @@ def classify_command() -> None:
 @_training
 @document_flags.top
 @flags.threads
+@flags.resources
 @flags.quiet
 @flags.as_json
-def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool, **options: Any) -> None:
+def train(paths: tuple[str, ...], out: str, top: int, as_json: bool, **options: Any) -> None:
     """Train on labelled documents. Those with a blank label help too, through EM.
 
     \b
@@ -55,28 +56,16 @@ def train(paths: tuple[str, ...], out: str, top: int, quiet: bool, as_json: bool
     flags.refuse_sharing_stdout(out, as_json)
     refuse_overwriting(out, [*paths, *options["stop_words"]])
     model = _untrained(options)
-    with Output(out) as output:
-        documents = document_flags.take_documents(paths, options)
-        labels = document_flags.require_labels(documents, paths)
-        sizes = Counter(labels)
-        _warn_of_odd_classes([size for label, size in sizes.items() if label is not None])
-        document_flags.warn_of_unspaced_text(documents, options["tokenizer"])
-        model.fit(documents.texts, labels)._write(output)
-    classes = [
-        {"class": name, "size": sizes[name], "top_words": words}
-        for name, words in zip(model.estimator.classes_.tolist(), model.top_words(top=top), strict=True)
-    ]
-    words = len(model.vectorizer.words_)
+    with Output(out) as output, flags.connected(options["scheduler"]) as executor:
+        with document_flags.fitting(model, paths, options, executor) as fit:
+            sizes = fit.documents.label_sizes
+            _warn_of_odd_classes([size for label, size in sizes.items() if label is not None])
+            fit.fit()
+        model._write(output)
     if as_json:
-        print_json({"documents": len(labels), "unlabelled": sizes[None], "words": words, "classes": classes})
-    elif not quiet and out not in flags.STANDARD_OUTPUT:
-        rows = [
-            (row["class"], f"{row['size']:,}", document_flags.word_list(row["top_words"])) for row in classes
-        ]
-        print_table(rows, ("Class", "Documents", "Telling words"), align="<><")
-        print()
-        unlabelled = f" ({sizes[None]:,} without a label)" * bool(sizes[None])
-        print_fields({"Documents": f"{len(labels):,}{unlabelled}", "Vocabulary": f"{words:,} words"})
+        print_json(model.summary(top=top).as_dict())
+    elif not options["quiet"] and out not in flags.STANDARD_OUTPUT:
+        print(model.summary(top=top))
 
 
 @classify_command.command()
@@ -172,7 +161,8 @@ def evaluate(
     if model_path is not None and not hasattr(model.estimator, "classes_"):
         raise InputError(f"{model_path} holds clusters, not classes; use 'statnlp cluster --label-field'")
     documents = document_flags.take_documents(paths, options)
-    labels: list[Any] = document_flags.require_labels(documents, paths)
+    labels: list[Any] = documents.labels or []
+    document_flags.require_labels(Counter(labels), paths)
     if model_path is not None:  # A model trained from Python may have numbers as its classes.
         classes = {str(name): name for name in model.estimator.classes_.tolist()}
         labels = [classes.get(label, label) for label in merged(labels, classes)]

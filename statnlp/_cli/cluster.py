@@ -1,26 +1,24 @@
-"""`statnlp cluster`, and what it says about its clusters."""
+"""`statnlp cluster`."""
 
 import os
 import re
-from collections import Counter
+import warnings
 from contextlib import ExitStack
-from dataclasses import asdict
 from typing import Any
 
 import click
-import numpy as np
 
 from statnlp._cli import document_flags, flags
-from statnlp._cli.printing import print_fields, print_json, print_table, safe, shows_progress
+from statnlp._cli.printing import print_json, shows_progress
+from statnlp._runtime.input import PathLike, is_stream, spooled
 from statnlp._runtime.output import Output, refuse_overwriting
 from statnlp._runtime.plots import plot_format
-from statnlp._runtime.terminal import WIDTH, shortened, wrapped
-from statnlp._text.documents import Documents
+from statnlp._runtime.spilling import Scratch, new_path, scratch_errors
+from statnlp._text.corpus import Corpus
 from statnlp._text.tables.writer import check_table_name
 
 _EM_OPTIONS = ("alpha", "anneal", "hard")
 _LARGE = 200_000  # non-zeros
-_LARGEST_TABLE = 50  # clusters or labels
 
 
 def _parse_clusters(_: click.Context, __: click.Parameter, value: str) -> int | range:
@@ -57,7 +55,9 @@ class _Alpha(click.ParamType):
     show_default=True,
     help="A multinomial mixture, or spherical k-means on tf-idf.",
 )
-@click.option("--out", metavar="FILE", help="Write a row for each document: CSV, or .tsv, .jsonl or .json.")
+@click.option(
+    "--out", metavar="FILE", help="Write a row for each document: CSV, .tsv, .jsonl, .json or .parquet."
+)
 @document_flags.keep_columns
 @click.option("--save", metavar="MODEL", help="Save the model, for 'statnlp classify predict'.")
 @click.option("--plot", metavar="FILE", help="Draw the restarts and the words: .png, .svg or .pdf.")
@@ -78,6 +78,7 @@ class _Alpha(click.ParamType):
 @click.option("--hard", is_flag=True, default=None, help="Give each document wholly to one cluster.")
 @document_flags.seed
 @flags.threads
+@flags.resources
 @flags.quiet
 @flags.as_json
 def cluster_command(paths: tuple[str, ...], n_clusters: int | range, method: str, **options: Any) -> None:
@@ -92,37 +93,50 @@ def cluster_command(paths: tuple[str, ...], n_clusters: int | range, method: str
     targets = {name: options[name] for name in ("out", "save", "plot") if options[name] is not None}
     _check_usage(paths, n_clusters, method, targets, options)
 
-    from statnlp.cluster import _document_model, _plot
-    from statnlp.cluster._document_model import assign_rows
+    from statnlp.cluster._model_file import check_name
+    from statnlp.cluster._plot import figure_of
+    from statnlp.cluster._summary import summarise
 
-    _document_model.check_name(targets.get("save", "-"))
+    check_name(targets.get("save", "-"))
     format = plot_format(targets["plot"]) if "plot" in targets else ""
     model = document_flags.take_model(_estimator(method, options), options)
     with ExitStack() as stack:
         outputs = {name: stack.enter_context(Output(path)) for name, path in targets.items()}
-        documents = document_flags.take_documents(paths, options)
-        if documents.labels is not None:
-            document_flags.require_labels(documents, paths)
-        document_flags.warn_of_unspaced_text(documents, options["tokenizer"])
-        estimator, matrix = model.estimator, model.vectorizer.fit_transform(documents.texts)
-        choice = _choose(estimator, matrix, n_clusters) if isinstance(n_clusters, range) else None
-        estimator.set_params(n_clusters=choice.n_clusters if choice else n_clusters).fit(matrix)
-        report = _describe(model, matrix, documents, choice, options["top"], options["typical"])
+        executor = stack.enter_context(flags.connected(options["scheduler"]))
+        scratch = stack.enter_context(Scratch(options["temp_dir"]))
+        # The rows of --out come from a second reading, which a pipe would not allow.
+        inputs = [_copied(path, scratch) if "out" in outputs and is_stream(path) else path for path in paths]
+        with document_flags.fitting(model, inputs, options, executor) as fit:
+            choice = _choose(model.estimator, fit, n_clusters) if isinstance(n_clusters, range) else None
+            model.estimator.set_params(n_clusters=choice.n_clusters if choice else n_clusters)
+            fit.fit(typical=options["typical"])
+        del fit
+        summary = summarise(model, model._tally, top=options["top"], choice=choice)
         if "out" in outputs:
-            document_flags.write_assignments(
-                outputs["out"], documents, "cluster", assign_rows(estimator, matrix)
-            )
+            _write_rows(model, inputs, outputs["out"], options, executor)
         if "save" in outputs:
             model._write(outputs["save"])
         if "plot" in outputs:
-            objective = "Log-likelihood with smoothing term" if method == "em" else "Inertia"
-            sizes, words = ([cluster[key] for cluster in report["clusters"]] for key in ("size", "top_words"))
-            runs, annealing = estimator.restart_objectives_, getattr(estimator, "n_anneal_iter_", 0)
-            outputs["plot"].write(_plot.draw(format, runs, objective, annealing, sizes, words, choice))
+            outputs["plot"].write(figure_of(summary, model.estimator).image(format))
     if options["as_json"]:
-        print_json(report)
+        print_json(summary.as_dict())
     elif not {*flags.STANDARD_OUTPUT} & {*targets.values()} and not (options["quiet"] and targets):
-        _print_report(report)
+        print(summary.report())
+
+
+def _copied(pipe: str, scratch: Scratch) -> PathLike:
+    with scratch_errors(scratch.folder):
+        return spooled(pipe, new_path(scratch.folder))
+
+
+def _write_rows(
+    model: Any, paths: list[PathLike], out: Output, options: dict[str, Any], executor: Any
+) -> None:
+    corpus, progress = Corpus(*paths, **flags.take_reading(dict(options))), shows_progress(options["quiet"])
+    how = {name: options[name] for name in ("keep_columns", "id_field", "label_field", "threads", "temp_dir")}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "skipped .* malformed")  # The first reading has said so.
+        model.label_files(corpus, out=out, executor=executor, progress=progress, **how)
 
 
 def _check_usage(
@@ -142,7 +156,7 @@ def _check_usage(
         raise click.UsageError("--keep-columns applies to the rows of --out; name a file for them")
     if len(set(map(os.path.realpath, targets.values()))) < len(targets):
         raise click.UsageError("--out, --save and --plot need different files")
-    check_table_name(targets.get("out", "-"))
+    check_table_name(targets.get("out", "-"), parquet=True)
     for name, target in targets.items():
         flags.refuse_sharing_stdout(target, options["as_json"], option=f"--{name}")
         refuse_overwriting(target, [*paths, *options["stop_words"]], f"--{name}")
@@ -157,102 +171,15 @@ def _estimator(method: str, options: dict[str, Any]) -> Any:
     return KMeans(spherical=True, **settings) if method == "kmeans" else MultinomialMixture(**settings)
 
 
-def _choose(mixture: Any, matrix: Any, candidates: range) -> Any:
+def _choose(mixture: Any, fit: Any, candidates: range) -> Any:
     from sklearn.base import clone
 
     from statnlp.cluster import choose_n_clusters
 
+    matrix = fit.sample(candidates[-1], mixture.random_state)
     # Restarts keep one unlucky run from deciding. On a large collection they cost too much.
     if matrix.nnz > _LARGE and not document_flags.given("n_init"):
         mixture = clone(mixture).set_params(n_init=1)
+    if candidates[-1] <= matrix.shape[0]:  # Any more are refused for their own sake.
+        fit.claim_fit(matrix.shape[0], mixture, candidates[-1])
     return choose_n_clusters(matrix, candidates, mixture=mixture)
-
-
-def _describe(model: Any, matrix: Any, documents: Documents, choice: Any, top: int, typical: int) -> Any:
-    """The report, as --json prints it. `choice` is the `NClustersChoice`, if there was one."""
-    from statnlp.cluster import agreement
-
-    estimator, fit = model.estimator, "inertia" if model.vectorizer.tfidf else "log_likelihood"
-    found, count, has_words = estimator.labels_, estimator.n_clusters, np.diff(matrix.indptr) > 0
-    sizes = np.bincount(found[has_words], minlength=count).tolist()
-    parts = zip(sizes, model.top_words(top=top), model._typical(matrix, found, typical), strict=True)
-    clusters: list[dict[str, Any]] = [
-        {
-            "cluster": cluster,
-            "size": size,
-            "top_words": words if size else [],
-            "typical": [
-                {"document": documents.names[at], "text": document_flags.excerpt(documents.texts[at])}
-                for at in positions
-            ],
-        }
-        for cluster, (size, words, positions) in enumerate(parts)
-    ]
-    if documents.labels is not None:
-        pairs = Counter((int(found[at]), documents.labels[at]) for at in np.flatnonzero(has_words))
-        for cluster in clusters:
-            cluster["labels"] = {}
-        for (number, label), size in pairs.most_common():
-            if label is not None:
-                clusters[number]["labels"][label] = size
-    return {
-        "documents": len(documents),
-        "empty_documents": int(np.count_nonzero(~has_words)),
-        "words": matrix.shape[1],
-        "n_clusters": count,
-        fit: getattr(estimator, f"{fit}_"),
-        **({} if documents.labels is None else asdict(agreement(documents.labels, found))),
-        "clusters": clusters,
-        "held_out_log_likelihoods": choice and choice.log_likelihoods,
-        "held_out_standard_errors": choice and choice.standard_errors,
-    }
-
-
-def _print_report(report: dict[str, Any]) -> None:
-    if report["held_out_log_likelihoods"]:
-        _print_candidates(report)
-    empty = report["empty_documents"]
-    for cluster in report["clusters"]:
-        size = cluster["size"]
-        share = f"{size:,} document{'s' * (size != 1)} ({size / (report['documents'] - empty):.1%})"
-        print(f"Cluster {cluster['cluster']}: {share if size else 'empty'}")
-        if cluster["top_words"]:
-            lines = wrapped(safe(document_flags.word_list(cluster["top_words"])), WIDTH - len("  Words: "))
-            print("  Words: " + "\n         ".join(lines))
-        for document in cluster["typical"]:
-            name = safe(f"  [{document['document']}] ")
-            print(name + shortened(safe(document["text"]), max(20, WIDTH - len(name))))
-        print()
-    if "purity" in report:
-        _print_labels(report["clusters"])
-    note = f" ({empty:,} with no known word, left out of the sizes)" if empty else ""
-    fields = {"Documents": f"{report['documents']:,}{note}", "Vocabulary": f"{report['words']:,} words"}
-    names = {"log_likelihood": "Log-likelihood", "inertia": "Inertia", "nmi": "NMI", "purity": "Purity"}
-    print_fields(fields | {name: f"{report[key]:.4f}" for key, name in names.items() if key in report})
-
-
-def _print_candidates(report: dict[str, Any]) -> None:
-    values, errors = report["held_out_log_likelihoods"], report["held_out_standard_errors"]
-    best = max(values.values())
-    rows = [
-        (k, f"{value:.4f}", f"{best - value:.4f}", f"{errors[k]:.4f}", "chosen" * (k == report["n_clusters"]))
-        for k, value in values.items()
-    ]
-    header = ("Clusters", "Held-out log-\nlikelihood per word", "Gap to\nthe best", "Standard\nerror", "")
-    print_table(rows, header, align=">>>><")
-    print("The choice is the fewest clusters whose gap is within its standard error.\n")
-
-
-def _print_labels(clusters: list[dict[str, Any]]) -> None:
-    labels = sorted({label for cluster in clusters for label in cluster["labels"]})
-    if max(len(labels), len(clusters)) > _LARGEST_TABLE:
-        commonest = (
-            [f"{shortened(label, 30)} ({size:,})" for label, size in each["labels"].items()][:3]
-            for each in clusters
-        )
-        print_table(enumerate(map(", ".join, commonest)), ("Cluster", "Commonest labels"), align="><")
-    else:
-        print("Rows are labels; numbered columns are clusters.")
-        rows = [(label, *(cluster["labels"].get(label, ".") for cluster in clusters)) for label in labels]
-        print_table(rows, ("Label", *map(str, range(len(clusters)))))
-    print()

@@ -1,20 +1,23 @@
-"""What the commands on documents share: their options, their input and their table of results."""
+"""What the commands on documents share: their options and their input."""
 
-import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import click
 
 from statnlp._cli import flags
-from statnlp._runtime.input import display_name
-from statnlp._runtime.output import Output
+from statnlp._cli.printing import shows_progress
+from statnlp._runtime.input import PathLike, display_name
+from statnlp._runtime.resources import Resources
+from statnlp._text.corpus import Corpus
 from statnlp._text.documents import Documents, read_documents
 from statnlp._text.lint import unspaced_warning
-from statnlp._text.tables.writer import column_names, write_rows
 from statnlp.errors import InputError, OptionError, _warn
 
 VECTORIZER_OPTIONS = ("tokenizer", "lowercase", "fold", "ngram_range", "stop_words", "min_df", "max_df")
@@ -113,6 +116,20 @@ def take_documents(paths: Sequence[str], options: dict[str, Any]) -> Documents:
     )
 
 
+@contextmanager
+def fitting(model: Any, paths: Sequence[PathLike], options: dict[str, Any], executor: Any) -> Iterator[Any]:
+    """A `StreamingFit` that has read the documents, and found nothing wrong with their labels."""
+    from statnlp.cluster._streaming import streaming_fit
+
+    corpus, progress = Corpus(*paths, **flags.take_reading(dict(options))), shows_progress(options["quiet"])
+    resources = Resources(options["threads"], progress, options["memory"], options["temp_dir"], executor)
+    with streaming_fit(model, corpus, resources, options["label_field"], options["id_field"]) as fit:
+        if options["label_field"] is not None:
+            require_labels(fit.documents.label_sizes, paths)
+        _warn_of_unspaced_text(fit.documents, options["tokenizer"])
+        yield fit
+
+
 def take_model(estimator: Any, options: dict[str, Any]) -> Any:
     """An unfitted `DocumentModel`, whose features are the usual ones but for the options that were typed."""
     from statnlp.cluster import DocumentModel
@@ -153,18 +170,14 @@ def given(*names: str) -> list[str]:
     ]
 
 
-def word_list(words: Iterable[tuple[str, float]]) -> str:
-    return ", ".join(word for word, _ in words)
-
-
-def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
-    """The labels, of which there must be some. Warns of two that look like spellings of one."""
-    distinct = sorted(set(filter(None, found.labels or [])))
-    if not distinct or found.labels is None:
+def require_labels(sizes: Counter[str | None], paths: Sequence[PathLike]) -> None:
+    """There must be some. Warns of two that look like spellings of one. `sizes` counts their documents."""
+    distinct = sorted(filter(None, sizes))
+    if not distinct:
         remedy = "put each label's files in a subfolder" if os.path.isdir(paths[0]) else "check --label-field"
         raise InputError(f"no document in {', '.join(map(display_name, paths))} has a label; {remedy}")
     if gaps := [label for label in distinct if label.lower() in _GAP_MARKS]:
-        if 2 * found.labels.count(gaps[0]) > len(found) - found.labels.count(None):
+        if 2 * sizes[gaps[0]] > sizes.total() - sizes[None]:
             raise InputError(
                 f"most documents have the label {gaps[0]!r}, as R and databases write a missing one; "
                 "leave those blank or, if it is a class, give it another name"
@@ -177,50 +190,9 @@ def require_labels(found: Documents, paths: Sequence[str]) -> list[str | None]:
         ) != label:
             _warn(f"the labels {other!r} and {label!r} look alike, but count as two; spell them the same")
             break
-    return found.labels
 
 
-def warn_of_unspaced_text(found: Documents, tokenizer: str) -> None:
-    sample = " ".join(text[:200] for text in found.texts[:100])
+def _warn_of_unspaced_text(texts: Iterable[str], tokenizer: str) -> None:
+    sample = " ".join(text[:200] for text in islice(texts, 100))
     if tokenizer == "whitespace" and unspaced_warning(sample, tokenizer):
         _warn("the text has no spaces between its words, so a phrase counts as one; leave out --tokenizer")
-
-
-_EXCERPT = 100  # characters
-
-
-def excerpt(text: str) -> str:
-    """The start of a document, on one line."""
-    start = " ".join(text.lstrip()[: 10 * _EXCERPT].split())
-    return start if len(start) <= _EXCERPT else start[: _EXCERPT - 1] + "…"
-
-
-def write_assignments(
-    output: Output, found: Documents, column: str, assignments: Any, as_json: bool = False
-) -> None:
-    """A row for each document: its input row, if those were kept, or else its name and its start."""
-    added = {
-        column: assignments.labels,
-        "confidence": assignments.confidences.round(6).tolist(),
-        "margin": [
-            None if margin == math.inf else margin for margin in assignments.margins.round(6).tolist()
-        ],
-    }
-    columns = _renamed(added, column_names(found._runs)) if found._runs else _summary(found, added)
-    write_rows(output, columns, found._runs, as_json)
-
-
-def _summary(found: Documents, added: dict[str, Any]) -> dict[str, Any]:
-    labels = {} if found.labels is None else {"label": found.labels}
-    columns = {"document": found.names, **added, **labels, "text": list(map(excerpt, found.texts))}
-    columns["margin"] = columns.pop("margin")  # It goes last, as scripts take the others by position.
-    return columns
-
-
-def _renamed(added: dict[str, Any], taken: list[str]) -> dict[str, Any]:
-    clash = next((name for name in added if name in taken), None)
-    while not added.keys().isdisjoint(taken):
-        added = {f"predicted_{name}": cells for name, cells in added.items()}
-    if clash:
-        _warn(f"the input has a column {clash!r}, so the new ones are named {', '.join(added)}")
-    return added

@@ -6,6 +6,7 @@ import mmap
 import os
 import re
 import select
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -106,6 +107,8 @@ class _CheckedStream(io.RawIOBase):
 
 
 def display_name(path: PathLike) -> str:
+    if isinstance(path, _Copy):
+        return path.pipe
     return "standard input" if path == "-" else os.fspath(path)
 
 
@@ -120,6 +123,22 @@ class OpenPipe(str):
 def is_stream(path: PathLike) -> bool:
     """Whether this is standard input, a pipe or a device, which can be read only once."""
     return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+
+
+class _Copy(str):
+    """The path of a pipe's copy. Messages call it by the pipe's name."""
+
+    pipe: str
+
+
+def spooled(pipe: str, folder: str) -> PathLike:
+    """A copy of all that a pipe gives, in a new folder. It has the pipe's suffixes, which tell the format."""
+    copy = _Copy(os.path.join(folder, os.path.basename(pipe).removesuffix(next(filter(pipe.endswith, COMPRESSED_SUFFIXES), ""))))
+    copy.pipe = display_name(pipe)
+    os.mkdir(folder)
+    with open_input(pipe) as stream, open(copy, "wb") as file:
+        shutil.copyfileobj(stream, file)
+    return copy
 
 
 def peekable(path: PathLike) -> PathLike:

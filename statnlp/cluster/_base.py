@@ -14,7 +14,7 @@ from statnlp._core.cluster import ChunkedCsr, FloatCsr, column_counts, move_rows
 from statnlp._core.cluster import product as product_into
 from statnlp._runtime.threads import Team
 from statnlp.cluster._bags import EMOJI
-from statnlp.errors import InputError, OptionError, _warn, whole_number
+from statnlp.errors import InputError, OptionError, _warn, true_or_false, whole_number
 
 _LARGEST_VALUE = 1e100  # Sums of squares stay finite.
 LEAST_ALPHA = 1e-100  # Logarithms stay finite.
@@ -49,13 +49,7 @@ def as_matrix(estimator: Any, X: Any, *, fitting: bool, counts: bool = True) -> 
 
 def check_flags(**values: Any) -> None:
     for name, value in values.items():
-        if not isinstance(value, bool | np.bool_):
-            raise OptionError(f"`{name}` must be True or False, not {value!r}")
-
-
-def check_tol(tol: Any) -> None:
-    if not isinstance(tol, Real) or not 0 <= float(tol) < np.inf:
-        raise OptionError(f"`tol` must be a number of at least 0, not {tol!r}")
+        true_or_false(name, value)
 
 
 def check_alpha(alpha: Any, *, allows_zero: bool = False) -> None:

@@ -25,9 +25,8 @@ from statnlp.cluster._labelling import LabelOptions, LabelSummary, LabelTask, ke
 from statnlp.cluster._merge import merged_estimator, merged_tally, partition
 from statnlp.cluster._model_file import check_name, read, write
 from statnlp.cluster._plot import figure_of
-from statnlp.cluster._summary import Agreement as Agreement
+from statnlp.cluster._streaming import streamed_corpus, streaming_fit
 from statnlp.cluster._summary import Summary, Tally, summarise, tally_of, typical_rows
-from statnlp.cluster._summary import agreement as agreement
 from statnlp.cluster._vectorizer import Vectorizer
 from statnlp.errors import InputError, OptionError, true_or_false, whole_number
 
@@ -52,12 +51,41 @@ class DocumentModel:
     def __repr__(self) -> str:
         return f"DocumentModel({self.estimator!r}, {self.vectorizer!r})"
 
-    def fit(self, documents: Any, labels: Iterable[Any] | None = None) -> "DocumentModel":
-        if labels is None and isinstance(self.estimator, ClassifierMixin):
-            labels = documents.labels if isinstance(documents, Documents) else None
-            if labels is None:
+    def fit(
+        self,
+        documents: Any,
+        labels: Iterable[Any] | None = None,
+        *,
+        label_field: str | int | None = None,
+        memory: int | str | None = None,
+        temp_dir: PathLike | None = None,
+        executor: Any = None,
+    ) -> "DocumentModel":
+        """Fit both parts. Files are streamed: a path, a folder, a list of `Path`s or a `Corpus`.
+
+        label_field: the files' column with the labels, in place of `labels`.
+        memory, temp_dir, executor: as for `statnlp.train`. They apply to files, and change no result.
+        """
+        estimator, corpus = self.estimator, streamed_corpus(self, documents)
+        if labels is not None and label_field is not None:
+            raise OptionError("give `labels` or `label_field`, not both")
+        if corpus is not None:
+            progress = getattr(estimator, "progress", False)
+            resources = Resources(estimator.threads, progress, memory, temp_dir, executor)
+            with streaming_fit(self, corpus, resources, label_field) as fit:
+                fit.fit(labels)
+            return self
+        if any(option is not None for option in (label_field, memory, temp_dir, executor)):
+            raise OptionError(
+                "`label_field`, `memory`, `temp_dir` and `executor` apply to files, with statnlp's own "
+                "estimators and no starting posteriors; give a path, or leave them out"
+            )
+        if labels is None and isinstance(estimator, ClassifierMixin):
+            if not isinstance(documents, Documents) or documents.labels is None:
                 raise OptionError("a classifier needs `labels`, one for each document")
-        self.estimator.fit(self.vectorizer.fit_transform(documents), labels)
+            labels = documents.labels
+        self._tally = None
+        estimator.fit(self.vectorizer.fit_transform(documents), labels)
         return self
 
     def predict(self, documents: Any) -> np.ndarray:
@@ -147,8 +175,6 @@ class DocumentModel:
         whole_number("top", top, 1)
         matrix = self.vectorizer.transform(documents)
         return typical_rows(self, matrix, choose(self.estimator, matrix).groups, top)
-
-    _typical = typical_rows
 
     def top_words(self, *, top: int = 10) -> list[list[tuple[str, float]]]:
         """The top words of each cluster or class, with their scores."""

@@ -20,7 +20,7 @@ from statnlp.cluster._base import (
     new_table,
     row_sums,
 )
-from statnlp.errors import OptionError, whole_number
+from statnlp.errors import OptionError, real_number, whole_number
 
 _ROUNDING = 1e-12  # A squared distance below this fraction of the row's squared length is zero.
 
@@ -210,7 +210,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         for name in ("n_clusters", "n_init", "max_iter"):
             whole_number(name, getattr(self, name), 1)
         _base.check_flags(spherical=self.spherical)
-        _base.check_tol(self.tol)
+        real_number("tol", self.tol, 0)
 
     def _fit(self, X: Any) -> None:
         self._check_options()

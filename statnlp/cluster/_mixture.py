@@ -15,7 +15,7 @@ from statnlp.cluster import _base
 from statnlp.cluster._base import as_matrix, new_table
 from statnlp.cluster._em import EM, Multinomials
 from statnlp.cluster._folds import FOLDS, Folds, auto_alpha, damped, length_caps
-from statnlp.errors import InputError, OptionError, _warn, whole_number
+from statnlp.errors import InputError, OptionError, _warn, real_number, whole_number
 
 # In the search, a document counts as at most this many words, rising geometrically. Two passes have no cap.
 _LENGTH_CAPS, _CAPPED_PASSES, _UNCAPPED_PASSES = (4, 50), 25, 2
@@ -104,7 +104,7 @@ class MultinomialMixture(ClusterMixin, Multinomials):
             whole_number(name, getattr(self, name), 1)
         _base.check_flags(anneal=self.anneal, hard=self.hard)
         _base.check_alpha(self.alpha, allows_zero=True)
-        _base.check_tol(self.tol)
+        real_number("tol", self.tol, 0)
 
     def _choose_alpha(self, tokens: float, words: int) -> None:
         self.alpha_ = (

@@ -18,7 +18,7 @@ from statnlp.cluster._base import as_chunked_csr, as_table, padded, row_sums, su
 from statnlp.cluster._em import Multinomials, has_settled
 from statnlp.cluster._folds import MOST_AUTO_ALPHA, Folds, auto_alpha, damped, length_caps
 from statnlp.cluster._vectorizer import automatic_limits
-from statnlp.errors import InputError, OptionError, whole_number
+from statnlp.errors import InputError, OptionError, real_number, whole_number
 
 _LENGTH_CAPS = (10, 40)  # at the first step and the last
 _LARGEST_WEIGHT = 1e20  # Weighted counts stay finite in float32.
@@ -101,7 +101,7 @@ class NaiveBayes(ClassifierMixin, Multinomials):
     def _check_options(self) -> None:
         _base.check_alpha(self.alpha)
         whole_number("max_iter", self.max_iter, 1)
-        _base.check_tol(self.tol)
+        real_number("tol", self.tol, 0)
 
     def _start(self, sizes: np.ndarray, labelled_share: float) -> tuple[float, np.ndarray]:
         """Begin a fit to labelled classes of these sizes. Return alpha, and the priors for guessing."""

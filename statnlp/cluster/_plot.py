@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from statnlp.cluster._summary import Group, Summary
+from statnlp.cluster._summary import Summary
 
 _COLUMNS, _MOST_CLUSTERS, _MOST_WORDS, _LONGEST_WORD = 5, 40, 12, 18
 _MOST_NAMED_RUNS = 10
@@ -76,14 +76,3 @@ def _draw_words(axes: Any, title: str, words: Sequence[tuple[str, float]]) -> No
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-
-
-def draw(
-    format: str, runs: Any, objective: str, annealing: int, sizes: Any, words: Any, choice: Any
-) -> bytes:
-    """Only until the command calls `figure_of`."""
-    from types import SimpleNamespace
-
-    groups = tuple(Group(at, size, size, words[at], [], None) for at, size in enumerate(sizes))
-    fit = SimpleNamespace(restart_objectives_=runs, n_anneal_iter_=annealing, objectives_=[])
-    return figure_of(Summary(groups, 0, 0, 0, {}, "cluster", 0, choice), fit).image(format)
