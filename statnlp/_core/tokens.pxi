@@ -1,6 +1,10 @@
 # A part of stepping.pyx: sentences and lattices that are given as Python's tokens.
 
 
+cdef enum:
+    REMEMBERED_TOKENS = 1 << 17
+
+
 cdef class TokenReader:
     """Turns a token into its id, or NO_WORD if the model lacks it.
 
@@ -9,12 +13,14 @@ cdef class TokenReader:
 
     cdef WordIndex index
     cdef object look_up
+    cdef dict found  # what it gave lately
     cdef bint lowercases, folds
     cdef str unk
 
     def __init__(self, WordIndex index not None, look_up, bint lowercases, bint folds, str unk):
         self.index, self.look_up, self.lowercases, self.folds = index, look_up, lowercases, folds
         self.unk = None if unk == "<unk>" else unk
+        self.found = {}
 
     cdef int64_t id_of(self, token) except -2:
         """-1 for what is not one token."""
@@ -36,10 +42,17 @@ cdef class TokenReader:
                 id = self.index.id_of(text, size)
                 if id != NO_WORD or not is_wide:
                     return id
-        elif type(token) is not int and not isinstance(token, Integral):
-            return -1
-        found = self.look_up(token)
-        return -1 if found is None else found
+        elif type(token) is not int:
+            if type(token) is bool or not isinstance(token, Integral):
+                return -1
+            token = int(token)
+        if (found := self.found.get(token)) is None:
+            if (found := self.look_up(token)) is None:
+                return -1
+            if len(self.found) >= REMEMBERED_TOKENS:
+                self.found.clear()
+            self.found[token] = found
+        return found
 
     cdef bint read(self, tokens, vector[uint32_t]& ids) except -1:
         """Append the ids of a list, tuple or array. False if it is none of those, or holds an odd token."""

@@ -5,7 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,6 @@ Sentence = str | Sequence[str | int] | np.ndarray
 
 BITS_PER_DIGIT = math.log2(10)
 _BLANK = ([BOS], [EOS], [BOS, EOS])
-_REMEMBERED_TOKENS = 1 << 16
 _STEP_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 20  # The more tokens are scored at once, the fewer pages of the model each needs.
 
@@ -135,7 +134,7 @@ class TextScorer:
         tokenizer, spelling = self.model.tokenizer, Tokenizer(unk=self.model.tokenizer.unk)
         if tokenizer.name in BUILT_IN:  # as in `Block.lines`
             spelling = replace(spelling, lowercase=tokenizer.lowercase, fold=tokenizer.fold)
-        look_up = lru_cache(_REMEMBERED_TOKENS, typed=True)(partial(self._token_id, spelling))
+        look_up = partial(self._token_id, spelling)
         return TokenReader(self.scorer.index, look_up, spelling.lowercase, spelling.fold, spelling.unk)
 
     def _token_id(self, spelling: Tokenizer, token: Any) -> int | None:
