@@ -86,11 +86,8 @@ def real_number(name: str, value: Any, least: float = -math.inf, most: float = m
     """The option `name` as a finite float, which may equal either bound."""
     is_real = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_real and least <= value <= most and -math.inf < value < math.inf):
-        span = (
-            f" from {least:g} to {most:g}"
-            if most < math.inf
-            else f" of at least {least:g}" * (least > -math.inf)
-        )
+        span = f" of at least {least:g}" if least > -math.inf else ""
+        span = f" from {least:g} to {most:g}" if most < math.inf else span
         raise OptionError(f"`{name}` must be a number{span}, not {value!r:.60}")
     return float(value)
 
