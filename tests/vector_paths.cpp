@@ -129,13 +129,13 @@ void run_em() {
     const CsrView plain_rows{offsets.data(), columns.data(), counts.data(), offsets.back()};
     const CsrView packed_rows{offsets.data(), packed.data(), nullptr, offsets.back()};
     for (int64_t width = 4; width <= 48; width += 4) {
-        std::vector<double> table(rows * width), posteriors(table), scratch(table), likelihoods(rows);
+        std::vector<double> table(rows * width), posteriors(table), likelihoods(rows);
         std::vector<double> zeros(width), sizes(width), words(width);
         for (double& value : table) value = draw() * -0x1p-32;
         for (const CsrView& matrix : {plain_rows, packed_rows}) {
             multiply(matrix, 0, rows, table.data(), width, posteriors.data(), false);
             expect({zeros.data(), zeros.data(), width},
-                   {lengths.data(), 25, false, posteriors.data(), likelihoods.data(), scratch.data()}, 0,
+                   {lengths.data(), false, posteriors.data(), likelihoods.data()}, 0,
                    rows, sizes.data(), words.data());
             for (bool add : {false, true}) multiply(matrix, 0, rows, posteriors.data(), width, table.data(), add);
             note(std::vector{maximise(table.data(), table.size(), 0.1)});

@@ -1,5 +1,7 @@
 // Scoring in the hashed layout, to the same bits as in the trie. base/batches.hpp explains the shape of the loops.
 #pragma once
+#include <type_traits>
+
 #include "hashed/table.hpp"
 #include "text/word_table.hpp"
 #include "trie/trie.hpp"
@@ -11,9 +13,9 @@ struct Unigram {
 };
 
 struct Model {
-    const Unigram* unigrams;      // by word, which is a unigram's node
+    const Unigram* unigrams;       // by word, which is a unigram's node
     const uint8_t* have_children;  // likewise
-    Table tables[MAX_ORDER];      // by order - 1, from the bigrams on
+    Table tables[MAX_ORDER];       // by order - 1, from the bigrams on
     uint64_t word_count;
     int order;
 };
@@ -23,8 +25,9 @@ struct Matches {
     ByPosition<uint32_t> nodes, backoffs;  // NONE and 0 where there is none
 };
 
-template <class Compare>
-void score_window(const Model& model, const uint32_t* window, size_t count, double* __restrict sums,
+// Sums in Real. If it RESTARTS, each <s> starts a sentence.
+template <class Compare, bool RESTARTS, class Real>
+void score_window(const Model& model, const uint32_t* window, size_t count, Real* __restrict sums,
                   uint8_t* __restrict orders) {
     Matches both[2];
     ByPosition<uint32_t> tokens, logprobs;
@@ -34,33 +37,37 @@ void score_window(const Model& model, const uint32_t* window, size_t count, doub
     for_each_prefetched(count, [&](size_t at) { prefetch(unigrams + tokens[at]); }, [&](size_t at) {
         logprobs[at] = unigrams[tokens[at]].logprob, both[1].backoffs[at] = unigrams[tokens[at]].backoff;
     });
-    for (size_t at = 0; at < count; ++at) sums[at] = 0.0 + as_float(logprobs[at]), both[1].nodes[at] = tokens[at];
+    for (size_t at = 0; at < count; ++at) sums[at] = Real(0) + as_float(logprobs[at]), both[1].nodes[at] = tokens[at];
     std::fill_n(orders, count, 1);
     for (int order = 2; order <= model.order; ++order) {
         const uint32_t *__restrict nodes = both[(order - 1) % 2].nodes, *__restrict backoffs = both[(order - 1) % 2].backoffs;
         Matches& longer = both[order % 2];
         // An n-gram can exist only if its history and its suffix do, and none reaches across sentences.
-        asked.select(1, count, [&](size_t at) { return (nodes[at - 1] != NONE) & (nodes[at] != NONE) & (tokens[at] != BOS); });
+        asked.select(1, count, [&](size_t at) {
+            return (nodes[at - 1] != NONE) & (nodes[at] != NONE) & !(RESTARTS && tokens[at] == BOS);
+        });
         const bool is_last = !asked.size();
         std::fill_n(longer.nodes, count, NONE), std::fill_n(longer.backoffs, count, 0);
         const auto take = [&](size_t at, const auto& line, uint32_t node, uint32_t missing) {
             longer.nodes[at] = node | missing, logprobs[at] = line.values[node % NODES_PER_LINE];
         };
+        const auto take_both = [&](size_t at, const Line<SLOTS>& line, uint32_t node, uint32_t missing) {
+            take(at, line, node, missing), longer.backoffs[at] = line.backoff(node % NODES_PER_LINE) & ~missing;
+        };
         const Table& table = model.tables[order - 1];
         if (order == model.order)
             table.find_all<TOP_SLOTS, Compare>(nodes, tokens, count, asked, take);
         else
-            table.find_all<SLOTS, Compare>(nodes, tokens, count, asked, [&](size_t at, const auto& line, uint32_t node, uint32_t missing) {
-                take(at, line, node, missing), longer.backoffs[at] = line.backoff(node % NODES_PER_LINE) & ~missing;
-            });
+            table.find_all<SLOTS, Compare>(nodes, tokens, count, asked, take_both);
         // A token with a match starts again from its log probability, and any other backs off.
         for (size_t at = 1; at < count; ++at) {
             const uint32_t found = -uint32_t(longer.nodes[at] != NONE);
-            uint64_t kept;
-            std::memcpy(&kept, sums + at, 8);
-            kept &= ~uint64_t(int32_t(found));  // Masks vectorise where a choice between doubles does not.
-            double sum;
-            std::memcpy(&sum, &kept, 8);
+            // Masks vectorise where a choice between two sums does not.
+            std::conditional_t<sizeof(Real) == 8, int64_t, int32_t> kept;
+            Real sum;
+            std::memcpy(&kept, sums + at, sizeof sum);
+            kept &= ~int32_t(found);
+            std::memcpy(&sum, &kept, sizeof sum);
             sums[at] = sum + as_float((logprobs[at] & found) | (backoffs[at - 1] & ~found));
         }
         for (size_t at = 1; at < count; ++at) orders[at] += longer.nodes[at] != NONE;
@@ -72,7 +79,23 @@ void score_window(const Model& model, const uint32_t* window, size_t count, doub
 inline void score_tokens(const Model& model, const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders) {
     with_best_compare([&](auto compare) {
         in_windows(tokens, count, logprobs, orders, model.order - 1,
-                   [&](auto... window) { score_window<decltype(compare)>(model, window...); });
+                   [&](auto... window) { score_window<decltype(compare), true>(model, window...); });
+    });
+}
+
+// As statnlp::sum_steps.
+inline float sum_steps(const Model& model, const uint32_t* words, size_t first, size_t count) {
+    return with_best_compare([&](auto compare) {
+        float total = 0;
+        ByPosition<float> logprobs;
+        ByPosition<uint8_t> orders;
+        while (first < count) {
+            const size_t start = first - std::min<size_t>(first, model.order - 1);
+            const size_t size = std::min(WINDOW_TOKENS, count - start);
+            score_window<decltype(compare), false>(model, words + start, size, logprobs, orders);
+            for (; first < start + size; ++first) total += logprobs[first - start];
+        }
+        return total;
     });
 }
 

@@ -48,6 +48,7 @@ cdef extern from "hashed/scoring.hpp" namespace "statnlp::hashed" nogil:
         const Model& model, const uint32_t* tokens, size_t count, double* logprobs, uint8_t* orders
     )
     Step step(const Model& model, const Suffixes& before, uint32_t word, Suffixes& after)
+    float sum_steps(const Model& model, const uint32_t* words, size_t first, size_t count)
 
 
 SEGMENT_LINES = segment_lines
@@ -142,6 +143,9 @@ cdef class HashedView(ModelView):
 
     cdef Step step(self, const Suffixes& before, uint32_t word, Suffixes& after) noexcept nogil:
         return step(self.model, before, word, after)
+
+    cdef float sum_steps(self, const uint32_t* words, size_t first, size_t count) noexcept nogil:
+        return sum_steps(self.model, words, first, count)
 
     def unpack(
         self,

@@ -55,7 +55,8 @@ def assert_same(plain_path, probes):
     for some in (tokens, tokens[3:40], tokens[:0]):
         for ours, theirs in zip(model._data.scorer.score(some), plain._data.scorer.score(some), strict=True):
             assert ours.tobytes() == theirs.tobytes()
-    assert steps(path, probes[::10]) == steps(plain_path, probes[::10])
+    some = [*probes[::10], " <s> ".join(probes)]
+    assert steps(path, some) == steps(plain_path, some)
     statnlp.convert(path, out=path.with_name("back.slm"), format="binary")
     assert path.with_name("back.slm").read_bytes() == plain_path.read_bytes()
     return path

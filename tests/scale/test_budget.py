@@ -123,7 +123,7 @@ def test_mixing_many_models_keeps_the_budget(models, tmp_path):
 
 @linux
 @pytest.mark.filterwarnings("ignore:.*no longer has its counts")
-@pytest.mark.parametrize("format", ["compact", "kenlm-trie"])
+@pytest.mark.parametrize("format", ["compact", "hashed", "kenlm-trie"])
 def test_a_model_that_must_be_whole_is_refused_or_keeps_the_budget(format, models, tmp_path):
     statnlp.convert(models / "a.slm", order=3, out=tmp_path / "whole", format=format)
     errors, *_ = refused_then_done("prune", tmp_path / "whole", "--size", 10**6, "--out", tmp_path / "m")
