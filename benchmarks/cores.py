@@ -9,6 +9,7 @@ from .measure import CORES, Command, Measurement, output_of
 from .results import Row
 
 _SAMPLES_A_SECOND = 500
+_MANY_THREADS = 16
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -24,6 +25,10 @@ def run(bench: Bench) -> Iterator[Row]:
         yield Row(work, "of the calling thread", Measurement(caller), threads=1)
         if bench.has("the GIL's samples", "py-spy"):
             yield Row(work, "of workers that hold the GIL", _gil_time(bench, arguments), threads=1)
+        total, length = bench.probe("critical_path", *command, "--threads", _MANY_THREADS)
+        many = f"{work} on {_MANY_THREADS} threads"
+        yield Row(many, "CPU time of all threads", Measurement(total), threads=CORES)
+        yield Row(many, "projected from each phase's slowest", Measurement(length), threads=_MANY_THREADS)
         out.unlink()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import heapq
 import json
 import logging
 import mmap
@@ -10,8 +11,10 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 from .measure import read_through, time_in_turns, timed
 
@@ -42,6 +45,36 @@ def cpu_times(*arguments: str) -> tuple[float, float]:
     total, own = time.process_time(), time.thread_time()
     _run(arguments)
     return time.process_time() - total, time.thread_time() - own
+
+
+def critical_path(*arguments: str) -> tuple[float, float]:
+    """Run a statnlp command. Returns the CPU seconds of all threads, and its length if each had a core.
+
+    That is the calling thread's time, and for each pool of threads that of its slowest, where every task goes
+    to the first that is free. It leaves out imports, waiting for the disk, and cores slowing each other.
+    """
+    pools: dict[ThreadPoolExecutor, list[list[float]]] = defaultdict(list)
+    submit = ThreadPoolExecutor.submit
+
+    def timing(pool: ThreadPoolExecutor, task: Callable[..., object], *job: object) -> Future[object]:
+        def timed_task() -> object:
+            span.append(time.thread_time())
+            try:
+                return task(*job)
+            finally:
+                span.append(time.thread_time())
+
+        pools[pool].append(span := [])
+        return submit(pool, timed_task)
+
+    with mock.patch.object(ThreadPoolExecutor, "submit", timing):
+        total, length = cpu_times(*arguments)
+    for pool, spans in pools.items():
+        threads = [0.0] * pool._max_workers
+        for start, end in filter(None, spans):
+            heapq.heapreplace(threads, threads[0] + end - start)
+        length += max(threads)
+    return total, length
 
 
 def _run(arguments: tuple[str, ...]) -> None:
@@ -77,6 +110,7 @@ def score_batch(model: str, text: str) -> tuple[float, float]:
     import statnlp
 
     loaded, lines = statnlp.load(model), Path(text).read_text(encoding="utf-8").splitlines()
+    loaded.score_batch(lines, threads=1)  # A model builds its indexes once it has scored enough.
     return _result_and_seconds(lambda: float(loaded.score_batch(lines, threads=1).sum()))
 
 

@@ -48,6 +48,8 @@ class Distribution {
         return bytes;
     }
 
+    size_t widest_record() const { return std::max(layout(1).bytes, layout(std::min<size_t>(top_order_, 3)).bytes); }
+
     void start() {
         codes_.resize(firsts_.back());
         for (size_t shard = 0; shard < shards(); ++shard)
@@ -190,6 +192,7 @@ class Distribution {
 
       private:
         using Record = const uint8_t*;
+        static constexpr size_t AHEAD = 16;
 
         Distribution& whole_;
         const size_t thread_;
@@ -198,7 +201,7 @@ class Distribution {
         std::vector<uint32_t> last_seen_;  // for each word, the last node that it came before
         std::vector<uint32_t> starts_;
         std::vector<Record> sorted_;
-        size_t shard_ = 0;
+        size_t shard_ = 0, unreported_ = 0;
         // Of the last record: what tells its n-gram from its neighbours, its node, and its count so far
         uint64_t key_ = 0;
         uint32_t node_ = 0, count_ = 0;
@@ -229,8 +232,6 @@ class Distribution {
             for (size_t at = 0; at < size; at += BATCH) count_batch(sorted + at, std::min(BATCH, size - at), AHEAD);
         }
 
-        static constexpr size_t AHEAD = 16;
-
         // `ahead` more pointers may be read, to prefetch their records.
         __attribute__((noinline)) void count_batch(const Record* records, size_t size, size_t ahead) {
             if (whole_.is_cancelled.load(std::memory_order_relaxed)) return;
@@ -244,8 +245,6 @@ class Distribution {
             if (whole_.is_extended(shard_)) extend(records, size, nodes);
             if ((unreported_ += size) >= 1 << 16) whole_.records_read += std::exchange(unreported_, 0);
         }
-
-        size_t unreported_ = 0;
 
         void count_words(const Record* records, size_t size, size_t ahead, uint32_t* nodes) {
             const uint32_t first = whole_.firsts_[shard_];

@@ -77,19 +77,39 @@ struct Scan {
 
 constexpr size_t SCAN_BATCH = 128, SCAN_ROOM = SCAN_BATCH + 64;
 
+// Most words are short and in their home slot, and get their ids with no branch. The rest are listed as hard.
+struct HomeSearch {
+    WordKey keys[SCAN_ROOM];
+    size_t homes[SCAN_ROOM], hard_count;
+    uint8_t hard[SCAN_ROOM + 1];
+
+    HomeSearch(const WordTable table, const uint8_t* text, size_t size, const size_t* edges, size_t count, uint32_t* ids) {
+        uint8_t is_hard[SCAN_ROOM];
+        for (size_t i = 0; i < count; ++i) {
+            keys[i] = WordKey(text + edges[2 * i], edges[2 * i + 1] - edges[2 * i], size - edges[2 * i]);
+            prefetch(table.slots + (homes[i] = table.home(keys[i])));
+        }
+        for (size_t i = 0; i < count; ++i) {
+            const WordSlot slot = table.slots[homes[i]];
+            const uint64_t differences = (slot.head ^ keys[i].head) | (slot.tail ^ keys[i].tail), is_long = slot.tail >> 31;
+            ids[i] = slot.id, is_hard[i] = (differences | is_long | (slot.id >= table.words.size)) != 0;
+        }
+        size_t listed = 0;
+        for (size_t i = 0; i < count; ++i) hard[listed] = i, listed += is_hard[i];
+        hard_count = listed;
+    }
+};
+
 // The ids of at most SCAN_ROOM words, given each one's start and end. Dictionaries that never grow overload this.
 template <class Dictionary>
 void identify(Dictionary& dictionary, const uint8_t* text, size_t size, const size_t* edges, size_t count, uint32_t* ids) {
-    size_t homes[SCAN_ROOM];
-    WordKey keys[SCAN_ROOM];
     dictionary.reserve(count);
-    for (size_t i = 0; i < count; ++i) {
-        keys[i] = WordKey(text + edges[2 * i], edges[2 * i + 1] - edges[2 * i], size - edges[2 * i]);
-        homes[i] = dictionary.table.home(keys[i]);
-        prefetch(dictionary.table.slots + homes[i]);
+    const HomeSearch search(dictionary.table, text, size, edges, count, ids);
+    for (size_t at = 0; at < search.hard_count; ++at) prefetch(dictionary.table.slots + search.homes[search.hard[at]] + 3);
+    for (size_t at = 0; at < search.hard_count; ++at) {
+        const size_t i = search.hard[at];
+        ids[i] = dictionary.add(search.keys[i], search.homes[i], text + edges[2 * i], edges[2 * i + 1] - edges[2 * i]);
     }
-    for (size_t i = 0; i < count; ++i)
-        ids[i] = dictionary.add(keys[i], homes[i], text + edges[2 * i], edges[2 * i + 1] - edges[2 * i]);
 }
 
 // Writes each word's id, and for each line the number of words up to its end. The last line needs no ending.
@@ -143,29 +163,6 @@ inline void note_unknown(const uint8_t* word, size_t length, std::string& non_as
 struct FixedDictionary {
     const WordTable table;
     std::string& non_ascii;
-};
-
-// Most words are short and in their home slot, and get their ids with no branch. The rest are listed as hard.
-struct HomeSearch {
-    WordKey keys[SCAN_ROOM];
-    size_t homes[SCAN_ROOM], hard_count;
-    uint8_t hard[SCAN_ROOM + 1];
-
-    HomeSearch(const WordTable table, const uint8_t* text, size_t size, const size_t* edges, size_t count, uint32_t* ids) {
-        uint8_t is_hard[SCAN_ROOM];
-        for (size_t i = 0; i < count; ++i) {
-            keys[i] = WordKey(text + edges[2 * i], edges[2 * i + 1] - edges[2 * i], size - edges[2 * i]);
-            prefetch(table.slots + (homes[i] = table.home(keys[i])));
-        }
-        for (size_t i = 0; i < count; ++i) {
-            const WordSlot slot = table.slots[homes[i]];
-            const uint64_t differences = (slot.head ^ keys[i].head) | (slot.tail ^ keys[i].tail), is_long = slot.tail >> 31;
-            ids[i] = slot.id, is_hard[i] = (differences | is_long | (slot.id >= table.words.size)) != 0;
-        }
-        size_t listed = 0;
-        for (size_t i = 0; i < count; ++i) hard[listed] = i, listed += is_hard[i];
-        hard_count = listed;
-    }
 };
 
 inline void identify(FixedDictionary& dictionary, const uint8_t* text, size_t size, const size_t* edges, size_t count,

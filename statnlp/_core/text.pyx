@@ -3,7 +3,7 @@
 from libc.math cimport pow
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libc.stdio cimport snprintf
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memchr, memcmp, memcpy
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
@@ -26,6 +26,19 @@ def first_unreadable(const uint8_t[::1] text):
     with nogil:
         position = find_unreadable(&text[0], text.shape[0])
     return position
+
+
+def has_leading_bom(const uint8_t[::1] text):
+    """Whether any line starts with a BOM."""
+    cdef const uint8_t* start = &text[0]
+    cdef const uint8_t* end = start + text.shape[0]
+    cdef const uint8_t* at = start
+    cdef bint found = False
+    with nogil:
+        while not found and end - at >= 3 and (at := <const uint8_t*>memchr(at, 0xEF, end - at - 2)) != NULL:
+            found = at[1] == 0xBB and at[2] == 0xBF and (at == start or (at - 1)[0] in b"\r\n")
+            at += 1
+    return found
 
 
 # The `words` and `chars` tokenizers. Each rewrites valid UTF-8 with spaces between its tokens.

@@ -24,6 +24,7 @@ cdef extern from "text/word_table.hpp" namespace "statnlp" nogil:
         void reserve(size_t count) except +
         void add_all(const WordList& words, uint32_t* ids) except +
 
+    uint64_t load64(const void* bytes)
     void fill_slots(const WordList& words, WordSlot* slots, size_t slot_count)
     void find_words(const WordTable& table, const WordList& words, uint32_t* ids)
 
@@ -94,15 +95,21 @@ cdef class Words:
     def beyond_ascii(self):
         """The words that are not ASCII, one a line."""
         cdef string found
-        cdef size_t i, at
-        cdef uint8_t bits
+        cdef const uint8_t* text = self.list.text
+        cdef size_t at = 0, start, size = self.list.text_size
         with nogil:
-            for i in range(self.list.size):
-                bits = 0
-                for at in range(self.list.offsets[i], self.list.offsets[i + 1]):
-                    bits |= self.list.text[at]
-                if bits >= 0x80:
-                    found.append(<const char*>self.list.word(i), self.list.length(i) + 1)
+            while at < size:
+                if size - at >= 8 and not load64(text + at) & 0x8080808080808080ULL:
+                    at += 8
+                elif text[at] < 0x80:
+                    at += 1
+                else:
+                    start = at
+                    while start and text[start - 1] != c"\n":
+                        start -= 1
+                    while at < size and text[at] != c"\n":
+                        at += 1
+                    found.append(<const char*>text + start, at - start).push_back(c"\n")
         return <bytes>found
 
     def is_sorted_from(self, size_t first):
@@ -218,15 +225,22 @@ cdef class WordSet:
 
     def words(self):
         cdef const WordList* held = &self.growing.table.words
-        offsets = (<const char*>held.offsets)[:8 * (held.size + 1)]
-        return Words(held.text[:held.text_size] if held.size else b"", np.frombuffer(offsets, np.uint64))
+        cdef uint8_t[::1] text
+        cdef uint64_t[::1] offsets
+        text, offsets = copies = np.empty(held.text_size, np.uint8), np.empty(held.size + 1, np.uint64)
+        with nogil:
+            if held.size:
+                memcpy(&text[0], held.text, held.text_size)
+            memcpy(&offsets[0], held.offsets, 8 * (held.size + 1))
+        return Words(*copies)
 
     def release(self):
         """The words, leaving the set empty."""
         words = self.words()
         cdef GrowingWordTable* full = self.growing
         self.growing = new GrowingWordTable()
-        del full
+        with nogil:
+            del full
         return words
 
 

@@ -14,7 +14,7 @@ from statnlp._core.mixing import exp10
 from statnlp._core.trie import ModelView, unigram_logprobs
 from statnlp._core.words import WordIndex, Words
 from statnlp._runtime.columns import Column
-from statnlp._runtime.container import Container
+from statnlp._runtime.container import Container, SectionData
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.output import Output
@@ -342,7 +342,7 @@ class Format(ABC):
     def write(self, output: Output, model: ModelData, saving: SaveOptions, workspace: Workspace) -> None: ...
 
 
-Contents = tuple[dict[str, Any], dict[str, Column]]  # settings that JSON can hold, and sections by name
+Contents = tuple[dict[str, Any], dict[str, SectionData]]  # settings that JSON can hold, and sections by name
 
 
 class Stored:

@@ -13,7 +13,7 @@ from statnlp._core.trie import TrieView, index_by_frequency, is_well_formed
 from statnlp._core.words import WordIndex, Words
 from statnlp._models.base import BackoffScorer, Contents, ModelData, Sampler, Stored
 from statnlp._runtime.columns import Column, chunks, concatenate, index_dtype
-from statnlp._runtime.container import Container, write_container
+from statnlp._runtime.container import Container, SectionData, write_container
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.machine import enclosing_claim
 from statnlp._runtime.workspace import Workspace
@@ -49,7 +49,7 @@ class _Lookups(NamedTuple):
     """What makes large batches faster, for about 12 bytes a bigram and 24 a word."""
 
     view: TrieView
-    index: WordIndex
+    words: WordIndex
 
 
 class TrieScorer(BackoffScorer):
@@ -87,7 +87,7 @@ class TrieScorer(BackoffScorer):
 
     @property
     def index(self) -> WordIndex:
-        return self._lookups.index if self._lookups else self.vocabulary.index
+        return self._lookups.words if self._lookups else self.vocabulary.index
 
     def score(
         self, tokens: np.ndarray, document_starts: np.ndarray | None = None, overlap: np.ndarray | None = None
@@ -106,7 +106,7 @@ class TrieScorer(BackoffScorer):
         if not is_due or next(self._builders):
             return
         with suppress(MemoryError, ValueError):  # Scoring can do without them, and the words may be damaged.
-            index = index_by_frequency(self.vocabulary.words, self.trie.levels[0].logprob)
+            index = index_by_frequency(self.vocabulary.words, np.asarray(self.trie.levels[0].logprob))
             self._lookups = _Lookups(self.view.with_bigram_index(), index)
 
     def check(self) -> None:
@@ -162,13 +162,17 @@ class PackedScorer(BackoffScorer):
 def trie_contents(scorer: TrieScorer, model: ModelData) -> Contents:
     trie = scorer.trie
     settings, arrays = _shared_contents(trie, model.tokenizer)
-    arrays["vocabulary.slots"] = index_by_frequency(trie.vocabulary.words, trie.levels[0].logprob).slots
+    arrays["vocabulary.slots"] = partial(_slots, trie)
     for order, level in enumerate(trie.levels, 1):
         arrays |= {f"{order}.tier{tier}": words for tier, words in enumerate(level.tiers, 1)}
         arrays[f"{order}.logprob"] = level.logprob
         if order < trie.order:
             arrays[f"{order}.backoff"] = level.backoff
     return settings | {"training": model.training}, arrays
+
+
+def _slots(trie: Trie[ModelLevel]) -> np.ndarray:
+    return index_by_frequency(trie.vocabulary.words, np.asarray(trie.levels[0].logprob)).slots
 
 
 def write_counts(output: Any, trie: Trie[CountLevel], tokenizer: Tokenizer) -> None:
@@ -179,7 +183,7 @@ def write_counts(output: Any, trie: Trie[CountLevel], tokenizer: Tokenizer) -> N
 
 def _shared_contents(trie: Trie[Any], tokenizer: Tokenizer) -> Contents:
     words = trie.vocabulary.words
-    arrays: dict[str, Column] = {"vocabulary.text": words.text, "vocabulary.offsets": words.offsets}
+    arrays: dict[str, SectionData] = {"vocabulary.text": words.text, "vocabulary.offsets": words.offsets}
     for order, level in enumerate(trie.levels[1:], 2):
         dtype = index_dtype(len(level))
         arrays[f"{order}.offsets"] = concatenate([level.offsets], dtype)

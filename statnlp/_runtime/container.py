@@ -57,6 +57,10 @@ _ENDINGS = {
 }
 
 
+# What a section is to hold. A function makes its array on a thread, while other sections are summed.
+SectionData = Column | Callable[[], np.ndarray]
+
+
 class StructuredBytes(Parts):
     """Bytes with a structure of their own. A release that does not know the `encoding` refuses the file."""
 
@@ -73,17 +77,26 @@ class Section(NamedTuple):
 
 
 def write_container(
-    output: Any, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, Column], threads: int = 1
+    output: Any, kind: str, settings: Mapping[str, Any], sections: Mapping[str, SectionData], threads: int = 1
 ) -> None:
     """Write one-dimensional arrays, and settings that JSON can hold, to an `Output` or a binary stream."""
     # What lies on disk is summed as it is copied, unless the output cannot go back to its header.
     can_rewrite = isinstance(output, Output) and output.is_plain_file
-    late = {name for name, column in arrays.items() if can_rewrite and not isinstance(column, np.ndarray)}
-    early = ((column[:0] if name in late else column,) for name, column in arrays.items())
-    checksums = dict(zip(arrays, map_in_order(_checksum, early, threads), strict=True))
+    late = {name for name, column in sections.items() if can_rewrite and isinstance(column, Parts)}
+
+    def prepared(name: str, data: SectionData) -> tuple[Column, int]:
+        column = data() if callable(data) else data
+        return column, 0 if name in late else _checksum(column)
+
+    arrays, checksums = {}, {}
+    for name, (column, checksum) in zip(
+        sections, map_in_order(prepared, sections.items(), threads), strict=True
+    ):
+        arrays[name], checksums[name] = column, checksum
     output.write(_header(kind, settings, arrays, checksums))
     for name, column in arrays.items():
-        for chunk in chunks(column):
+        is_whole = can_rewrite and name not in late  # Such an output takes an array without copying it.
+        for chunk in [np.ascontiguousarray(column)] if is_whole else chunks(column):
             if name in late:
                 checksums[name] = crc32(chunk.data, checksums[name])
             output.write(chunk.view(np.uint8))

@@ -8,7 +8,7 @@ import re
 import stat
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -24,6 +24,7 @@ from statnlp.errors import FileError, MemoryLimitError, OptionError, _file_error
 
 _BUFFER_BYTES = HUGE_PAGE  # From small pages, a direct write takes up to three times as long.
 _THREADS, _BUFFERS = 2, 4
+_RUN_BUFFERS = 8  # how often one task fills its buffer from a long array
 # Smaller files are cheap to cache, and are likely to be read again at once.
 _CACHED_BYTES = 1 << 24
 _ACLS = ("system.posix_acl_access", "system.nfs4_acl")
@@ -330,7 +331,7 @@ class _DirectWriter(io.RawIOBase):
         self._buffer = _aligned_buffer(huge=False)  # Most files never fill it.
         self._copies: _Copies = []  # into the buffer, and not made yet
         self._filled = 0
-        self._sent = 0
+        self._sent = self._tasks = 0
 
     def writable(self) -> bool:
         return True
@@ -347,6 +348,10 @@ class _DirectWriter(io.RawIOBase):
         size = len(rest)
         can_wait = isinstance(data, np.ndarray | bytes) and size > 1 << 12
         while len(rest):
+            if can_wait and not self._filled and (buffers := min(len(rest) // _BUFFER_BYTES, _RUN_BUFFERS)):
+                self._send(self._write_run, rest[: buffers * _BUFFER_BYTES], buffers)
+                rest = rest[buffers * _BUFFER_BYTES :]
+                continue
             part = rest[: _BUFFER_BYTES - self._filled]
             place = self._buffer[self._filled : self._filled + len(part)]
             if can_wait:
@@ -356,7 +361,7 @@ class _DirectWriter(io.RawIOBase):
             self._filled += len(part)
             rest = rest[len(part) :]
             if self._filled == _BUFFER_BYTES:
-                self._send()
+                self._send(self._write_full, self._copies)
         return size
 
     def finish(self) -> None:
@@ -374,13 +379,19 @@ class _DirectWriter(io.RawIOBase):
             super().close()
             os.close(self._descriptor)
 
-    def _send(self) -> None:
-        self._writes.append(submit(self._threads, self._write_full, self._buffer, self._copies, self._sent))
-        self._copies, self._sent, self._filled = [], self._sent + _BUFFER_BYTES, 0
+    def _send(self, write: Callable[[np.ndarray, Any, int], np.ndarray], data: Any, buffers: int = 1) -> None:
+        self._writes.append(submit(self._threads, write, self._buffer, data, self._sent))
+        self._copies, self._sent, self._filled = [], self._sent + buffers * _BUFFER_BYTES, 0
+        self._tasks += 1
         all_in_use = len(self._writes) == _BUFFERS
         self._buffer = self._writes.popleft().result() if all_in_use else _aligned_buffer(huge=True)
-        if self._sent == _BUFFERS * _BUFFER_BYTES:
+        if self._tasks == _BUFFERS:
             self._buffer = _aligned_buffer(huge=True)  # in place of the first one
+
+    def _write_run(self, buffer: np.ndarray, run: np.ndarray, position: int) -> np.ndarray:
+        for at in range(0, len(run), _BUFFER_BYTES):
+            self._write_full(buffer, [(buffer, run[at : at + _BUFFER_BYTES])], position + at)
+        return buffer
 
     def _write_full(self, buffer: np.ndarray, copies: _Copies, position: int) -> np.ndarray:
         _make(copies)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._core.text import Records, first_unreadable, read_records
+from statnlp._core.text import Records, first_unreadable, has_leading_bom, read_records
 from statnlp._core.words import (
     WordIndex,
     WordSet,
@@ -201,7 +201,7 @@ def malformed(error: InputError) -> InputError:
 
 def without_boms(lines: bytes) -> bytes:
     """Files that were joined keep their BOMs, so any line may start with one. The lines stay as many."""
-    if _BOM[:1] not in lines or _BOM not in lines:
+    if not has_leading_bom(lines):
         return lines
     lines = lines.removeprefix(_BOM).replace(b"\r" + _BOM + b"\n", b"\r\r\n")
     return lines.replace(b"\n" + _BOM, b"\n").replace(b"\r" + _BOM, b"\r")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from statnlp._trie.trie import CountLevel, Trie, unigram_shape
 
 _MOST_SHARDS = 1024  # by tokens, and again by words; each thread writes to all of them at once
 _SAMPLES_PER_SHARD = 32
-_GROUP_TOKENS = 1 << 20  # Memory is freed a group of shards at a time.
+_GROUP_TOKENS = 1 << 19  # Memory is freed a group of shards at a time.
 _STEP_TOKENS = 1 << 22  # between looks at whether the work is cancelled
 _MOST_WORDS = 1 << 31  # whose shards and places fit 32 bits
+_FEW_WORDS = 100
 _POLL_SECONDS = 0.1
 _NONE = np.empty(0, np.uint32)
 
@@ -43,15 +44,23 @@ class Counted(NamedTuple):
 
 
 class DistributedCount:
-    """The plan for counting one text. `run` it only if it `fits`."""
+    """The plan for counting one text. `run` it only if it `fits` and `pays`."""
 
     def __init__(self, workspace: Workspace, tokens: Tokens, order: int, wanted: Wanted) -> None:
         self._workspace, self._tokens, self._order, self._wanted = workspace, tokens, order, wanted
         self._total, self._word_count = len(tokens.ids), len(tokens.vocabulary)
         self._threads = max(1, min(workspace.threads, self._total // workspace.tuning.shard_tokens))
-        firsts, groups = _shards(tokens, workspace.tuning.shard_tokens, self._threads)
-        self._native = Distribution(order, self._total, self._threads, firsts, groups)
-        self._levels: list[dict[str, Column]] = []
+        shard_count = min(self._total // workspace.tuning.shard_tokens, _MOST_SHARDS)
+        self._sample = np.sort(_sample(tokens.ids, shard_count * _SAMPLES_PER_SHARD))
+        firsts = _shard_starts(self._sample, self._word_count)
+        group_count = min(self._total // _GROUP_TOKENS, 16 * self._threads)
+        groups = (
+            self._sample.searchsorted(np.array(firsts[:-1], np.uint32))
+            * group_count
+            // (len(self._sample) + 1)
+        )
+        self._native = Distribution(order, self._total, self._threads, firsts, groups.tolist())
+        self._levels: list[dict[str, Any]] = []  # the columns of each order, by name
 
     @staticmethod
     def applies(workspace: Workspace, tokens: Tokens) -> bool:
@@ -69,6 +78,18 @@ class DistributedCount:
             self._bytes_for(order, sizes[order]) + 8 * sizes[order - 1] for order in range(1, len(sizes))
         )
         return self._workspace.has_room(max(needs))
+
+    def pays(self, sorted_record_bytes: int) -> bool:
+        """False for much text of few words, as characters are, where sorting would do better.
+
+        One thread takes all of a word's occurrences. And with few n-grams, records set the peak memory.
+        """
+        if self._total < _GROUP_TOKENS:
+            return True
+        shares = np.sort(np.unique(self._sample, return_counts=True)[1])[::-1] / len(self._sample)
+        if shares[:_FEW_WORDS].sum() < 0.9:
+            return True
+        return bool(shares[0] * self._threads < 2) and self._native.widest_record <= sorted_record_bytes + 2
 
     def run(self, consume: bool) -> Counted:
         workspace = self._workspace
@@ -104,7 +125,9 @@ class DistributedCount:
                 held = [name for name in earlier if isinstance(earlier[name], np.ndarray)]
                 earlier.update({name: workspace.spilled(earlier[name]) for name in held})
         with workspace.claim("records", self._working_bytes(order)):
-            level = {name: workspace.zeros(size + 1, np.uint32) for name in self._columns(order)}
+            level: dict[str, Any] = {
+                name: workspace.zeros(size + 1, np.uint32) for name in self._columns(order)
+            }
             self._native.write_to(
                 counts=level["occurrences"],
                 more_counts=level.get("counts"),
@@ -172,23 +195,18 @@ class DistributedCount:
         )
 
 
-def _shards(tokens: Tokens, shard_tokens: int, threads: int) -> tuple[list[int], list[int]]:
-    """Each shard's first word, then the number of words; and each shard's group.
+def _shard_starts(sample: np.ndarray, word_count: int) -> list[int]:
+    """Each shard's first word, and then the number of words. The `sample` of tokens is sorted.
 
     A shard is a range of words that is small enough to sort in cache, or one frequent word.
     """
-    total, word_count = len(tokens.ids), len(tokens.vocabulary)
-    count = min(total // shard_tokens, _MOST_SHARDS)
-    sample = np.sort(_sample(tokens.ids, count * _SAMPLES_PER_SHARD))
     quantiles = sample[::_SAMPLES_PER_SHARD]
     shares = sample.searchsorted(quantiles, "right") - sample.searchsorted(quantiles)
     frequent = quantiles[shares >= _SAMPLES_PER_SHARD // 2]
     widest = 1 << min(max(12, (word_count // _MOST_SHARDS).bit_length()), 16)
     cuts = {0, BOS, EOS, word_count, *quantiles.tolist(), *(frequent + 1).tolist()}
     firsts = [first for start, stop in pairwise(sorted(cuts)) for first in range(start, stop, widest)]
-    group_count = min(total // _GROUP_TOKENS, 8 * threads)
-    groups = sample.searchsorted(np.array(firsts, np.uint32)) * group_count // (len(sample) + 1)
-    return [*firsts, word_count], groups.tolist()
+    return [*firsts, word_count]
 
 
 def _sample(ids: Column, size: int) -> np.ndarray:

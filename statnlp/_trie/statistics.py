@@ -27,7 +27,9 @@ def suffix_links(workspace: Workspace, levels: list[Level], advance: Callable[[f
 def count_of_counts(workspace: Workspace, counts: Column) -> Counter[int]:
     """N_r for each count r above zero."""
     total: Counter[int] = Counter()
-    jobs = ((counts[start:stop],) for start, stop in ranges(len(counts), 4 * workspace.rows()))
+    # A slice of an array takes no memory.
+    rows = (32 if workspace.is_local and isinstance(counts, np.ndarray) else 4) * workspace.rows()
+    jobs = ((counts[start:stop],) for start, stop in ranges(len(counts), rows))
     for part in workspace.map(_count_of_counts, jobs):
         total.update(part)
     del total[0]

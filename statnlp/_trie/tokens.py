@@ -13,7 +13,7 @@ from statnlp._core.words import Words, WordSet
 from statnlp._runtime.columns import Column
 from statnlp._runtime.machine import claim, release_freed_memory
 from statnlp._runtime.spilling import ColumnBuilder
-from statnlp._runtime.threads import ranges
+from statnlp._runtime.threads import map_in_order, ranges
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics
@@ -57,6 +57,11 @@ class CollectedWords:
         return self.occurrences
 
 
+def released(sets: list[CollectedWords]) -> list[Words]:
+    """Each set's words. The sets are left empty."""
+    return list(map_in_order(WordSet.release, ((each.words,) for each in sets), len(sets)))
+
+
 def read_tokens(
     workspace: Workspace, corpus: TextSource, tokenizer: Tokenizer, limits: "WordLimits"
 ) -> Tokens:
@@ -77,7 +82,8 @@ def read_tokens(
     with workspace.progress.stage("Reading text", size) as advance:
         for block in _encoded_blocks(workspace, corpus, encoder):
             diagnostics.merge(block.diagnostics)
-            if isinstance(words := block.words, int):
+            words: Any = block.words
+            if is_ample:
                 _claim_collecting(workspace, [each.words for each in sets])
             else:
                 ids = collect_words(workspace, sets[0].words, Words(np.asarray(words)))
@@ -181,7 +187,7 @@ class WordLimits:
         """The vocabulary, and for each set the id in it of each word. The sets are left empty."""
         sizes = [len(each.words) for each in sets]
         listed = None if self.listed is None else collect_words(workspace, sets[0].words, self.listed)
-        words, new_ids = merged_words([each.words.release() for each in sets], workspace.threads)
+        words, new_ids = merged_words(released(sets), workspace.threads)
         if listed is None and not self.needs_counts:
             return WordTable(words), new_ids
         in_text = [ids[len(MARKERS) : size] for ids, size in zip(new_ids, sizes, strict=True)]

@@ -217,7 +217,7 @@ class _Smoother:
         if not (workspace.has_room(size) and workspace.is_roomy(size)):
             return False
         offsets, counts, links, lower = inputs
-        backoff = workspace.zeros(level.histories, np.uint64 if self._as_parts else np.float32)
+        backoff: Any = workspace.zeros(level.histories, np.uint64 if self._as_parts else np.float32)
         values = own = counts.view(np.float32)
         if self._as_parts:
             kernel = Interpolation(offsets, counts, discounts, masses=own, weights=backoff)

@@ -13,7 +13,7 @@ from statnlp._core.trie import LevelView
 from statnlp._models.base import Contents, ModelData, Stored
 from statnlp._models.trie import PackedScorer, check_vocabulary, ngram_counts
 from statnlp._runtime.columns import Column, index_dtype
-from statnlp._runtime.container import Container, StructuredBytes
+from statnlp._runtime.container import Container, SectionData, StructuredBytes
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import WordTable
@@ -144,7 +144,7 @@ class CompactScorer(PackedScorer):
 
 def compact_contents(scorer: CompactScorer, model: ModelData) -> Contents:
     compact, words = scorer.model, scorer.model.words
-    arrays: dict[str, Column] = {
+    arrays: dict[str, SectionData] = {
         "vocabulary.text": StructuredBytes(words.text, "compact-words-1"),
         "vocabulary.groups": words.groups,
         "vocabulary.slots": words.slots,

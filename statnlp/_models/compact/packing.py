@@ -1,6 +1,7 @@
 """From a trie to the compact layout. The result does not depend on how the work is cut."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from statnlp._core.compact import (
 from statnlp._models.base import ZERO
 from statnlp._models.compact.model import CompactModel, CompactOrder, CompactScorer, CompactWords, most_blocks
 from statnlp._runtime.columns import Column, concatenate, index_dtype
-from statnlp._runtime.threads import ranges
+from statnlp._runtime.threads import map_in_order, ranges
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import WordTable
 from statnlp._trie.join import find_nodes, gather
@@ -53,11 +54,11 @@ def _pack(
 ) -> CompactScorer:
     blocks, orders = workspace.builder(np.uint8, 2 * sum(trie.sizes)), []
     with workspace.progress.stage("Packing", sum(trie.sizes)) as advance:
+        words, all_codings = _words_and_codings(trie.vocabulary, columns, bits, workspace.threads)
         for depth, ranks in enumerate(_ranks(trie.levels, columns, workspace)):
             size, (values, histories, _) = trie.sizes[depth], columns[depth]
+            codings = all_codings[2 * depth : 2 * depth + 2]
             offsets = trie.levels[depth + 1].offsets if depth + 1 < trie.order else _NONE
-            # Unigrams are few, and every back-off ends in one: they stay exact.
-            codings = [_coding_for(column, bits if depth else None) for column in (values, histories)]
             count = -(-size // BLOCK_NGRAMS)
             positions, firsts = workspace.builder(np.uint64, count), workspace.builder(np.uint32, count)
             jobs = (
@@ -81,8 +82,19 @@ def _pack(
             narrowed = concatenate([positions.finish()], index_dtype(len(blocks)))
             orders.append(CompactOrder(size, narrowed, tiers, *(each.coder.table for each in codings)))
         blocks.append(np.zeros(PADDING_BYTES, np.uint8))
-        words = _pack_words(trie.vocabulary, np.asarray(columns[0].values))
     return CompactScorer(CompactModel(words, blocks.finish(), orders, has_parts, bits))
+
+
+def _words_and_codings(
+    vocabulary: WordTable, columns: list[_Columns], bits: int | None, threads: int
+) -> tuple[CompactWords, list["_Coding"]]:
+    """The packed words, and how each order stores its values and then its histories."""
+    tasks: list[Callable[[], Any]] = [partial(_pack_words, vocabulary, np.asarray(columns[0].values))]
+    for depth, (values, histories, _) in enumerate(columns):
+        # Unigrams are few, and every back-off ends in one: they stay exact.
+        tasks += [partial(_coding_for, column, bits if depth else None) for column in (values, histories)]
+    words, *codings = map_in_order(lambda task: task(), zip(tasks), threads)
+    return words, codings
 
 
 def _ranks(levels: list[Level], columns: list[_Columns], workspace: Workspace) -> Iterator[Any]:
