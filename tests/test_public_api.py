@@ -53,6 +53,7 @@ def class_names(name, kind):
     if issubclass(kind, BaseException | enum.Enum):
         return {name: ""}
     own = [base for base in kind.__mro__ if base.__module__.startswith("statnlp")]
+    own = [base for base in own if base is kind or base is not statnlp.Model]  # which has entries of its own
     makers = [vars(base)[key] for base in own for key in ("__init__", "__new__") if key in vars(base)]
     names = {name: signature(getattr(makers[0], "__func__", makers[0])) if makers else ""}
     if names[name] == "()" and not dataclasses.is_dataclass(kind):  # Such a class is not made directly.

@@ -151,7 +151,7 @@ def test_a_pipe(cli):
         ("cluster posts.csv -k 2 --method kmeans --hard", 2, "--hard applies only"),
         ("cluster posts.csv -k 2 --ngrams 3", 2, "such as 1,3"),
         ("cluster posts.csv -k 2 --keep-columns", 2, "rows of --out"),
-        ("cluster posts.csv -k 2 --out a.pq", 2, "cannot write .pq files"),
+        ("cluster posts.csv -k 2 --out a.pq", 2, "Parquet"),
         ("cluster posts.csv -k 2 --plot a.doc", 2, ".png"),
         ("cluster posts.csv -k 2 --out posts.csv", 2, "also an input"),
         ("cluster posts.csv -k 2 --stop-words klingon", 2, "a file of words"),
@@ -177,7 +177,7 @@ def test_a_folder_without_subfolders_has_no_labels(statnlp):
 def test_the_outputs_name_tells_the_truth(statnlp, posts):
     statnlp("cluster posts.csv -k 2 --n-init 1 --out out.json")
     assert len(json.loads(Path("out.json").read_text())) == len(posts)
-    assert "cannot write .xlsx" in statnlp("cluster posts.csv -k 2 --out out.xlsx", status=2).err
+    assert ".xlsx" in statnlp("cluster posts.csv -k 2 --out out.xlsx", status=2).err
     assert "choose another --save" in statnlp("cluster posts.csv -k 2 --save posts.csv", status=2).err
 
 

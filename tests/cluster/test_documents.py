@@ -102,14 +102,14 @@ def test_a_folder(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "id;body\n1;a", "line 1: the header has no column 'text' .it has 'id', 'body'.*--field"),
-        ("a.csv", "text\na", "line 1: the header has no column 'label'.*--label-field"),
+        ("a.csv", "id;body\n1;a", "line 1: the header has no column 'text' .it has 'id', 'body'.*field"),
+        ("a.csv", "text\na", "line 1: the header has no column 'label'.*label_field"),
         ("a.csv", "Text,TEXT,label\n", "2 columns are named 'text'"),
         ("a.csv", 'text,label\n"a\nb",x\nc,d,x\n', "line 4: the row has 3 cells"),
         ("a.csv", "label,text\nx,a\ny\n", "line 3: the row ends before the column 'text'"),
         ("a.csv", 'text,label\na,x\n"b,x\nc,x\n', "line 3: the row's quotes do not pair up"),
         ("a.tsv", 'text\tlabel\n"a\tx\nb"\tx\n', "line 2: .* one cell or several rows"),
-        ("a.csv", b"text,label\ncaf\xe9,x\n", "line 2: .*--encoding"),
+        ("a.csv", b"text,label\ncaf\xe9,x\n", "line 2: .*encoding"),
         ("a.csv", "text,label\n", "no documents"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": "b"\n', "line 3: this is not a JSON record"),
         ("a.jsonl", '{"text": "a"}\n{"body": "b"}\n', "line 2: the record has no field 'text'"),

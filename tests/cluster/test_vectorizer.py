@@ -83,7 +83,7 @@ def test_a_path_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("texts", "options", "message"),
     [
-        (["a", None], {}, "document 2 is None"),
+        (["a", 7], {}, "document 2 is 7"),
         (["a", "b\ud800"], {}, "document 2 holds half of a surrogate"),
         (["a", "b" * (2**20 + 1)], {}, "document 2 has a word longer"),
         ([], {}, "no documents"),

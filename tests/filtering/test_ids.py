@@ -47,6 +47,7 @@ def test_an_id_is_the_word_that_spells_it(tmp_path, dtype, scale):
 def test_a_vocabulary_names_the_ids_wherever_blocks_are_cut(tune, tmp_path, block_rows):
     vocabulary = ["é", "a", "<s>", "</s>", "<unk>", "a", *(f"w{id}" for id in range(6, 100))]
     ids, offsets = random_ids()
+    ids[1:][(ids[:-1] == 3) & (ids[1:] == 2)] = 1  # In text, </s> <s> ends a sentence; here only offsets do.
     expected = file_of(statnlp.count(as_lines(ids, offsets, vocabulary.__getitem__)), tmp_path)
     tune(task_rows=block_rows)
     corpus = statnlp.Corpus.from_ids(ids, offsets, vocabulary=vocabulary)

@@ -90,7 +90,7 @@ def test_kenlm_gives_our_scores(model, sentences, tmp_path):
     theirs = pytest.importorskip("kenlm").Model(str(tmp_path / "model.arpa"))
     for sentence in [*sentences(50), *sentences(100, 300, 1), "café <unk> w1", ""]:
         logprobs, orders, oovs = zip(*theirs.full_scores(sentence), strict=True)
-        _, our_logprobs, our_orders, our_oovs = zip(*model.score_tokens(sentence), strict=True)
+        _, our_logprobs, our_orders, our_oovs, _ = zip(*model.score_tokens(sentence), strict=True)
         assert our_logprobs == pytest.approx(logprobs, abs=1e-5)
         assert (our_orders, our_oovs) == (orders, oovs)
 

@@ -55,7 +55,7 @@ def test_rest_costs(run, peer, arpa, sentences, probes, tmp_path):
         pytest.importorskip("kenlm").Model(str(tmp_path / "theirs")),
         statnlp.load(tmp_path / "theirs"),
     )
-    assert [token[1:] for token in loaded.score_tokens(probes[-1])] == list(theirs.full_scores(probes[-1]))
+    assert [token[1:4] for token in loaded.score_tokens(probes[-1])] == list(theirs.full_scores(probes[-1]))
     statnlp.convert(loaded, out=tmp_path / "back.arpa")
     assert (tmp_path / "back.arpa").read_bytes() == arpa.read_bytes()
 

@@ -39,7 +39,7 @@ def assert_scores_as_kenlm(path, lines):
         for markers in ((False, False), (True, True)):
             expected = list(theirs.full_scores(line, *markers))
             assert list(stepper.full_scores(line, *markers)) == expected
-            assert [token[1:] for token in ours.score_tokens(line, *markers)] == expected
+            assert [token[1:4] for token in ours.score_tokens(line, *markers)] == expected
             assert stepper.score(line, *markers) == theirs.score(line, *markers)
         totals.append(sum(score for score, _, _ in expected))
     assert ours.score_batch(lines) == pytest.approx(totals, rel=1e-12)

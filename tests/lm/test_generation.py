@@ -260,7 +260,7 @@ def test_commands(cli, small, tmp_path):
     expected = small.generate(30, allow_unk=True, **options)
     assert cli("generate", "model.slm", "--count", 30, "--allow-unk", *flags).stdout.splitlines() == expected
     assert json.loads(cli("generate", "model.slm", "--seed", 0, "--json").stdout) == small.generate(seed=0)
-    assert "top_p" in cli("generate", "model.slm", "--top-p", 90, status=2).stderr
+    assert "--top-p" in cli("generate", "model.slm", "--top-p", 90, status=2).stderr
     assert "does not know 'The'" in cli("predict", "model.slm", "The").stderr
     best = small.predict("<s> the", top=2)
     assert json.loads(cli("predict", "model.slm", "<s> the", "--top", 2, "--json").stdout) == [

@@ -65,7 +65,7 @@ def test_a_binary_header_that_claims_too_much(make, refusal, corpus, tmp_path):
     text += b" " * (-(24 + len(text)) % 64)
     start = content[:16] + struct.pack("<II", len(text), zlib.crc32(text))
     (tmp_path / "file").write_bytes(start + text + content[24 + size :])
-    assert "file is damaged: its section" in refusal(100, "info file")
+    assert "file is damaged: its section" in refusal(100, "info file --check")
 
 
 @pytest.mark.parametrize("line", ["train - --out new", "evaluate model -"])
