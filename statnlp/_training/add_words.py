@@ -111,16 +111,16 @@ def with_words(
     ids, is_new = translation(words, trie.vocabulary)
     present = np.where(is_new, 0, exp10(np.asarray(trie.levels[0].logprob)[ids]))
     targets = np.array([wanted.get(word, 0) for word in (b"<unk>", b"<s>", b"</s>", *listed)], float)
-    if (is_default := np.isnan(targets)).any():  # It gains the probability of an average word.
-        gain = min(1 / (len(trie.vocabulary) + is_new.sum()), _DEFAULTS_SHARE / is_default.sum())
-        targets[is_default] = present[is_default] + gain
     present[[BOS, EOS]] = 0
+    is_default, targets = np.isnan(targets), np.nan_to_num(targets)
+    average = 1 / (len(trie.vocabulary) + is_new.sum())
+    gains = is_default * min(average, _DEFAULTS_SHARE / max(1, is_default.sum()))
 
     # All words give up the share `taken`, which may bring more of the listed ones below their targets.
-    taken, is_raised = 0.0, np.zeros(len(words), bool)
+    taken, is_raised = math.fsum(gains), np.zeros(len(words), bool)
     while ((is_low := targets > (1 - taken) * present) & ~is_raised).any():
         is_raised |= is_low
-        total, before = math.fsum(targets[is_raised]), math.fsum(present[is_raised])
+        total, before = math.fsum(targets * is_raised + gains), math.fsum(present[is_raised])
         if total >= 1:
             raise InputError(f"the probabilities of the added words sum to {total:.3g}; keep them below 1")
         taken = (total - before) / (1 - before)
@@ -131,7 +131,7 @@ def with_words(
         )
     if not taken:
         return trie
-    shares = np.where(is_raised, targets - (1 - taken) * present, 0) / taken
+    shares = np.where(is_raised, targets - (1 - taken) * present, gains) / taken
     logprob = np.where(shares > 0, log10(shares.clip(1e-300)), np.float32(-np.inf))
     added = Trie(words, [ModelLevel(*unigram_shape(len(words)), logprob, NO_BACKOFF)])
     return mixed_trie([trie, added], np.array([1 - taken, taken]), workspace)
