@@ -39,7 +39,9 @@ from statnlp._trie.walk import NO_BACKOFF, NOTHING, Step, Walk, batch_rows, norm
 
 _AVERAGED_PASSES = 4  # Sentences of a fixed length make the counts oscillate.
 _REFITS = 2
-_NEVER = -99  # the log probability of <s>
+_NEVER = -99  # stands for the logarithm of 0
+
+_Suffixes = Column | Gathered  # a value of each n-gram's suffix
 
 
 def _unknown() -> Column:
@@ -60,7 +62,7 @@ class CountedLevel(Level):
 
 def counted(trie: Trie[ModelLevel], workspace: Workspace) -> list[CountedLevel]:
     """The levels of the model, normalised, with their expected counts."""
-    passes = 2 * trie.order + 4
+    passes = 2 * trie.order + _AVERAGED_PASSES  # Words would do with fewer, but characters settle slowly.
     with workspace.progress.stage("Counting expected n-grams", passes + 2) as advance:
         levels, gains = _normalised(trie, workspace)
         advance(1)
@@ -86,15 +88,15 @@ def counted(trie: Trie[ModelLevel], workspace: Workspace) -> list[CountedLevel]:
 def losses_of(levels: Sequence[CountedLevel], workspace: Workspace) -> list[Column]:
     """From the bigrams up, what dropping each n-gram alone would cost, in nats a token."""
 
-    def weigh(level: CountedLevel, lower: Gathered, lower_own: Gathered, span: Span) -> np.ndarray:
+    def weigh(level: CountedLevel, lower: _Suffixes, lower_own: _Suffixes, span: Span) -> np.ndarray:
         return _kept(level, lower, span).losses(np.asarray(lower_own[span.ngrams]))
 
     losses = []
     for below, level in pairwise(levels):
-        suffixes = (gather(workspace, column, level.links) for column in (below.probability, below.own))
-        task = partial(weigh, level, *suffixes)
+        lower = gather(workspace, below.probability, level.links)
+        task = partial(weigh, level, lower, gather(workspace, below.own, level.links))
         losses.append(workspace.collect(task, _jobs(level, workspace), np.float32, len(level)))
-        del task
+        del lower, task
     return losses
 
 
@@ -123,7 +125,10 @@ def as_trie(levels: Sequence[CountedLevel], vocabulary: WordTable, workspace: Wo
     def logs(values: Column) -> Column:
         jobs = ((values[start:stop],) for start, stop in ranges(len(values), workspace.rows()))
         return workspace.collect(
-            lambda piece: np.maximum(log10(np.asarray(piece)), _NEVER), jobs, np.float32, len(values)
+            lambda piece: np.nan_to_num(log10(np.asarray(piece)), nan=np.nan, neginf=_NEVER),
+            jobs,
+            np.float32,
+            len(values),
         )
 
     backoffs = [*(logs(level.weight) for level in levels[1:]), NO_BACKOFF]
@@ -202,7 +207,7 @@ def _count(levels: list[CountedLevel], gains: list[Column], orders: int | None, 
 
 def _refit(levels: list[CountedLevel], workspace: Workspace) -> None:
     def step(
-        level: CountedLevel, lower: Gathered | None, span: Span, *sums: np.ndarray
+        level: CountedLevel, lower: _Suffixes | None, span: Span, *sums: np.ndarray
     ) -> Sequence[np.ndarray]:
         own, probability = np.asarray(level.own[span.ngrams]), np.asarray(level.probability[span.ngrams])
         return _kept(level, lower, span).refit(own, probability, *sums)
@@ -289,10 +294,9 @@ class _Sweep:
             sums.append(_SuffixSums(below.links, below.histories, workspace))
             sums.append(_SuffixSums(level.links, len(below), workspace))
         for results in workspace.map(run, _jobs(level, workspace)):
-            for builder, piece in (
-                *zip(sums, results, strict=False),
-                *zip(outputs, results[2:], strict=False),
-            ):
+            for each, terms in zip(sums, results, strict=False):
+                each.append(terms)
+            for builder, piece in zip(outputs, results[2:], strict=False):
                 builder.append(piece)
         self._sums = []
         self._sums = [each.finish() for each in sums]
@@ -342,7 +346,7 @@ class _SuffixSums:
         return result.finish()
 
 
-def _kept(level: CountedLevel, lower: Gathered | None, span: Span) -> Kept:
+def _kept(level: CountedLevel, lower: _Suffixes | None, span: Span) -> Kept:
     counts = np.asarray(level.occurrences[span.histories]), np.asarray(level.expected[span.ngrams])
     offsets = local_offsets(level.offsets[span.offsets])
     return Kept(offsets, *counts, None if lower is None else np.asarray(lower[span.ngrams]))

@@ -114,7 +114,8 @@ def pruned(
         return keeping(target.size - words)
     if not floor:
         return keeping(longer)
-    return keeping(sum(np.count_nonzero(piece >= floor) for loss in pruner.losses for piece in chunks(loss)))
+    pieces = (piece for loss in pruner.losses for piece in chunks(loss))
+    return keeping(sum(int(np.count_nonzero(piece >= floor)) for piece in pieces))
 
 
 def _filling(
