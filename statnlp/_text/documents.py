@@ -201,17 +201,6 @@ class FileRows(LineRows):
         return InputError(f"{self.names[row]}: {problem}")
 
 
-class Naming(NamedTuple):
-    """How a document's name tells its file."""
-
-    root: str | None  # what it leaves out of the path; None leaves out the whole
-    aliases: dict[str, str]  # for each copy of a pipe, the pipe's name
-
-    def of(self, path: str) -> str:
-        name = self.aliases.get(path, path).removeprefix(self.root or "")
-        return os.fsencode(name).decode(errors="replace")
-
-
 class DocumentSource(TextSource):
     """Files to stream as `read_documents` would read them: in a folder without tables, each is a document."""
 
@@ -233,9 +222,8 @@ class DocumentSource(TextSource):
                 self.folders |= shards.folders
         self.paths = tuple(paths)
         self.has_whole_files = any(isinstance(part, Folder) for part in self._parts)
-        self.naming = Naming(
-            "" if len(given) > 1 else os.path.join(given[0], "") if self.folders else None, {}
-        )
+        # What a document's name leaves out of its file's path. None leaves out the whole.
+        self.root = "" if len(given) > 1 else os.path.join(given[0], "") if self.folders else None
 
     def document_splits(self, size: int, splits_of: Callable[[TextSource], Iterator[Any]]) -> Iterator[Any]:
         """Whole files as `FileRows` of about `size` characters, and the `splits_of` all other files."""
@@ -249,7 +237,7 @@ class DocumentSource(TextSource):
     def _file_rows(self, folder: Folder, size: int) -> Iterator[FileRows]:
         batch, held = [], 0
         for path in folder.files:
-            text, name = _file_text(path, self.reading), self.naming.of(path)
+            text, name = _file_text(path, self.reading), _within(path, self.root or "")
             batch.append((text, name, next(iter(folder.subfolders(path)), None)))
             held += len(text) + len(name)
             if held >= size or path == folder.files[-1]:
@@ -259,8 +247,6 @@ class DocumentSource(TextSource):
 
 def document_source(files: Any, skip_malformed: bool, as_shards: bool) -> DocumentSource:
     """`files` is a path, a list of `Path`s or a `Corpus`. `as_shards` takes no file for one document."""
-    if isinstance(files, DocumentSource):
-        return files
     if isinstance(files, str | os.PathLike):
         files = Corpus(files)
     elif isinstance(files, list | tuple) and files and isinstance(files[0], os.PathLike):
@@ -271,11 +257,15 @@ def document_source(files: Any, skip_malformed: bool, as_shards: bool) -> Docume
     return DocumentSource(files._paths, reading, as_shards)
 
 
-def row_names(rows: Rows, id_field: str | None, naming: Naming) -> list[str]:
-    """As `Documents` has them."""
+def row_names(rows: Rows, id_field: str | None, root: str | None) -> list[str]:
+    """As `Documents` has them. `root` is that of the `DocumentSource`."""
     if isinstance(rows, FileRows):
         return rows.names
-    return _names(rows, id_field, "" if naming.root is None else naming.of(rows.block.source) + ":")
+    return _names(rows, id_field, "" if root is None else _within(rows.block.source, root) + ":")
+
+
+def _within(path: str, root: str) -> str:
+    return os.fsencode(path.removeprefix(root)).decode(errors="replace")
 
 
 def _names(rows: Rows, id_field: str | None, prefix: str) -> list[str]:

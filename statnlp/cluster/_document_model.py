@@ -158,7 +158,7 @@ class DocumentModel:
             json=true_or_false("json", json),
             prefix=prefix,
         )
-        task = LabelTask(self.estimator, self.vectorizer, options, source.naming, self._path)
+        task = LabelTask(self.estimator, self.vectorizer, options, source.root, self._path)
         threads = getattr(self.estimator, "threads", None) if threads is None else threads
         resources = Resources(threads=threads, progress=progress, temp_dir=temp_dir, executor=executor)
         _, documents, skipped, tally, reused = stream(task, source, out, rejected, resources)

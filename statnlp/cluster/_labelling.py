@@ -21,7 +21,7 @@ from statnlp._streaming.task import NewRows, Processed, RowTask
 from statnlp._text.blocks import ABSENT, LONG_WORD, MAX_WORD_BYTES, malformed
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
-from statnlp._text.documents import Documents, DocumentSource, FileRows, Naming, merged, row_labels, row_names
+from statnlp._text.documents import Documents, DocumentSource, FileRows, merged, row_labels, row_names
 from statnlp._text.files import Projection, ReadOptions, Splitting, content_suffix, named_format
 from statnlp._text.reader import TextReader
 from statnlp._text.splits import shared_splits
@@ -114,14 +114,14 @@ class LabelTask(RowTask):
     estimator: Any
     vectorizer: Any
     options: LabelOptions
-    naming: Naming
+    root: str | None  # as `DocumentSource` has it
     model_file: str | None = None  # the one that it was loaded from
     sent: str = ""  # a copy of the model, for workers
 
     stage = "Labelling"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self.sent, self.options, self.naming)
+        return _reopened, (self.sent, self.options, self.root)
 
     @property
     def files(self) -> list[str]:
@@ -242,7 +242,7 @@ class LabelTask(RowTask):
     def _described(self, rows: Rows, texts: list[str], is_table: bool, tally: Counter[str]) -> dict[str, Any]:
         """The columns that stand in for the input's own."""
         options = self.options
-        columns = {"document": row_names(rows, options.id_field, self.naming)}
+        columns: dict[str, list[Any]] = {"document": row_names(rows, options.id_field, self.root)}
         if options.label_field:
             labels, classes = row_labels(rows, options.label_field), group_names(self.estimator)
             tally["labelled"] = sum(label is not ABSENT for label in labels)
@@ -287,8 +287,8 @@ def _one_thread(estimator: Any) -> Any:
     return other
 
 
-def _reopened(path: str, options: LabelOptions, naming: Naming) -> LabelTask:
-    return LabelTask(*_loaded(path), options, naming)
+def _reopened(path: str, options: LabelOptions, root: str | None) -> LabelTask:
+    return LabelTask(*_loaded(path), options, root)
 
 
 @lru_cache(maxsize=1)

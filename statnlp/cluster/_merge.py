@@ -21,7 +21,7 @@ def partition(estimator: Any, groups: Any) -> list[list[int]]:
     if not isinstance(estimator, MultinomialMixture | KMeans):
         raise OptionError("only clusters can be merged; to join classes, give them one label and train again")
     check_is_fitted(estimator)
-    listed = list(groups) if isinstance(groups, Iterable) else [None]
+    listed: list[Any] = list(groups) if isinstance(groups, Iterable) else [None]
     if not all(isinstance(group, Iterable) and not isinstance(group, str) for group in listed):
         raise OptionError(f"`groups` takes lists of clusters, such as [[0, 3], [1, 4]], not {groups!r:.60}")
     count = estimator.n_clusters

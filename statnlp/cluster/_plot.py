@@ -5,10 +5,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from statnlp._runtime.terminal import shortened
 from statnlp.cluster._summary import Summary
 
 _COLUMNS, _MOST_CLUSTERS, _MOST_WORDS, _LONGEST_WORD = 5, 40, 12, 18
-_MOST_NAMED_RUNS = 10
+_MOST_NAMED_RUNS, _LONGEST_LABEL = 10, 22
 
 
 def figure_of(summary: Summary, estimator: Any) -> Any:
@@ -28,8 +29,9 @@ def figure_of(summary: Summary, estimator: Any) -> Any:
         if len(groups) > _MOST_CLUSTERS:
             below.suptitle(f"The largest {len(shown)} of {len(groups)}")
         for position, group in enumerate(shown, 1):
-            name = f"Cluster {group.label}" if summary._kind == "cluster" else _printable(str(group.label))
-            title = f"{name} ({group.share:.1%})" if group.size is None else f"{name} ({group.size:,})"
+            size = f"({group.share:.1%})" if group.size is None else f"({group.size:,})"
+            name = _printable(str(group.label), _LONGEST_LABEL)
+            title = f"Cluster {name} {size}" if summary._kind == "cluster" else f"{name}\n{size}"
             _draw_words(below.add_subplot(rows, columns, position), title, group.top_words[:_MOST_WORDS])
     return figure
 
@@ -42,8 +44,8 @@ def _draw_candidates(axes: Any, choice: Any) -> None:
     axes.set(xlabel="Clusters", ylabel="Held-out log-likelihood per word")
 
 
-def _printable(word: str) -> str:
-    return "".join(filter(str.isprintable, word[:_LONGEST_WORD]))
+def _printable(word: str, width: int = _LONGEST_WORD) -> str:
+    return shortened("".join(filter(str.isprintable, word)), width)
 
 
 def _draw_fit(figure: Any, estimator: Any, choice: Any) -> None:

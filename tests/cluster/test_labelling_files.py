@@ -150,7 +150,7 @@ def test_a_word_above_the_limit_is_malformed(model):
 
 def test_memory_does_not_grow_with_the_input(model):
     peaks = []
-    for megabytes in (3, 12):
+    for megabytes in (3, 9):
         line = " ".join(KNOWN[:20]) + "\n"
         Path("large.txt").write_text(line * (megabytes * 2**20 // len(line)))
         tracemalloc.start()

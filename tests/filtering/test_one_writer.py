@@ -8,12 +8,7 @@ from pathlib import Path
 import pytest
 
 import statnlp
-from statnlp._runtime.output import Output
-from statnlp._text.corpus import as_source
-from statnlp._text.diagnostics import Diagnostics
-from statnlp._text.files import Projection, Splitting
-from statnlp._text.tables.rows import as_rows
-from statnlp._text.tables.writer import write_rows
+from statnlp.classify import DocumentModel, NaiveBayes
 from statnlp.errors import InputError
 
 
@@ -23,23 +18,25 @@ def model(tmp_path, monkeypatch):
     return statnlp.train(["the boat left", "the wind fell"], smoothing="witten-bell")
 
 
-def written(name, content, out, added):
+def written(name, content, out):
     Path(name).write_text(content)
-    source = as_source(name)
-    splits = source.splits(Splitting(), Projection(whole_rows=True), Diagnostics())
-    with Output(out) as output:
-        write_rows(output, added, [as_rows(split, source.reading) for split in splits])
+    classifier = DocumentModel(NaiveBayes()).fit(["boat", "wind"], ["=A1", "b"])
+    with pytest.warns(statnlp.StatNLPWarning, match="no word is known"):
+        classifier.label_files(name, out=out, keep_columns=True)
     return Path(out).read_text()
 
 
 def test_labels_and_numbers_follow_the_inputs_own_bytes(model):
-    added = {"class": ["=A1", None], "margin": [0.5, None]}
-    table = written("a.csv", 'id,text\n"01","the boat"\n2,=B1\n', "out.csv", added)
-    assert table == 'id,text,class,margin\n"01","the boat",\'=A1,0.5\n2,=B1,,\n'
-    array = written("a.jsonl", '{"text": "a\\nb", "n": 1.50}\n{"text": "c"}\n', "out.json", added)
+    table = written("a.csv", 'id,text\n"01","the boat"\n2,=B1\n', "out.csv")
+    assert table.splitlines() == [
+        "id,text,class,confidence,margin",
+        '"01","the boat",\'=A1,0.666667,0.693147',
+        "2,=B1,,0.500000,0.000000",
+    ]
+    array = written("a.jsonl", '{"text": "a\\nboat", "n": 1.50}\n{"text": "c"}\n', "out.json")
     assert "1.50" in array and json.loads(array) == [
-        {"text": "a\nb", "n": 1.5, "class": "=A1", "margin": 0.5},
-        {"text": "c", "class": None, "margin": None},
+        {"text": "a\nboat", "n": 1.5, "class": "=A1", "confidence": 0.666667, "margin": 0.693147},
+        {"text": "c", "class": None, "confidence": 0.5, "margin": 0},
     ]
 
 

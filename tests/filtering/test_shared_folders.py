@@ -41,7 +41,7 @@ class Inline(Executor):
 
     def submit(self, function, *arguments):
         future, task = Future(), lambda: function(*arguments)
-        if self.meddle and b"_score_shard" in arguments[-1]:
+        if self.meddle and b"_write_shard" in arguments[-1]:
             meddle, self.meddle = self.meddle, None
             future.set_result(meddle(task))
         else:

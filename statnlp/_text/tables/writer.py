@@ -15,7 +15,6 @@ import numpy as np
 from statnlp._core.text import Texts, format_rows
 from statnlp._runtime.container import refuse_foreign_name
 from statnlp._runtime.input import COMPRESSED_SUFFIXES
-from statnlp._runtime.output import Output
 from statnlp._runtime.terminal import safe
 from statnlp._text.blocks import joined_items
 from statnlp._text.files import content_suffix, named_format
@@ -168,34 +167,8 @@ class RowWriter:
             raise InputError(f"{rows.block.source}: {clash_problem(clash)}")
 
 
-def write_rows(
-    output: Output, added: Mapping[str, Sequence[Any]], runs: Sequence[Rows] = (), as_json: bool = False
-) -> None:
-    """A whole table from memory: the rows of `runs`, if any, each with its cells of `added`.
-
-    It is CSV, unless the output's name asks for TSV, JSON Lines or a JSON array.
-    """
-    format = "jsonl" if as_json else named_format(output.path) or "csv"
-    if format != "jsonl":
-        added = {name: list(map(displayed, cells)) for name, cells in added.items()}
-    writer = RowWriter(format=format, added=list(added), for_spreadsheet=output.path != "-").for_rows(runs)
-    parts, start = [] if runs else [_extended_rows(None, added, format)], 0
-    for rows in runs:
-        own = {name: cells[start : start + len(rows)] for name, cells in added.items()}
-        parts.append(writer.rows(rows, np.arange(len(rows)), own))
-        start += len(rows)
-    content = writer.header(runs[0] if runs else None) + b"".join(parts)
-    if content_suffix(output.path) == ".json":
-        content = b"[\n" + content[:-1].replace(b"\n", b",\n") + b"\n]\n"
-    output.write(content)
-
-
 def lacks_header(rows: Rows) -> bool:
     return isinstance(rows, TableRows) and rows.format in SEPARATORS and rows.header_line is None
-
-
-def column_names(runs: Iterable[Rows]) -> list[str]:
-    return list(dict.fromkeys(name for rows in runs for name in rows.columns()))
 
 
 def clash_problem(name: str) -> str:
