@@ -36,7 +36,7 @@ COMMANDS = {
     "count": "Count n-grams once, to train many models.",
     "compare": "Rank smoothing methods and orders, with error bars.",
     "mix": "Interpolate models into one.",
-    "prune": "Shrink a model by relative entropy.",
+    "prune": "Shrink a model to a number of n-grams or a file size.",
     "classes": "Group words by the words around them.",
     "cluster": "Group documents by their words.",
     "classify": "Train and apply a Naive Bayes classifier.",
