@@ -103,6 +103,7 @@ def models(large):
     [
         "convert a.arpa",
         "convert a.slm --vocab-size 20000",
+        "convert a.slm --format hashed",
         "mix a.slm b.slm --heldout dev",
         "prune a.slm --size 1000000 --history-model b.slm",
     ],
