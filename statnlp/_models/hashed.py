@@ -19,7 +19,7 @@ from statnlp._models.trie import (
     read_vocabulary,
 )
 from statnlp._runtime.columns import Column, Parts, RangePart, index_dtype
-from statnlp._runtime.container import Container, StructuredBytes
+from statnlp._runtime.container import Container, SectionData, StructuredBytes
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import WordTable
@@ -112,7 +112,7 @@ class HashedScorer(PackedScorer):
 
 def hashed_contents(scorer: HashedScorer, model: ModelData) -> Contents:
     hashed, vocabulary = scorer.model, scorer.vocabulary
-    arrays: dict[str, Column] = {
+    arrays: dict[str, SectionData] = {
         "vocabulary.text": vocabulary.words.text,
         "vocabulary.offsets": vocabulary.words.offsets,
         "vocabulary.slots": vocabulary.index.slots,

@@ -229,7 +229,7 @@ def test_one_long_gap_keeps_the_budget(tmp_path):
 )
 def test_a_line_that_cannot_be_cut(content, options, tmp_path):
     (tmp_path / "text").write_bytes(content)
-    errors, *_ = refused_then_done("count", tmp_path / "text", "-o", 1, *options)
+    errors, *_ = refused_then_done("count", tmp_path / "text", "-o", 1, *options, enough=250)
     assert "line 1 " in errors
 
 
