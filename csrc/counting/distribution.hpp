@@ -234,7 +234,7 @@ class Distribution {
 
         // `ahead` more pointers may be read, to prefetch their records.
         __attribute__((noinline)) void count_batch(const Record* records, size_t size, size_t ahead) {
-            if (whole_.is_cancelled.load(std::memory_order_relaxed)) return;
+            if (!size || whole_.is_cancelled.load(std::memory_order_relaxed)) return;
             uint32_t nodes[BATCH];
             if (whole_.order_ == 1) {
                 count_words(records, size, ahead, nodes);
@@ -299,21 +299,26 @@ class Distribution {
             uint32_t *const last_seen = last_seen_.data(), *const adjusted = out_.adjusted;
             RecordStore& longer = *whole_.longer_;
             RecordStore::Tail* const tails = longer.tails(thread);
-            uint32_t words[BATCH], shards[BATCH];
+            uint32_t words[BATCH], shards[BATCH], places[BATCH];
+            for (size_t i = 0; i < size; ++i) {
+                const uint32_t code = coding.read(records[i] + from.before);
+                shards[i] = coding.shard(code), places[i] = coding.place(code);
+            }
             for (size_t i = 0; i < size; ++i) {
                 const Record record = records[i];
-                const uint32_t code = coding.read(record + from.before), shard = coding.shard(code);
-                shards[i] = shard, words[i] = firsts[shard] + coding.place(code);
-                prefetch(last_seen + words[i]);
+                const uint32_t shard = shards[i];
+                prefetch(last_seen + (words[i] = firsts[shard] + places[i]));
                 uint8_t* const extended = longer.append(thread, shard, tails[shard], to.bytes);
-                store(extended, uint64_t(nodes[i]) << 16 | coding.place(code));
+                store(extended, uint64_t(nodes[i]) << 16 | places[i]);
                 store(extended + PLACE_BYTES + LINK_BYTES, coding.read(record + from.last_word));
                 copy_words(extended + to.before, record + from.before + word_bytes, to.bytes - to.before);
             }
+            uint32_t node = nodes[0], distinct = adjusted ? adjusted[node] : 0;
             for (size_t i = 0; i < size; ++i) {
-                const uint32_t is_first = std::exchange(last_seen[words[i]], nodes[i]) != nodes[i];
+                distinct &= -uint32_t(std::exchange(node, nodes[i]) == nodes[i]);
+                const uint32_t is_first = std::exchange(last_seen[words[i]], node) != node;
                 tails[shards[i]].ngrams += is_first;
-                if (adjusted) adjusted[nodes[i]] += is_first;
+                if (adjusted) adjusted[node] = distinct += is_first;
             }
         }
     };

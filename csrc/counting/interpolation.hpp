@@ -17,7 +17,7 @@ struct Histories {
 };
 
 struct Interpolated {
-    float *probability, *gamma;
+    float *probability, *gamma;  // The first may be null if the parts are wanted.
     float *masses, *scales;  // null unless the parts are wanted
 };
 
@@ -38,7 +38,7 @@ void interpolate_counts(const Histories in, const Count* counts, const double* d
             freed += in.kept && !in.kept[i] ? double(counts[i]) : discount(counts[i]);
         }
         const auto [scale, gamma] = weights(total, freed);
-        for (size_t i = first; i < end; ++i)
+        for (size_t i = first; out.probability && i < end; ++i)
             out.probability[i] = float(std::min(1.0, (counts[i] - discount(counts[i])) * scale + gamma * in.lower[i]));
         out.gamma[history] = float(gamma);
         if (out.scales) out.scales[history] = float(scale);
@@ -64,7 +64,7 @@ void interpolate_counts(const Histories in, const Count* counts, const double* d
             const size_t at = in.offsets[history], size = in.offsets[history + 1] - at;
             const uint64_t count = counts[at] & -uint64_t(size != 0);
             const auto& entry = lone[in.kept && !in.kept[at]][count % SMALL];
-            out.probability[at] = float(std::min(1.0, entry.own + entry.weights.gamma * in.lower[at]));
+            if (out.probability) out.probability[at] = float(std::min(1.0, entry.own + entry.weights.gamma * in.lower[at]));
             out.gamma[history] = float(entry.weights.gamma);
             if (out.scales) out.scales[history] = float(entry.weights.scale);
             others[other_count] = history;
@@ -73,7 +73,11 @@ void interpolate_counts(const Histories in, const Count* counts, const double* d
         std::for_each(others, others + other_count, smooth);
     }
     for (; history < in.size; ++history) smooth(history);
-    for (size_t i = 0; out.masses && i < in.counts.size; ++i) out.masses[i] = float(counts[i] - discount(counts[i]));
+    if (!out.masses) return;
+    float small_masses[SMALL];
+    for (uint64_t count = 0; count < SMALL; ++count) small_masses[count] = float(count - discount(count));
+    for (size_t i = 0; i < in.counts.size; ++i)
+        out.masses[i] = counts[i] < SMALL ? small_masses[counts[i]] : float(counts[i] - discount(counts[i]));
 }
 
 inline void interpolate(const Histories in, const double* discounts, uint64_t last, const Interpolated out) {
@@ -113,7 +117,7 @@ inline void interpolate_in_place(const WholeOrder order, size_t history, size_t 
             }
         }
         const Histories in{histories, offsets.data(), {nullptr, size, false}, lower.data(), nullptr};
-        const Interpolated out{probability.data(), gamma.data(), order.masses ? masses.data() : nullptr, order.weights ? scales.data() : nullptr};
+        const Interpolated out{order.logprob ? probability.data() : nullptr, gamma.data(), order.masses ? masses.data() : nullptr, order.weights ? scales.data() : nullptr};
         interpolate_counts(in, order.counts + first, discounts, last, out);
         if (order.probability) std::memcpy(order.probability + first, probability.data(), 4 * size);
         if (order.masses) std::memcpy(order.masses + first, masses.data(), 4 * size);

@@ -4,9 +4,14 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
+from statnlp._core.ints cimport prefetch
 from statnlp._core.words cimport EOS, WordList, Words
 
 import numpy as np
+
+
+cdef enum:
+    AHEAD = 48  # items between a prefetch and its use
 
 
 cdef void* address(array, dtype, size_t size) except? NULL:
@@ -83,6 +88,13 @@ cdef class WordMerger:
         for bucket in buckets:
             with nogil:
                 self.merger.write(bucket, &self.text[0], &self.offsets[0])
+
+
+def renumber(uint32_t[::1] ids, const uint32_t[::1] new_ids):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(ids.shape[0]):
+            ids[i] = new_ids[ids[i]]
 
 
 def add_occurrences(const uint32_t[::1] ids, int64_t[::1] occurrences):
@@ -237,3 +249,26 @@ cdef class Interpolation:
         with nogil:
             interpolate_in_place(self.order, first, end, &self.discounts[0], self.discounts.shape[0] - 1)
         return self.order.offsets[end] - self.order.offsets[first]
+
+
+def suffix_ranks(
+    const uint32_t[::1] links,  # of the n-grams from `first` on
+    size_t first,
+    const uint32_t[::1] offsets,  # of their histories; the first starts at `first` or before
+    const uint32_t[::1] history_links,
+    const uint32_t[::1] shorter_offsets,  # all those of the order below
+):
+    """The place of each n-gram's suffix among the children of its history's suffix."""
+    ranks = np.zeros(links.shape[0], np.uint32)
+    cdef uint32_t[::1] out = ranks
+    cdef size_t i, histories = history_links.shape[0]
+    cdef uint32_t eldest = 0
+    with nogil:
+        # Each history marks its first n-gram. If it has none, the next writes over the mark.
+        for i in range(histories):
+            prefetch(&shorter_offsets[history_links[min(i + AHEAD, histories - 1)]])
+            out[max(<size_t>offsets[i], first) - first] = shorter_offsets[history_links[i]] + 1
+        for i in range(<size_t>links.shape[0]):
+            eldest = eldest & -<uint32_t>(out[i] == 0) | out[i]
+            out[i] = links[i] - (eldest - 1)
+    return ranks

@@ -130,7 +130,7 @@ def _unnormalised(text: str) -> Iterator[str]:
     if space := re.search(r"[^\S\0-\x7f]", text):
         word = _word_at(text, space.start())
         yield f"the word {word!r} holds a Unicode space, {_named(space[0])}, which stays in it"
-    if marked := re.search("^\ufeff.+", text, re.MULTILINE):
+    if "\ufeff" in text and (marked := re.search("^\ufeff.+", text, re.MULTILINE)):
         yield f"the word {marked[0][:40]!r} starts with a BOM, which the codec utf-8-sig would drop"
     if not unicodedata.is_normalized("NFC", text):
         word = next(word for word in text.split("\n") if not unicodedata.is_normalized("NFC", word))

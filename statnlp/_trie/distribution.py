@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import pairwise
+from math import isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statnlp._core.training import Distribution
 from statnlp._runtime.columns import Column, index_dtype
-from statnlp._runtime.machine import MIB
+from statnlp._runtime.machine import MIB, release_freed_memory
 from statnlp._runtime.threads import ranges, submit
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import BOS, EOS
@@ -19,11 +20,12 @@ from statnlp._trie.trie import CountLevel, Trie, unigram_shape
 
 _MOST_SHARDS = 1024  # by tokens, and again by words; each thread writes to all of them at once
 _SAMPLES_PER_SHARD = 32
-_GROUP_TOKENS = 1 << 19  # Memory is freed a group of shards at a time.
+_PAGE_TOKENS = 1 << 17  # about how many records fill a huge page
+_SHORT_TEXT_TOKENS = 1 << 19
 _STEP_TOKENS = 1 << 22  # between looks at whether the work is cancelled
 _MOST_WORDS = 1 << 31  # whose shards and places fit 32 bits
 _FEW_WORDS = 100
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.25  # between steps of the progress bar
 _NONE = np.empty(0, np.uint32)
 
 
@@ -53,7 +55,8 @@ class DistributedCount:
         shard_count = min(self._total // workspace.tuning.shard_tokens, _MOST_SHARDS)
         self._sample = np.sort(_sample(tokens.ids, shard_count * _SAMPLES_PER_SHARD))
         firsts = _shard_starts(self._sample, self._word_count)
-        group_count = min(self._total // _GROUP_TOKENS, 16 * self._threads)
+        # Memory is freed a group of shards at a time. Each thread is amid one, and each has a page unfilled.
+        group_count = isqrt(self._threads * self._total // _PAGE_TOKENS)
         groups = (
             self._sample.searchsorted(np.array(firsts[:-1], np.uint32))
             * group_count
@@ -84,7 +87,7 @@ class DistributedCount:
 
         One thread takes all of a word's occurrences. And with few n-grams, records set the peak memory.
         """
-        if self._total < _GROUP_TOKENS:
+        if self._total < _SHORT_TEXT_TOKENS:
             return True
         shares = np.sort(np.unique(self._sample, return_counts=True)[1])[::-1] / len(self._sample)
         if shares[:_FEW_WORDS].sum() < 0.9:
@@ -93,6 +96,8 @@ class DistributedCount:
 
     def run(self, consume: bool) -> Counted:
         workspace = self._workspace
+        if self._total >= _SHORT_TEXT_TOKENS:
+            release_freed_memory()  # Records take pages of their own.
         with workspace.progress.stage("Counting", self._order * self._total) as advance:
             with workspace.claim("records", self._native.most_bytes(0) + 4 * self._word_count):
                 self._native.start()

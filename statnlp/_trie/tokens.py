@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp._core.counting import take
-from statnlp._core.training import add_occurrences
+from statnlp._core.training import add_occurrences, renumber
 from statnlp._core.words import Words, WordSet
 from statnlp._runtime.columns import Column
 from statnlp._runtime.machine import claim, release_freed_memory
@@ -32,6 +32,7 @@ _MODEL_WORD_BYTES, _MODEL_TEXT_COPIES = 72, 2
 _KEPT_WORD_BYTES = 8
 _BYTES_PER_TEXT_BYTE = 7  # what reading ahead and tokenising hold, for ordinary text
 _AMPLE_BYTES_PER_TEXT_BYTE = 4  # for a set of words on each thread
+_KEPT_WORDS_BLOCK_BYTES = 1 << 21
 _NO_WORDS = Words(b"")
 _VOCABULARY = "vocabulary"  # the name of its claim
 _SAMPLE_WORDS = 1 << 14
@@ -78,7 +79,7 @@ def read_tokens(
     encoder = _Encoder(tokenizer, limits.needs_counts, corpus.warns_of_mistakes, sets if is_ample else [])
     local_ids = workspace.builder(np.uint32, (size or 0) // 2)
     shared_ids = workspace.builder(np.uint32, (size or 0) // 16)  # in the lasting set, of each block's words
-    blocks: list[tuple[slice, int | slice]] = []  # each one's tokens, and its thread's set or its shared ids
+    blocks: list[tuple[slice, Any]] = []  # each one's tokens, and its set's number or its shared ids
     with workspace.progress.stage("Reading text", size) as advance:
         for block in _encoded_blocks(workspace, corpus, encoder):
             diagnostics.merge(block.diagnostics)
@@ -103,6 +104,9 @@ def read_tokens(
                 vocabulary.words.beyond_ascii(), tokenizer, vocabulary, source=corpus.name
             )
         tokens = local_ids.finish()
+        if is_ample and isinstance(tokens, np.ndarray):
+            list(workspace.map(renumber, ((tokens[span], new_ids[words]) for span, words in blocks)))
+            return Tokens(vocabulary, tokens)
         tables: Any = (
             new_ids if is_ample else gather(workspace, workspace.share(new_ids[0]), shared_ids.finish())
         )
@@ -133,10 +137,11 @@ class _Encoder:
     ) -> None:
         self.tokenizer, self._counts, self._checks_start = tokenizer, counts, checks_start
         self._sets, self._unused = sets, list(range(len(sets)))
+        self.keeps_words = bool(sets)
 
     def encode(self, split: Any) -> _EncodedBlock:
         block, diagnostics = split.load(), Diagnostics(deferred=True)
-        number = self._unused.pop() if self._sets else None
+        number = self._unused.pop() if self.keeps_words else None
         own = (
             CollectedWords(marked_word_set(len(block.data) // 128)) if number is None else self._sets[number]
         )
@@ -158,6 +163,8 @@ class _Encoder:
 def _encoded_blocks(workspace: Workspace, corpus: TextSource, encoder: _Encoder) -> Iterator[_EncodedBlock]:
     is_plain = encoder.tokenizer.name == "whitespace"
     size = 32 * workspace.rows(32 * _BYTES_PER_TEXT_BYTE * (1 if is_plain else 3))
+    if encoder.keeps_words:  # Small blocks then cost nothing, and leave less behind in the threads' heaps.
+        size = min(size, _KEPT_WORDS_BLOCK_BYTES)
     splitting = Splitting(size, encoder.tokenizer.cuts_within_lines, is_plain)
     if workspace.is_local:
         splitting = replace(splitting, run_ahead=workspace.map)

@@ -1,6 +1,7 @@
 """From a trie to the compact layout. The result does not depend on how the work is cut."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from statnlp._core.compact import (
     quantise,
     sibling_ranks,
 )
+from statnlp._core.training import suffix_ranks
 from statnlp._models.base import ZERO
 from statnlp._models.compact.model import CompactModel, CompactOrder, CompactScorer, CompactWords, most_blocks
 from statnlp._runtime.columns import Column, concatenate, index_dtype
@@ -106,9 +108,42 @@ def _ranks(levels: list[Level], columns: list[_Columns], workspace: Workspace) -
             yield (links := level.words)
             continue
         shorter, known = levels[depth - 1], columns[depth].links
+        arrays: list[Any] = [known, level.offsets, links, shorter.offsets]
+        if workspace.is_local and all(
+            isinstance(each, np.ndarray) and each.dtype == np.uint32 for each in arrays
+        ):
+            links = arrays[0]
+            yield _SuffixRanks(*arrays)
+            continue
         links = find_nodes(workspace, shorter, level, links) if known is None else known
         jobs = ((shorter.offsets[span.offsets],) for span in spans(shorter, workspace.rows()))
         yield gather(workspace, workspace.collect(_sibling_ranks, jobs, np.uint32, len(shorter)), links)
+
+
+@dataclass
+class _SuffixRanks:
+    """A column of ranks that are worked out as they are read, from links and offsets in memory."""
+
+    links: np.ndarray
+    offsets: np.ndarray
+    history_links: np.ndarray
+    shorter_offsets: np.ndarray
+    first: int = 0
+
+    def __getitem__(self, nodes: slice) -> "_SuffixRanks":
+        return replace(self, links=self.links[nodes], first=self.first + nodes.start)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        ends = np.array([self.first, self.first + len(self.links) - 1], np.uint32)
+        low, high = self.offsets.searchsorted(ends, "right")
+        histories = slice(low - 1, high)
+        return suffix_ranks(
+            self.links,
+            self.first,
+            self.offsets[histories],
+            self.history_links[histories],
+            self.shorter_offsets,
+        )
 
 
 def _sibling_ranks(offsets: Column) -> np.ndarray:
