@@ -55,10 +55,13 @@ class LatticeSearch {
                 if (is_usable(at, lattice.candidates[c])) leads_on_[at] = true;
             }
         for (const Term& term : terms) width_ += term.order;
-        columns_.resize(longest + 1);
+        size_t ring = 2;
+        while (ring <= longest) ring *= 2;
+        columns_.resize(ring);
         for (Column& column : columns_) column.clear();
         before_.resize(terms.size()), after_.resize(terms.size()), key_.resize(width_);
         arcs_.clear(), nodes_.assign(1, {NONE, NONE});  // The first node is the end of every path.
+        arcs_.reserve(4 * lattice.size()), nodes_.reserve(4 * lattice.size());
         for (size_t k = 0; k < terms.size(); ++k) after_[k] = terms[k].start;
         pack();
         link(node_in(columns_[0]), {0, NONE, NONE, NONE});
@@ -69,7 +72,7 @@ class LatticeSearch {
     bool advance() {
         for (size_t work = 0; position_ <= lattice_->size(); ++position_) {
             if (work > 1 << 20) return true;
-            Column& column = columns_[position_ % columns_.size()];
+            Column& column = column_at(position_);
             double best = -INFINITY;
             for (uint32_t node : column.nodes) best = std::max(best, score_of(node));
             for (size_t at = 0; at < column.nodes.size(); ++at) {
@@ -139,6 +142,8 @@ class LatticeSearch {
         return leads_on_[position + candidate.span] && candidate.weight > -INFINITY;
     }
 
+    Column& column_at(size_t position) { return columns_[position & (columns_.size() - 1)]; }
+
     double score_of(uint32_t node) const { return arcs_[nodes_[node].best].score; }
 
     // Adds the arcs that leave a node, whose state is `before_`. Returns their number.
@@ -157,7 +162,7 @@ class LatticeSearch {
             for (size_t at = candidate.first; at < candidate.last; ++at)
                 total += step(at == candidate.first ? before_ : after_, lattice_->tokens[at]);
             pack();
-            link(node_in(columns_[(position_ + candidate.span) % columns_.size()]), {total, node, uint32_t(c), NONE});
+            link(node_in(column_at(position_ + candidate.span)), {total, node, uint32_t(c), NONE});
         }
         return last - first;
     }

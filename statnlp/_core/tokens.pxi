@@ -249,6 +249,9 @@ cdef extern from "trie/lattice.hpp" namespace "statnlp" nogil:
         vector[Path] paths() except +
 
 
+cdef object _ONE = 1
+
+
 cdef class Phrase:
     """A candidate of any number of tokens, which have been looked up. NO_WORD is an unknown word."""
 
@@ -311,6 +314,9 @@ cdef class Chooser:
         if type(positions) is not list:
             positions = _listed(positions, "a lattice is a list of positions")
         size = len(positions)
+        lattice.starts.reserve(size + 1)
+        lattice.tokens.reserve(4 * size)
+        lattice.candidates.reserve(4 * size)
         for position in positions:
             at += 1
             try:
@@ -329,21 +335,23 @@ cdef class Chooser:
         cdef Candidate candidate = Candidate(lattice.tokens.size(), 0, 1, 0)
         cdef int64_t id
         cdef uint32_t token
+        cdef tuple parts
         word = given
         if isinstance(given, (tuple, list)):
-            if not 2 <= len(given) <= 3:
+            parts = <tuple>given if type(given) is tuple else tuple(given)
+            if not 2 <= len(parts) <= 3:
                 raise InputError(
                     f"a candidate is a word, (word, weight) or (word, weight, span), not {given!r:.60}"
                 )
-            word, weight = given[0], given[1]
+            word, weight = parts[0], parts[1]
             try:
                 candidate.weight = weight
             except (TypeError, ValueError, OverflowError):
                 candidate.weight = INFINITY
             if not candidate.weight < INFINITY:
                 raise InputError(f"a weight is a log10 such as -0.5, not {weight!r:.60}")
-            if len(given) == 3:
-                span = given[2]
+            if len(parts) == 3 and parts[2] is not _ONE:
+                span = parts[2]
                 if not (type(span) is int or isinstance(span, Integral) and type(span) is not bool) or not (
                     1 <= span <= room
                 ):

@@ -28,6 +28,7 @@ Position = list[Any]
 RESTORABLE = ("case", "accents")
 _REMEMBERED_WORDS = 1 << 17
 _LONGEST_PIECE = 100  # that is looked for among the model's words while segmenting
+_PRIOR = 20  # how many pairs of letters the letters' own frequencies count for
 _MARKERS = ("<s>", "</s>", "<unk>")
 _RUN = re.compile(r"\s+|\S+")
 _LETTER = re.compile(r".[\u0300-\u036f]*")
@@ -73,7 +74,9 @@ class Rewriter:
         self._positions = remembered(self._positions_of_word)
         if options.segment:
             self._keys = sorted({*self._forms, *map(self._key, self._map)})
-            self._letters = Counter("".join(self._keys))
+            words = " ".join(["", *self._keys, ""])
+            self._letters, self._pairs = Counter(words), Counter(pairwise(words))
+            self._letter_total = len(words)
             self._positions = self._positions_of_letters  # type: ignore[assignment]
             self._cached_piece, self._cached_spelling = remembered(self._piece), remembered(self._spelling)
 
@@ -156,18 +159,18 @@ class Rewriter:
         if run.isspace() or run in _MARKERS:
             return self._positions_of_word(run)
         letters, positions = _LETTER.findall(run), []
-        for start, (previous, letter) in enumerate(pairwise(["", *letters])):
-            last, within, is_mark = self._cached_spelling(letter)
+        for start, (letter, following) in enumerate(pairwise([*letters, ""])):
+            unknown, within, is_mark = self._cached_spelling(letter, following)
             starting: Position = []
-            if not (previous and (is_mark or (letter.isdigit() and previous.isdigit()))):
-                starting, piece = [_UNKNOWN_WORD], ""
+            if not (start and (is_mark or (letter.isdigit() and letters[start - 1].isdigit()))):
+                starting, piece = [unknown], ""
                 for stop in range(start, len(letters)):
                     piece += letters[stop]
                     candidates, goes_on = self._cached_piece(piece)
                     starting += candidates
                     if not goes_on:
                         break
-            positions += starting, within if start + 1 < len(letters) else last
+            positions += starting, within
         return positions
 
     def _piece(self, piece: str) -> tuple[Position, bool]:
@@ -179,11 +182,20 @@ class Rewriter:
         candidates = [(Phrase(_CUT + text, self._ids(word)), weight, span) for text, word, weight in found]
         return candidates, goes_on and len(piece) < _LONGEST_PIECE
 
-    def _spelling(self, letter: str) -> tuple[Position, Position, bool]:
-        """An unknown word pays for each letter, by how common that is in the model's words."""
-        weight = math.log10((self._letters[self._key(letter)] + 1) / (self._letters.total() + 2))
-        ends, goes_on = ((Phrase(letter, []), weight, span) for span in (1, 2))
-        return [ends], [ends, goes_on], unicodedata.category(letter[0]) in ("Mn", "Mc", "Me", "Cf")
+    def _spelling(self, letter: str, following: str) -> tuple[Any, Position, bool]:
+        """The candidates for an unknown word before and at this letter, and whether it is only a mark."""
+        # By Good and Turing, unknown words are together as likely as all the rarest: about half the words.
+        start = math.log10(len(self._keys) / 2 + 1) + self._letter_weight("", letter)
+        within = [(Phrase(letter, []), self._letter_weight(letter, ""), 1)]
+        if following:
+            within.append((Phrase(letter, []), self._letter_weight(letter, following), 2))
+        return (_UNKNOWN_WORD, start), within, unicodedata.category(letter[0]) in ("Mn", "Mc", "Me", "Cf")
+
+    def _letter_weight(self, before: str, letter: str) -> float:
+        """log10 P(letter | before) in the model's words. An empty string is a word's edge."""
+        before, letter = (self._key(each)[:1] or " " for each in (before, letter))
+        alone = (self._letters[letter] + 1) / (self._letter_total + 2)
+        return math.log10((self._pairs[before, letter] + _PRIOR * alone) / (self._letters[before] + _PRIOR))
 
     # Spelling.
 
