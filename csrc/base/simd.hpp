@@ -64,10 +64,6 @@ inline void prefetch(const void* address) {
     asm volatile("");  // GCC deletes calls to a function that does nothing but prefetch.
 }
 
-// A long burst of prefetches is fastest on Intel, but AMD's Zen loses most of it. So the loop that reads the items
-// prefetches again, this far ahead.
-constexpr size_t PREFETCH_AGAIN = 32;
-
 #if STATNLP_NEON
 // One bit for each of 64 bytes that are 0 or 255. NEON has no such instruction, so each byte keeps the bit of its
 // place among eight, and three rounds add up neighbours.

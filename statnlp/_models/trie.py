@@ -96,6 +96,10 @@ class TrieScorer(BackoffScorer):
             self._count_batch(len(tokens))
         return (self._lookups.view if self._lookups else self.view).score(tokens)
 
+    def forgo_lookups(self) -> None:
+        """Never build them, so that this process takes no memory beside the mapping that it shares."""
+        next(self._builders)
+
     def _count_batch(self, tokens: int) -> None:
         """Build the look-ups once enough has been scored for them to pay, unless under a budget.
 

@@ -10,6 +10,7 @@ import numpy as np
 from statnlp._models.base import ModelData
 from statnlp._models.binary import write_model
 from statnlp._models.files import is_in_place, reopen
+from statnlp._models.trie import TrieScorer
 from statnlp._runtime.container import Container
 from statnlp._runtime.resources import Resources
 from statnlp._runtime.spilling import new_path, scratch_errors
@@ -236,8 +237,11 @@ def _handle(model: ModelData, workspace: Workspace) -> _Handle:
 
 
 def _reopened(handles: list[_Handle]) -> Models:
-    models = (
+    models = [
         replace(reopen(path, fingerprint, "this run began"), tokenizer=tokenizer).with_unk_penalty(penalty)
         for path, fingerprint, tokenizer, penalty in handles
-    )
+    ]
+    for scorer in (each for model in models for each in model.scorer.backoff_models):
+        if isinstance(scorer, TrieScorer):  # Each worker has a limit on its own memory.
+            scorer.forgo_lookups()
     return Models(*map(TextScorer, models))

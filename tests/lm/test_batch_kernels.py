@@ -9,6 +9,7 @@ import pytest
 
 import statnlp
 from statnlp._core.trie import TrieView, index_by_frequency
+from statnlp._models import trie as trie_layout
 from statnlp._runtime.workspace import Workspace
 from statnlp._trie.trie import branches, level_view
 
@@ -69,6 +70,18 @@ def test_the_index_is_built_once_it_pays_but_not_under_a_budget(sentences):
     if not (child := os.fork()):
         os._exit(not np.array_equal(scorer.score(tokens)[0][:5000], first))
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_worker_builds_no_index(sentences, tmp_path, monkeypatch):
+    text, built = sentences(3000, 50), []
+    model = statnlp.train(text, out=tmp_path / "model.slm")
+    monkeypatch.setattr(trie_layout, "index_by_frequency", lambda *given: built.append(given))
+    with ThreadPoolExecutor(1) as executor:
+        on_workers = model.evaluate(text, executor=executor)
+    assert not built
+    monkeypatch.undo()
+    assert model.evaluate(text) == on_workers
+    assert model._data.scorer.index is not model._data.scorer.vocabulary.index
 
 
 def test_a_saved_table_of_words_is_filled_from_the_likeliest_down(sentences, tmp_path):
