@@ -34,7 +34,6 @@ _NUMBERED = re.compile(r'(.+?)[ \t,;|]+"?([-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]
 _HEADER = re.compile(
     r'(.*[\t,;|] *|\W*(word|term|token|name)s? +)"?(p|probs?|probabilit(y|ies)|weights?)"?', re.I
 )
-_HEADER_ROWS = 4  # A title may stand above the header.
 
 
 def read_added_words(
@@ -83,9 +82,12 @@ def _file_entries(path: PathLike, workspace: Workspace) -> Iterator[_Entry]:
         lines += block.checked().splitlines()
         workspace.claim("the added words", _LISTED_WORD_BYTES * len(lines))
     rows = [(number, row) for number, line in enumerate(lines, 1) if (row := _trimmed(line.decode()))]
-    headers = [at for at, (_, row) in enumerate(rows[:_HEADER_ROWS]) if _HEADER.fullmatch(row[:200])]
-    for number, row in rows[headers[-1] + 1 if headers else 0 :]:
+    is_titled = len(rows) > 1 and rows[1][0] > rows[0][0] + 1 and _HEADER.fullmatch(rows[1][1][:200])
+    skipped = 2 if is_titled else int(bool(rows and _HEADER.fullmatch(rows[0][1][:200])))
+    for number, row in rows[skipped:]:
         word, probability, place = row, None, f"{name}, line {number}"
+        if _HEADER.fullmatch(row[:200]):
+            raise InputError(f"{place}: a header must come first, or after a title and a blank line")
         if len(row) <= _LONGEST_LINE and (match := _NUMBERED.fullmatch(row)):
             word, probability = match[1], float(match[2].replace(",", ".")) / (100 if match[3] else 1)
         if re.fullmatch('".+"', word):  # as a spreadsheet quotes it

@@ -69,6 +69,7 @@ def test_a_list_as_people_save_it(model, content, entries, tmp_path):
     ("content", "cause"),
     [
         ("ok\nname 25\n", "line 2.*probability"),
+        ("Ann\nword,probability\nBob,0.1\n", "line 2.*header"),
         ("name -4.5\n", "above 0"),
         ("name\tN EY M\n", "at most a probability"),
         ("name,0.1,7\n", "probability"),
