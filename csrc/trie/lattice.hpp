@@ -7,6 +7,8 @@
 #include <new>
 #include <vector>
 
+#include "math/exp10.hpp"
+#include "math/log10.hpp"
 #include "text/word_table.hpp"
 #include "trie/state.hpp"
 
@@ -19,7 +21,7 @@ struct Term {
     Suffixes start;
     int order;
     const uint32_t* ids;   // its own id for each word of the sum
-    const double* shares;  // for each word, log10 of what multiplies its probability
+    const double* shares;  // for each word, what multiplies its probability
 };
 
 struct Candidate {
@@ -174,10 +176,10 @@ class LatticeSearch {
         double probability = 0;
         for (size_t k = 0; k < terms.size(); ++k) {
             const Term& term = terms[k];
-            const double logprob = term.step(term.view, before[k], term.ids[word], after_[k]).logprob;
-            probability += std::exp((logprob + term.shares[word]) * M_LN10);
+            const float logprob = term.step(term.view, before[k], term.ids[word], after_[k]).logprob;
+            probability += exp10_of(logprob) * term.shares[word];
         }
-        return std::log10(probability);
+        return log10_of(probability);
     }
 
     void link(uint32_t to, Arc arc) {

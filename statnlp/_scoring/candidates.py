@@ -33,6 +33,7 @@ _MARKERS = ("<s>", "</s>", "<unk>")
 _RUN = re.compile(r"\s+|\S+")
 _LETTER = re.compile(r".[\u0300-\u036f]*")
 _WEIGHT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf")
+_AMBIGUOUS = "{0} may be a weight or a candidate; write +{0} for a weight, or else add the line: {1} {0}"
 _NO_ACCENTS = dict.fromkeys(range(0x300, 0x370)) | str.maketrans("łøđħı", "lodhi")
 _CUT = "\0"  # marks the start of a word while segmenting, since no text holds one
 _NEEDLESS_CUT = re.compile(r"(?<!\S)\0")
@@ -265,6 +266,9 @@ def read_map(source: TextSource) -> WordMap:
             candidates: list[Any] = []
             for each in fields:
                 if candidates and candidates[-1][1] is None and _WEIGHT.fullmatch(each):
+                    follows_unweighted = len(candidates) > 1 and candidates[-2][1] is None
+                    if each[0] not in "+-" and (float(each) > 1 or (each.isdigit() and follows_unweighted)):
+                        raise block.line_error(number, _AMBIGUOUS.format(each[:30], word[:60]))
                     candidates[-1][1] = float(each)
                     weights.append(float(each))
                 else:

@@ -72,26 +72,22 @@ def _batches(lattices: Iterable[Any]) -> Iterator[tuple[int, list[Any]]]:
 
 
 def _terms(scorer: Scorer) -> list[tuple[ModelView, Any, Any]]:
-    """The model as a sum of back-off models: each one's view, and its id and log10 share for every word."""
+    """The model as a sum of back-off models: each one's view, and its id and share for every word."""
     if isinstance(scorer, BackoffScorer):
         size = len(scorer.vocabulary)
-        return [(scorer.view, np.arange(size, dtype=np.uint32), np.zeros(size))]
+        return [(scorer.view, np.arange(size, dtype=np.uint32), np.ones(size))]
     if scorer.reads_documents or not isinstance(scorer, ClassScorer | MixtureScorer):
         raise OptionError(
             f"this {scorer.kind} cannot choose, since its scores depend on the whole document; "
             "choose the `top` paths with a model that has no cache or topics, and rescore those"
         )
-    with np.errstate(divide="ignore"):
-        if isinstance(scorer, ClassScorer):
-            parts = [(scorer.classes, np.log10(scorer.emissions))]
-        else:
-            aligned = (translation(scorer.vocabulary, each.scorer.vocabulary) for each in scorer.components)
-            parts = [
-                (own_ids, np.where(lacks, -math.inf, share))
-                for (own_ids, lacks), share in zip(aligned, np.log10(scorer.weights), strict=True)
-            ]
+    if isinstance(scorer, ClassScorer):
+        parts = [(scorer.classes, scorer.emissions)]
+    else:
+        aligned = (translation(scorer.vocabulary, each.scorer.vocabulary) for each in scorer.components)
+        parts = [(ids, weight * ~lacks) for (ids, lacks), weight in zip(aligned, scorer.weights, strict=True)]
     return [
-        (view, ids.take(own_ids), shares.take(own_ids) + own_shares)
+        (view, ids.take(own_ids), shares.take(own_ids) * own_shares)
         for component, (own_ids, own_shares) in zip(scorer.components, parts, strict=True)
         for view, ids, shares in _terms(component.scorer)
     ]

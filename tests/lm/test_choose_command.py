@@ -150,6 +150,8 @@ def test_folders_and_long_files(choose, tmp_path):
         ("--segment", "", {"tokenizer": "chars"}, "model of words"),
         ("--map map", "", {}, "empty"),
         ("--map map", "a b\n\na,b,-1\n", {}, "line 3"),
+        ("--map map", "to two 2\n", {}, "weight or a candidate"),
+        ("--map map", "won won one 1\n", {}, "weight or a candidate"),
         ("--map map", "a b -inf\n", {}, "impossible"),
         ("--map map --out map", "a b\n", {}, "map"),
     ],
