@@ -151,12 +151,11 @@ def _searches(
     path = bench.scratch / "choosing.slm"
     model = statnlp.train(train, 3, out=path).with_unk_penalty(0)  # BaseScore charges none.
     stepper = kenlm.Model(str(path))
-    costs, found = bench.in_turns(
-        {
-            OURS: lambda: [model.choose(lattice)[0] for lattice in lattices],
-            PYTHON_SEARCH: lambda: [_python_search(stepper, lattice) for lattice in lattices],
-        }
-    )
+    jobs: dict[str, Callable[[], list[Any]]] = {
+        OURS: lambda: [model.choose(lattice)[0] for lattice in lattices],
+        PYTHON_SEARCH: lambda: [_python_search(stepper, lattice) for lattice in lattices],
+    }
+    costs, found = bench.in_turns(jobs)
     check_agreement(work, [sum(best[-1] for best in paths) for paths in found.values()])
     for tool, cost in costs.items():
         figure, size = note([best[0] for best in found[tool]]), sum(map(len, lattices))
