@@ -82,7 +82,7 @@ def write_container(
     """Write one-dimensional arrays, and settings that JSON can hold, to an `Output` or a binary stream."""
     # What lies on disk is summed as it is copied, unless the output cannot go back to its header.
     can_rewrite = isinstance(output, Output) and output.is_plain_file
-    late = {name for name, column in sections.items() if can_rewrite and isinstance(column, Parts)}
+    late = {name for name, data in sections.items() if can_rewrite and not _is_array(data)}
 
     def prepared(name: str, data: SectionData) -> tuple[Column, int]:
         column = data() if callable(data) else data
@@ -103,6 +103,10 @@ def write_container(
         output.write(bytes(-column.nbytes % _ALIGNMENT))
     if late:
         output.rewrite_start(_header(kind, settings, arrays, checksums))
+
+
+def _is_array(data: SectionData) -> bool:
+    return isinstance(data, np.ndarray) or callable(data)
 
 
 def _checksum(column: Column) -> int:

@@ -21,6 +21,7 @@ from statnlp._trie.trie import CountLevel, Trie, unigram_shape
 _MOST_SHARDS = 1024  # by tokens, and again by words; each thread writes to all of them at once
 _SAMPLES_PER_SHARD = 32
 _PAGE_TOKENS = 1 << 17  # about how many records fill a huge page
+_MOST_GROUPS = 64  # since every thread holds some room in each
 _SHORT_TEXT_TOKENS = 1 << 19
 _STEP_TOKENS = 1 << 22  # between looks at whether the work is cancelled
 _MOST_WORDS = 1 << 31  # whose shards and places fit 32 bits
@@ -56,7 +57,7 @@ class DistributedCount:
         self._sample = np.sort(_sample(tokens.ids, shard_count * _SAMPLES_PER_SHARD))
         firsts = _shard_starts(self._sample, self._word_count)
         # Memory is freed a group of shards at a time. Each thread is amid one, and each has a page unfilled.
-        group_count = isqrt(self._threads * self._total // _PAGE_TOKENS)
+        group_count = min(isqrt(self._threads * self._total // _PAGE_TOKENS), _MOST_GROUPS)
         groups = (
             self._sample.searchsorted(np.array(firsts[:-1], np.uint32))
             * group_count

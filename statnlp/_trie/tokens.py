@@ -31,7 +31,8 @@ _COLLECTING_WORD_BYTES, _COLLECTING_TEXT_COPIES = 124, 4
 _MODEL_WORD_BYTES, _MODEL_TEXT_COPIES = 72, 2
 _KEPT_WORD_BYTES = 8
 _BYTES_PER_TEXT_BYTE = 7  # what reading ahead and tokenising hold, for ordinary text
-_AMPLE_BYTES_PER_TEXT_BYTE = 4  # for a set of words on each thread
+# A set of words on each thread must never cause a refusal. Twice this holds a text of short, distinct words.
+_AMPLE_BYTES_PER_TEXT_BYTE = 18
 _KEPT_WORDS_BLOCK_BYTES = 1 << 21
 _NO_WORDS = Words(b"")
 _VOCABULARY = "vocabulary"  # the name of its claim

@@ -12,6 +12,8 @@ import pytest
 import statnlp
 from statnlp._core.text import first_unreadable
 from statnlp._core.words import Words
+from statnlp._runtime.container import Container, write_container
+from statnlp._runtime.output import Output
 from statnlp._runtime.threads import tuned
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, WordTable, merged_words
@@ -180,6 +182,25 @@ def test_merged_words_are_the_sorted_union(seed, tune):
     merged = [words.word(id) for id in range(len(words))]
     assert merged == lists[0][:3] + sorted(set().union(*sets))
     assert [[merged[id] for id in ids] for ids in new_ids] == lists
+
+
+def test_a_section_that_is_no_array_is_read_only_in_slices(tmp_path):
+    values = np.arange(5000, dtype=np.float32)
+
+    class Sliced:
+        dtype, nbytes = values.dtype, values.nbytes
+
+        def __len__(self):
+            return len(values)
+
+        def __getitem__(self, index):
+            assert isinstance(index, slice)
+            return values[index]
+
+    with Output(tmp_path / "file") as output:
+        write_container(output, "test", {}, {"sliced": Sliced(), "made": lambda: values, "array": values})
+    container = Container.open(tmp_path / "file")
+    assert all(np.array_equal(container.array(name, np.float32), values) for name in container.sections)
 
 
 def test_the_first_unreadable_byte_is_where_python_finds_it():
