@@ -133,7 +133,11 @@ class _Copy(str):
 
 def spooled(pipe: str, folder: str) -> PathLike:
     """A copy of all that a pipe gives, in a new folder. It has the pipe's suffixes, which tell the format."""
-    copy = _Copy(os.path.join(folder, os.path.basename(pipe).removesuffix(next(filter(pipe.endswith, COMPRESSED_SUFFIXES), ""))))
+    copy = _Copy(
+        os.path.join(
+            folder, os.path.basename(pipe).removesuffix(next(filter(pipe.endswith, COMPRESSED_SUFFIXES), ""))
+        )
+    )
     copy.pipe = display_name(pipe)
     os.mkdir(folder)
     with open_input(pipe) as stream, open(copy, "wb") as file:
