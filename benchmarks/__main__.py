@@ -22,9 +22,13 @@ SUITES = (
     "text_counts",
     "filtering",
     "mixing",
+    "small_models",
+    "speech",
+    "choosing",
     "estimators",
     "generation",
     "clustering",
+    "documents",
     "topics",
     "classes",
     "quality",
@@ -53,6 +57,7 @@ def _commas(_context: click.Context, _option: click.Parameter, value: str) -> tu
 @click.option("--text", "given_text", type=_FILE, help="Tokenised UTF-8 text, in place of the Debian text.")
 @click.option("--heldout", "given_heldout", type=_FILE, help="Without it, an eighth of --text is held out.")
 @click.option("--data", type=_FOLDER, envvar="STATNLP_TEST_DATA", help="Holds WikiText-2 and 20 Newsgroups.")
+@click.option("--documents", default=1_000_000, type=click.IntRange(10_000), help="How many to cluster.")
 @click.option("--release", type=_FILE, help="The Python of an environment that has an earlier release.")
 @click.option("--runs", default=3, type=click.IntRange(0), help="Separate runs to add; 0 only reports.")
 @click.option("--rounds", default=3, type=click.IntRange(1), help="Turns in a run, for jobs of seconds.")

@@ -8,6 +8,9 @@ import math
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any
 
@@ -64,8 +67,23 @@ def _file_error(cause: OSError, failure: str, remedy: str = "") -> FileError:
     return kind(cause.errno, f"{message}; {remedy}" if remedy else message)
 
 
+_is_silent = ContextVar("is_silent", default=False)
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """Drop our warnings in this call alone. `warnings.catch_warnings` would drop other threads' too."""
+    token = _is_silent.set(True)
+    try:
+        yield
+    finally:
+        _is_silent.reset(token)
+
+
 def _warn(message: str) -> None:
     """Warn at the line of the user's code that called statnlp."""
+    if _is_silent.get():
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):

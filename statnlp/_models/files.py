@@ -1,7 +1,6 @@
 """Opening and saving models: a file is read by its content, and written by its name or a chosen format."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -35,7 +34,14 @@ from statnlp._runtime.input import (
 from statnlp._runtime.output import Meter, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.files import check_encoding
-from statnlp.errors import FormatError, MemoryLimitError, OptionError, StatNLPError, StatNLPWarning, _warn
+from statnlp.errors import (
+    FormatError,
+    MemoryLimitError,
+    OptionError,
+    StatNLPError,
+    _silence,
+    _warn,
+)
 
 # ARPA comes last: it may start with anything, and its reader says what is wrong with any other file.
 FORMATS: dict[str, Format] = {
@@ -176,8 +182,7 @@ class Destination(ExitStack):
 
     def measure(self, model: ModelData, workspace: Workspace) -> int:
         """How many bytes `write` would write."""
-        with Meter(self._output.path if self._output else "") as meter, warnings.catch_warnings():
-            warnings.simplefilter("ignore", StatNLPWarning)  # `write` gives them once.
+        with Meter(self._output.path if self._output else "") as meter, _silence():  # `write` warns once.
             meter.write(self._comments)
             model = self.format.prepared(model, self.saving, workspace)
             self.format.write(meter, model, self.saving, workspace)

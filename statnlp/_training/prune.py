@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from statnlp._models.base import ModelData
 from statnlp._models.files import Destination
 from statnlp._models.trie import TrieScorer
 from statnlp._runtime.columns import Column, chunks
+from statnlp._runtime.lazy import lazy
 from statnlp._runtime.machine import parse_budget
 from statnlp._runtime.threads import ranges
 from statnlp._runtime.workspace import Workspace
@@ -153,11 +154,11 @@ class _ExpectedCounts:
     def __init__(self, trie: Trie[ModelLevel], workspace: Workspace) -> None:
         self._trie, self._workspace = trie, workspace
 
-    @cached_property
+    @lazy
     def _levels(self) -> list[CountedLevel]:
         return counted(self._trie, self._workspace)
 
-    @cached_property
+    @lazy
     def losses(self) -> list[Column]:
         return self._protected_losses(self._levels)
 

@@ -1,6 +1,5 @@
 """Training the parts of a topic mixture: the clusters, a model for each, and their weights."""
 
-import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from statnlp._training.heldout import nothing_remains, refuse_overlap
 from statnlp._training.pipeline import pipeline
 from statnlp._training.sources import TrainingData
 from statnlp._trie.tokens import Tokens
-from statnlp.errors import InputError, StatNLPWarning, _warn
+from statnlp.errors import InputError, _silence, _warn
 from statnlp.smoothing._base import Estimator
 from statnlp.smoothing._pipeline import Pruning
 
@@ -110,8 +109,7 @@ class TopicTrainer:
         words = self.general.scorer.vocabulary.words.take(np.flatnonzero(used).astype(np.uint32))
         ids = np.cumsum(used, dtype=np.uint32) - np.uint32(1)
         data = TrainingData(Tokens(WordTable(words), ids[tokens]), tokenizer=self.general.tokenizer)
-        with warnings.catch_warnings():  # Small topics fall back on default parameters as a matter of course.
-            warnings.simplefilter("ignore", StatNLPWarning)
+        with _silence():  # Small topics fall back on default parameters as a matter of course.
             model = pipeline(data, self.estimator, self.pruning, self.workspace)
         return replace(model, scorer=model.scorer.detached(self.workspace))
 

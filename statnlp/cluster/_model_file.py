@@ -144,6 +144,8 @@ def _options(estimator: Any) -> dict[str, Any]:
         options.pop(name, None)
     if isinstance(options.get("stop_words"), list | tuple | set | frozenset):
         options["stop_words"] = sorted(options["stop_words"])
+    if options.get("class_prior") is not None:
+        options["class_prior"] = np.asarray(options["class_prior"], float).tolist()
     return {name: value for name, value in options.items() if _is_json(value)}
 
 
@@ -153,5 +155,5 @@ def _plain(value: Any) -> Any:
 
 def _is_json(value: Any) -> bool:
     if isinstance(value, list):
-        return all(isinstance(item, str) for item in value)
+        return all(isinstance(item, str | float) and _is_json(item) for item in value)
     return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)

@@ -163,3 +163,9 @@ def test_many_classes_are_held_once(tmp_path, unlabelled):
         assert tracemalloc.get_traced_memory()[1] < 1.7 * (tmp_path / "a").stat().st_size
     finally:
         tracemalloc.stop()
+
+
+def test_a_saved_classifier_keeps_its_class_prior(tmp_path):
+    model = DocumentModel(NaiveBayes(class_prior=(0.9, 0.1))).fit(["red fox", "blue sea"], ["a", "b"])
+    model.save(tmp_path / "model.sdm")
+    assert DocumentModel.load(tmp_path / "model.sdm").estimator.class_prior == [0.9, 0.1]
