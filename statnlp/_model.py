@@ -152,7 +152,7 @@ class Model:
         group: for a table with one word a row, the columns in which the rows of a sentence agree.
         prefix: goes before the names of the new columns.
         """
-        from statnlp._scoring.word_table import score_words
+        from statnlp._scoring.words import score_words
 
         return score_words(self._text, text, field, group, prefix)
 

@@ -11,7 +11,7 @@ from statnlp._runtime.resources import Resources
 from statnlp._scoring.evaluate import Models
 from statnlp._scoring.files import ScoreSummary, ScoreTask, score_summary
 from statnlp._scoring.options import FilterOptions, RowOptions, ScoreOptions, group_names, rising_pair
-from statnlp._scoring.ranking import with_file_ranks
+from statnlp._scoring.rows import with_file_ranks
 from statnlp._streaming.shards import stream
 from statnlp._text.corpus import Corpus, as_source
 from statnlp.errors import OptionError

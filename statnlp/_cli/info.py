@@ -13,7 +13,7 @@ from statnlp._counts import Counts
 from statnlp._model import Model
 from statnlp._models.base import BackoffScorer, LoadOptions, Scorer
 from statnlp._models.binary import ENCODINGS, read_model
-from statnlp._models.compact.model import CompactScorer
+from statnlp._models.compact import CompactScorer
 from statnlp._models.files import format_of
 from statnlp._models.trie import COUNTS, PackedScorer, describe_counts, read_counts
 from statnlp._runtime.container import Container

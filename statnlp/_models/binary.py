@@ -26,8 +26,7 @@ from statnlp._models.classes import (
     read_class_mixture,
     read_class_ngrams,
 )
-from statnlp._models.compact.model import BITS, COMPACT, CompactScorer, compact_contents, read_compact
-from statnlp._models.compact.packing import pack_logs
+from statnlp._models.compact import BITS, COMPACT, CompactScorer, compact_contents, pack_logs, read_compact
 from statnlp._models.hashed import (
     HASHED,
     HashedScorer,

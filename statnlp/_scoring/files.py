@@ -15,8 +15,7 @@ from statnlp._models.binary import write_model
 from statnlp._runtime.workspace import Workspace
 from statnlp._scoring.evaluate import Models
 from statnlp._scoring.options import ScoreOptions
-from statnlp._scoring.ranking import for_one_file, with_cutoffs
-from statnlp._scoring.rows import scored_rows
+from statnlp._scoring.rows import for_one_file, scored_rows, with_cutoffs
 from statnlp._scoring.scorer import TextScorer
 from statnlp._scoring.words import Grouped, grouped, refuse_if_ungrouped
 from statnlp._streaming.files import Totals

@@ -1,7 +1,7 @@
-"""Surprisal for each word as it was written, whatever pieces the tokenizer makes of it."""
+"""The surprisal of each word, as rows: in memory for `Model.score_words`, or for a file's output."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,14 +10,17 @@ import numpy as np
 from statnlp._core.text import Texts, format_rows
 from statnlp._core.words import lines_before
 from statnlp._models.base import ZERO
+from statnlp._scoring.evaluate import Models
+from statnlp._scoring.options import RowOptions, group_names
 from statnlp._scoring.scorer import BITS_PER_DIGIT, TextScorer
-from statnlp._text.blocks import Block, Lines, joined_items
-from statnlp._text.diagnostics import Diagnostics
-from statnlp._text.tables.rows import Rows
-from statnlp._text.tables.writer import cell_text
+from statnlp._text.blocks import Block, Lines, is_missing, joined_items
+from statnlp._text.corpus import IdSource, as_source
+from statnlp._text.diagnostics import Diagnostics, RecordCounts
+from statnlp._text.tables.rows import LineRows, Rows, as_rows
+from statnlp._text.tables.writer import cell_text, clash_problem, listed
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, UNK
-from statnlp.errors import InputError
+from statnlp.errors import InputError, OptionError
 
 _CONTEXT_WORDS = 256  # far more than an n-gram holds
 _REMEMBERED_GROUPS = 1 << 20
@@ -265,3 +268,88 @@ def are_own_markers(ids: np.ndarray, line_ends: np.ndarray) -> np.ndarray:
     firsts, lasts = np.append(0, line_ends)[:-1][is_filled], line_ends[is_filled] - 1
     is_marker[firsts[ids[firsts] == BOS]] = is_marker[lasts[ids[lasts] == EOS]] = True
     return is_marker
+
+
+def score_words(
+    model: TextScorer, text: Any, field: str | None, group: Any, prefix: str
+) -> list[dict[str, Any]]:
+    RowOptions(words=True, prefix=prefix)  # Refuses a bad prefix.
+    groups, diagnostics, found = group_names(group), Diagnostics(), []
+    for cells, words, numbers in _scored(model, text, field, groups, diagnostics):
+        diagnostics.merge(words.diagnostics)
+        own = ({} if cells or numbers is None else {"line": numbers[words.rows]}) | words.columns
+        columns = {name: [values[row] for row in words.rows.tolist()] for name, values in cells.items()}
+        for name, values in own.items():
+            if prefix + name in columns:
+                raise InputError(clash_problem(prefix + name))
+            columns[prefix + name] = listed(values) if isinstance(values, Texts) else values.tolist()
+        found += [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    diagnostics.finish()
+    return found
+
+
+def _scored(
+    model: TextScorer, text: Any, field: str | None, groups: tuple[str, ...], diagnostics: Diagnostics
+) -> Iterator[tuple[dict[str, list[Any]], WordRows, np.ndarray | None]]:
+    """For each run of rows: the columns that are passed on, its words, and its rows' numbers."""
+    runs: Any
+    if isinstance(text, Mapping) or hasattr(text, "columns"):
+        runs = [_Frame(text, field or "text", groups)]
+    elif (source := as_source([text] if isinstance(text, str) else text)).paths:
+        source = source if field is None else source.with_reading(field=field)
+        projection = RowOptions(words=True, groups=groups).projection
+        splits = Models(model).with_overlaps(source.splits(model.splitting(), projection, diagnostics))
+        runs = (as_rows(split, source.reading) for split in splits)
+    else:
+        if groups or field is not None:
+            raise OptionError(
+                "`field` and `group` name columns; give a DataFrame, a pathlib.Path or a Corpus"
+            )
+        for block in source.blocks(model.splitting()):
+            if block.tokenized or isinstance(source, IdSource):
+                raise OptionError(
+                    "score_words takes sentences as they were written; for tokens use score_tokens"
+                )
+            size = len(LineRows(block)) if block.item_bytes is None else len(np.asarray(block.item_bytes))
+            numbers = block.first_line + np.arange(size)
+            yield {}, block_words(block, model), None if isinstance(text, str) else numbers
+        return
+    for number, split in enumerate(grouped(runs, groups, model) if groups else runs):
+        rows = split.rows if isinstance(split, Grouped) else split
+        if number == 0 and not groups:
+            refuse_if_ungrouped(rows)
+        diagnostics.count(rows.counts)
+        words = word_rows(split, model, np.ones(len(rows), bool))
+        yield rows.cells() if groups else rows.other_cells(), words, rows.numbers
+
+
+class _Frame(Rows):
+    """A DataFrame, or a mapping of names to columns."""
+
+    format = "frame"
+
+    def __init__(self, table: Any, field: str, groups: tuple[str, ...]) -> None:
+        self._cells = {str(name): list(table[name]) for name in table}
+        for option, name in (("field", field), *(("group", each) for each in groups)):
+            if name not in self._cells:
+                names = ", ".join(map(repr, list(self._cells)[:10]))
+                raise InputError(
+                    f"the table has no column {name!r} (it has {names}); choose one with `{option}`"
+                )
+        texts = self._cells[field]
+        if any(len(cells) != len(texts) for cells in self._cells.values()):
+            raise InputError("the table's columns differ in length")
+        data, ends = joined_items([text if isinstance(text, str) else "" for text in texts])
+        self.block = Block(data, "the table", item_bytes=ends, unit="row")
+        self.counts, self.text_column = RecordCounts(len(texts)), field
+        if (
+            row := next((at for at, text in enumerate(texts) if not isinstance(text, str)), None)
+        ) is not None:
+            remedy = "in pandas, read the file with dtype=str and keep_default_na=False"
+            raise self.error(row, f"the column {field!r} is {texts[row]!r:.40}, not text; {remedy}")
+
+    def values(self, name: str) -> list[Any]:
+        return [None if is_missing(cell) else cell for cell in self._cells[name]]
+
+    def cells(self) -> dict[str, list[Any]]:
+        return self._cells

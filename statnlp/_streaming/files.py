@@ -142,7 +142,7 @@ def _first_rows(
 def open_writers(outputs: list[Any], job: Job, stack: ExitStack) -> list[Callable[[Any], Any]]:
     """For each `Output` or stream, the function that writes a split's rows into it."""
     if named_format(job.names[0]) == "parquet":
-        from statnlp._text.tables.parquet_writer import parquet_writer
+        from statnlp._text.tables.parquet import parquet_writer
 
         return [stack.enter_context(parquet_writer(output, job.corpus.paths[0])) for output in outputs]
     # A pipe's writer may be waiting for each answer before it goes on.
@@ -199,7 +199,7 @@ def check_job(job: Job) -> None:
     if len(names) > 1 and all(names) and os.path.realpath(names[0]) == os.path.realpath(names[1]):
         raise OptionError("`out` and `rejected` need different names")
     if first == "parquet":
-        from statnlp._text.tables.parquet_writer import check_joinable
+        from statnlp._text.tables.parquet import check_joinable
 
         check_joinable(job.corpus.paths)
 

@@ -16,10 +16,9 @@ import numpy as np
 
 from statnlp._runtime.input import PathLike, display_name
 from statnlp._text.blocks import ABSENT, Block, blank_if_missing, is_na, joined_items
-from statnlp._text.corpus import Corpus, TextSource, without_file_names
+from statnlp._text.corpus import Corpus, Folder, TextSource, without_file_names
 from statnlp._text.diagnostics import RecordCounts
 from statnlp._text.files import Projection, ReadOptions, Splitting, file_blocks
-from statnlp._text.folders import Folder
 from statnlp._text.reader import TextReader
 from statnlp._text.tables.rows import LineRows, Rows, as_rows
 from statnlp._text.tables.writer import cell_text

@@ -15,7 +15,7 @@ from statnlp._core.words import Words
 from statnlp._models.base import UNK_SHARE, BackoffScorer, ModelData, Scorer
 from statnlp._models.binary import Compact
 from statnlp._models.classes import CacheScorer, ClassMixture
-from statnlp._models.compact.model import CompactScorer
+from statnlp._models.compact import CompactScorer
 from statnlp._models.files import Destination
 from statnlp._models.kenlm.model import KenlmScorer
 from statnlp._models.trie import PackedScorer, TrieScorer

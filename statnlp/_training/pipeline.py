@@ -6,7 +6,7 @@ import numpy as np
 
 from statnlp._models.base import UNK_SHARE, ModelData, rarest_share
 from statnlp._models.binary import Compact
-from statnlp._models.compact.packing import pack_parts
+from statnlp._models.compact import pack_parts
 from statnlp._models.files import Destination
 from statnlp._models.trie import TrieScorer
 from statnlp._runtime.workspace import Workspace

@@ -15,9 +15,8 @@ from statnlp._scoring.scorer import TextScorer
 from statnlp._text.blocks import Block
 from statnlp._text.corpus import as_source
 from statnlp._text.vocabulary import BOS, EOS, WordTable, translation
-from statnlp._training.heldout import nothing_remains, refuse_overlap
 from statnlp._training.pipeline import pipeline
-from statnlp._training.sources import TrainingData
+from statnlp._training.sources import TrainingData, nothing_remains, refuse_overlap
 from statnlp._trie.tokens import Tokens
 from statnlp.errors import InputError, _silence, _warn
 from statnlp.smoothing._base import Estimator

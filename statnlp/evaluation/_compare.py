@@ -21,9 +21,8 @@ from statnlp._scoring.scorer import BITS_PER_DIGIT
 from statnlp._text.corpus import Text, as_source
 from statnlp._text.tokenizer import TextOptions
 from statnlp._text.vocabulary import BOS, EOS, UNK, WordTable, translation
-from statnlp._training.heldout import refuse_overlap
 from statnlp._training.pipeline import Fitter
-from statnlp._training.sources import TrainingData, TrainingText
+from statnlp._training.sources import TrainingData, TrainingText, refuse_overlap
 from statnlp._trie.tokens import Tokens, WordLimits, read_tokens
 from statnlp._trie.trie import MAX_ORDER
 from statnlp.errors import InputError, OptionError, whole_number

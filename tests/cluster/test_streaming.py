@@ -18,9 +18,7 @@ from statnlp.errors import InputError, MemoryLimitError, OptionError
 
 ESTIMATORS = {
     "mixture": lambda **more: MultinomialMixture(4, n_init=2, random_state=0, **more),
-    "textbook": lambda **more: MultinomialMixture(
-        4, anneal=False, random_state=0, **more
-    ),
+    "textbook": lambda **more: MultinomialMixture(4, anneal=False, random_state=0, **more),
     "hard": lambda **more: MultinomialMixture(4, hard=True, alpha=0, n_init=1, random_state=0, **more),
     "spherical": lambda **more: KMeans(4, spherical=True, random_state=0, **more),
     "euclidean": lambda **more: KMeans(4, random_state=0, **more),

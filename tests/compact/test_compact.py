@@ -15,7 +15,7 @@ from reference.modified_kneser_ney import estimate, largest_difference
 
 import statnlp
 from statnlp._core.stepping import Stepper
-from statnlp._models.compact.model import CompactScorer
+from statnlp._models.compact import CompactScorer
 from statnlp._runtime.container import Container, write_container
 from statnlp.compat import kenlm
 from statnlp.errors import FormatError, OptionError, StatNLPWarning

@@ -85,7 +85,7 @@ def test_many_models_at_once_with_one_infinite():
 
 
 def test_bad_arguments_say_what_is_valid():
-    with pytest.raises(OptionError, match="folds.*3"):
+    with pytest.raises(OptionError, match=r"folds.*3"):
         cross_validate(keep, keep, [1, 2, 3])
     with pytest.raises(OptionError, match="runs"):
         bootstrap(keep, keep, [1, 2, 3], runs=1)

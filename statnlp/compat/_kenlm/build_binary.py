@@ -13,8 +13,8 @@ import numpy as np
 
 from statnlp._models.base import ArpaDialect, BackoffScorer, LoadOptions, ModelData
 from statnlp._models.files import read_model_file
+from statnlp._models.kenlm.format import ProbingWriter, TrieWriter, check_order
 from statnlp._models.kenlm.layout import MOST_BITS, Plan, Variant
-from statnlp._models.kenlm.writer import ProbingWriter, TrieWriter, check_order
 from statnlp._models.metadata import Metadata, OutputWithSideFile
 from statnlp._runtime.container import is_container
 from statnlp._runtime.input import open_input
