@@ -123,7 +123,7 @@ class TopicMixture(Model):
 
     def posterior(self, context: str = "") -> np.ndarray:
         """Each topic's probability after the start of a document, which is read as in `distribution`."""
-        return self._scorer.posterior(self._tokens(context))
+        return self._scorer.posterior(self._document_tokens(context))
 
     def distribution(self, context: str = "") -> np.ndarray:  # type: ignore[override]
         """The next word's probabilities, aligned with `vocabulary`, after the start of a document.
@@ -131,7 +131,7 @@ class TopicMixture(Model):
         The last line of `context` is the sentence under way, so a final line break starts a new one.
         """
         row = np.empty(len(self.vocabulary))
-        self._scorer.distribution(self._tokens(context), row)
+        self._scorer.distribution(self._document_tokens(context), row)
         return row
 
     def save(self, path: PathLike, *, format: str | None = None, **options: Any) -> None:
@@ -145,7 +145,7 @@ class TopicMixture(Model):
     def _scorer(self) -> TopicScorer:
         return cast(TopicScorer, self._data.scorer)
 
-    def _tokens(self, context: str) -> np.ndarray:
+    def _document_tokens(self, context: str) -> np.ndarray:
         if not isinstance(context, str):
             raise OptionError(f"a document is a str, not {type(context).__name__}")
         block = self._text.block_of(context + "\r\n" * context.endswith(("\n", "\r")))

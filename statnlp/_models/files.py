@@ -182,7 +182,8 @@ class Destination(ExitStack):
 
     def measure(self, model: ModelData, workspace: Workspace) -> int:
         """How many bytes `write` would write."""
-        with Meter(self._output.path if self._output else "") as meter, _silence():  # `write` warns once.
+        meter = Meter(self._output.path if self._output else "")
+        with meter, _silence():  # `write` warns once.
             meter.write(self._comments)
             model = self.format.prepared(model, self.saving, workspace)
             self.format.write(meter, model, self.saving, workspace)

@@ -170,7 +170,8 @@ class Rewriter:
     def _positions_of_letters(self, run: str) -> list[Position]:
         if run.isspace() or run in _MARKERS:
             return self._positions_of_word(run)
-        letters, positions = _LETTER.findall(run), []
+        letters = _LETTER.findall(run)
+        positions: list[Any] = []
         for start, (letter, following) in enumerate(pairwise([*letters, ""])):
             unknown, within, is_mark = self._cached_spelling(letter, following)
             starting: Position = []

@@ -192,7 +192,7 @@ class NaiveBayes(ClassifierMixin, Multinomials):
         with Team(self.threads) as team:
             folds = Folds(counts[blank], priors, alpha, team, None if weights is None else weights[blank])
             if not len(folds.words):
-                return np.tile(priors, (np.count_nonzero(blank), 1))
+                return np.tile(priors, (int(np.count_nonzero(blank)), 1))
             known = sums_by_label(as_chunked_csr(weighted[:, folds.words]), labels, len(folds.words), classes)
             folds.start(lambda _: priors, known, totals)
             return self._passes(folds)

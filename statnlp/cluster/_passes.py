@@ -63,7 +63,7 @@ class Passes:
 
         `sums` holds any known counts. `sample` is some rows, as `view` has them, and their posteriors.
         """
-        logs, alpha = new_table(*sums.shape, np.float32), float32_alpha(alpha)
+        logs, alpha = new_table(len(sums), sums.shape[1], np.float32), float32_alpha(alpha)
         rows, largest = as_float_csr(sample[0]), _largest(sample[1], self._kept)
         kernels.add_rows(rows, *largest, 1, sums)
         model = self._model(sums, alpha, priors, logs)
@@ -79,7 +79,7 @@ class Passes:
 
     def plain(self, sums: np.ndarray, sizes: np.ndarray, alpha: float, hard: bool) -> Iterator[float]:
         """Yield the objective of the model of these counts and sizes, and replace them with the next."""
-        logs, self._kept = new_table(*sums.shape, np.float32), 1 if hard else self._kept
+        logs, self._kept = new_table(len(sums), sums.shape[1], np.float32), 1 if hard else self._kept
         while True:
             model = self._model(sums, max(alpha, _SMALLEST_ALPHA), sizes / sizes.sum(), logs)
             log_betas = logs.sum(axis=0, dtype=np.float64) - len(logs) * model.log_totals.astype(np.float64)

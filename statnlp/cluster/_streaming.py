@@ -234,7 +234,7 @@ class StreamingFit:
             mixture._fit(sample)
             posteriors = mixture.posteriors_
         for stale in ("posteriors_", "log_word_probabilities_", "_table"):  # those of the sample
-            vars(mixture).pop(stale, None)
+            mixture.__dict__.pop(stale, None)
         workspace.release(_TABLES)
         self._claim_tables(clusters, 12, posteriors.nbytes)
         mixture._choose_alpha(self._total(lambda block: row_sums(rows := block.load(), rows.data)), words)
@@ -308,7 +308,7 @@ class StreamingFit:
         sample = self.sample(clusters, means.random_state)
         self.claim_fit(sample.shape[0], means, clusters)
         means._fit(sample)
-        centres, costs = _base.as_table(vars(means).pop("cluster_centers_").T), list[float]()
+        centres, costs = _base.as_table(means.__dict__.pop("cluster_centers_").T), list[float]()
         while True:
             squares = kernels.column_squares(centres)[:clusters]
             labels, cost = self._assign(nearest, SharedTable.of(centres, workspace), squares, means.spherical)
