@@ -40,7 +40,7 @@ _ENTRY_CELLS, _TASK_ROW_BYTES = 4, 64
 _NONE, _NO_OFFSETS = np.empty(0, np.float32), np.empty(0, np.uint32)
 
 
-class Table(NamedTuple):
+class HashedLevel(NamedTuple):
     homes: int  # the lines in which a search may start
     history_nodes: int  # The nodes of the order below are less than this.
     lines: Column
@@ -56,7 +56,7 @@ class HashedModel:
     sizes: tuple[int, ...]
     unigrams: np.ndarray  # each word's log probability, then its back-off
     have_children: np.ndarray  # 1 for each word that starts a bigram
-    tables: list[Table]  # from the bigrams on
+    tables: list[HashedLevel]  # from the bigrams on
 
 
 class HashedScorer(PackedScorer):
@@ -141,7 +141,7 @@ def read_hashed(stored: Stored, components: Sequence[ModelData]) -> ModelData:
         if line_count(homes) > _MOST_LINES or size > _TOP_SLOTS * line_count(homes):
             raise stored.malformed()
         lines = stored.array(f"{order}.lines", np.uint8, length=_LINE_BYTES * line_count(homes))
-        tables.append(Table(homes, nodes, lines))
+        tables.append(HashedLevel(homes, nodes, lines))
         nodes = tables[-1].nodes
     model = HashedModel(
         read_vocabulary(stored),
@@ -173,7 +173,7 @@ def hash_trie(trie: Trie[ModelLevel], workspace: Workspace) -> HashedScorer:
     unigrams[::2] = trie.levels[0].logprob
     if trie.order > 1:
         unigrams[1::2], have_children[:] = trie.levels[0].backoff, np.diff(trie.levels[1].offsets) > 0
-    tables: list[Table] = []
+    tables: list[HashedLevel] = []
     nodes: Column = Parts([RangePart(0, len(words))], np.uint32)  # of the order below, in the trie's order
     with workspace.progress.stage("Hashing", sum(trie.sizes[1:])) as advance:
         for level, longer in pairwise([*trie.levels[1:], None]):
@@ -184,7 +184,7 @@ def hash_trie(trie: Trie[ModelLevel], workspace: Workspace) -> HashedScorer:
             while not (filled := _filled(level, longer, nodes, homes, history_nodes, workspace)):
                 homes += homes // 16 + 1  # By chance, this happens to fewer than one line in ten billion.
             lines, nodes = filled
-            tables.append(Table(homes, history_nodes, lines))
+            tables.append(HashedLevel(homes, history_nodes, lines))
             advance(len(level))
     vocabulary = WordTable(words, index_by_frequency(words, unigrams[::2]).slots)
     return HashedScorer(HashedModel(vocabulary, trie.sizes, unigrams, have_children, tables))

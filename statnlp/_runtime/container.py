@@ -23,7 +23,7 @@ from statnlp._runtime.input import (
 )
 from statnlp._runtime.output import Output
 from statnlp._runtime.spilling import Scratch, new_path, write_part
-from statnlp._runtime.threads import map_in_order, ranges
+from statnlp._runtime.threads import map_in_order, ranges, tuning
 from statnlp.errors import FileError, FormatError, OptionError, _file_error
 
 MAGIC = b"\x89statnlp\r\n\x1a\n"
@@ -31,7 +31,6 @@ FORMAT_VERSION = 3
 
 _PREAMBLE = struct.Struct("<12sIII")  # magic, format version, header size, header checksum
 _ALIGNMENT = 64
-_TASK_BYTES = 1 << 24
 _READ_BYTES = 1 << 18  # few enough to be summed while they are in the cache
 _ENCODINGS = {
     name: np.dtype(code)
@@ -253,10 +252,10 @@ class Container:
             tasks = [
                 (name, section.position + start, stop - start)
                 for name, section in self.sections.items()
-                for start, stop in ranges(section.size, _TASK_BYTES)
+                for start, stop in ranges(section.size, tuning().checksum_bytes)
             ]
             sums = map_in_order(
-                summed, (task[1:] for task in tasks), threads if self.size > _TASK_BYTES else 1
+                summed, (task[1:] for task in tasks), threads if self.size > tuning().checksum_bytes else 1
             )
             checksums = dict.fromkeys(self.sections, 0)
             for checksum, (name, _, size) in zip(sums, tasks, strict=True):

@@ -176,7 +176,7 @@ class Meter(Output):
     """Finds the `size` that the file would have, after any compression, and writes nothing."""
 
     def _open(self) -> None:
-        self._file = _Counter()
+        self._file = _ByteCounter()
         self._compressor = compressing(self._file, self.name)
 
     @property
@@ -184,7 +184,7 @@ class Meter(Output):
         return self._file.size
 
 
-class _Counter(io.RawIOBase):
+class _ByteCounter(io.RawIOBase):
     size = 0
 
     def writable(self) -> bool:

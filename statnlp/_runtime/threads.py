@@ -55,8 +55,7 @@ def map_in_order(
     flush_after: FlushTest | None = None,
 ) -> Generator[T, None, None]:
     """Yield `function(*job)` for each job in order. The threads end with the call, so `fork` stays safe."""
-    count, abandoned = thread_count(threads), _abandoned.get()
-    jobs = _until(abandoned, jobs) if abandoned else iter(jobs)
+    count, jobs = thread_count(threads), _until_abandoned(jobs) if _abandoned.get() else iter(jobs)
     first = list(islice(jobs, 1 if count > 1 else 0))
     while first and flush_after and flush_after(*first[0]):
         yield function(*first.pop())
@@ -100,10 +99,9 @@ class Team:
                 other.result()
 
 
-def _until(abandoned: Event, jobs: Iterable[T]) -> Iterator[T]:
+def _until_abandoned(jobs: Iterable[T]) -> Iterator[T]:
     for job in jobs:
-        if abandoned.is_set():
-            raise CancelledError
+        stop_if_abandoned()
         yield job
 
 
@@ -168,6 +166,12 @@ def submit_unordered(
         wait([future for future in pending if not future.cancel()])
 
 
+def stop_if_abandoned() -> None:
+    """For a long task of `map_unordered` to call now and then, so that Ctrl-C need not wait for it."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError
+
+
 def _abandonable(abandoned: Event, function: Callable[..., T], *job: Any) -> T:
     _abandoned.set(abandoned)  # in the task's own copy of the context
     return function(*job)
@@ -184,6 +188,7 @@ class Tuning(NamedTuple):
     distributed_tokens: int = 2**62  # a longer text is counted by sorting, whatever the budget
     merged_words: int = 1 << 14  # few enough to sort in cache
     arpa_block_bytes: int = 1 << 20
+    checksum_bytes: int = 1 << 24  # of a file, summed by one task
     bucket_ngrams: int = 1 << 14  # few enough to sort in cache
     anchor_ngrams: int = 1 << 17  # few enough to search in cache
     document_batch_characters: int = 1 << 19
@@ -191,8 +196,8 @@ class Tuning(NamedTuple):
     trial_tokens: int = 1 << 15  # scored by one task of `compare`
 
     # These bound memory by sampling, so they alone bear on results.
-    sample_block_bytes: int = 1 << 16  # of the text from which `score --buckets` takes its cut-offs
-    ranked_documents: int = 1 << 21  # past this many, `score --keep` finds its limit from a random sample
+    sample_block_bytes: int = 1 << 16  # of the text from which the cut-offs of `buckets` are taken
+    ranked_documents: int = 1 << 21  # past this many, the limit of `keep` comes from a random sample
     sample_tokens: int = 1 << 18  # of held-out text
     resampled_groups: int = 50_000  # past this many sentences, neighbours are resampled together
     sample_documents: int = 1 << 16  # on which clusters are searched for, if they come from files

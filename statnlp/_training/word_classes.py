@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from statnlp._core.classes import Exchange, transposed
 from statnlp._runtime.input import PathLike, display_name
 from statnlp._runtime.output import Output
-from statnlp._runtime.threads import ranges, submit
+from statnlp._runtime.threads import map_unordered, ranges, stop_if_abandoned
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.files import Splitting, file_blocks
 from statnlp._text.tokenizer import Tokenizer
@@ -132,13 +131,11 @@ class Bigrams:
         words, lock = len(self.ranked), threading.Lock()
         if warns and max(sizes) > words:
             _warn(f"the text has only {words:,} distinct words, and as many classes, not {max(sizes):,}")
-        has_stopped = False
         with workspace.progress.stage("Clustering words", _PASSES * sum(sizes)) as advance:
 
             def clustering(asked: int) -> Clustering:
                 def report(passes: float) -> None:
-                    if has_stopped:
-                        raise CancelledError
+                    stop_if_abandoned()
                     with lock:
                         advance(passes * asked)
 
@@ -149,11 +146,8 @@ class Bigrams:
 
             if workspace.threads == 1 or len(sizes) == 1:
                 return list(map(clustering, sizes))
-            with ThreadPoolExecutor(workspace.threads, thread_name_prefix="statnlp") as pool:
-                try:
-                    return [future.result() for future in [submit(pool, clustering, k) for k in sizes]]
-                finally:
-                    has_stopped = True  # so that an interrupt need not wait for them
+            found = dict(map_unordered(clustering, ((size,) for size in sizes), workspace.threads))
+            return [found[number] for number in range(len(sizes))]
 
     def improve(
         self, classes: np.ndarray, k: int, passes: int, advance: Callable[[float], None]

@@ -154,7 +154,16 @@ def partitioned(
     splitters = _splitters(workspace, sources, packing, rows)
     jobs = ((source, packing, splitters) for source in sources)
     shard_count, total = len(splitters) // packing.limbs + 1, sum(map(len, sources))
-    shards = Shuffled(workspace, _partition, jobs, [np.uint64], shard_count, total, packing.limbs, advance)
+    shards = Shuffled(
+        workspace=workspace,
+        task=_partition,
+        jobs=jobs,
+        dtypes=[np.uint64],
+        destinations=shard_count,
+        capacity=total,
+        width=packing.limbs,
+        advance=advance,
+    )
     sources.clear()
     return shards
 

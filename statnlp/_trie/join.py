@@ -72,7 +72,14 @@ def gather(workspace: Workspace, table: Column, indexes: Column) -> Column | Gat
     probes = [_Probes(indexes[start:stop]) for start, stop in ranges(len(indexes), rows)]
     windows = [(table[start:stop],) for start, stop in pairwise(cuts)]
     return _partitioned_look_up(
-        workspace, probes, len(indexes), cuts, windows, _take_in_window, table.dtype, rows
+        workspace=workspace,
+        probes=probes,
+        size=len(indexes),
+        cuts=cuts,
+        windows=windows,
+        match=_take_in_window,
+        dtype=table.dtype,
+        rows=rows,
     )
 
 
@@ -102,7 +109,14 @@ def find_nodes(workspace: Workspace, level: Level, probe_side: Level, history_no
     cuts = [0, *(part.histories.stop for part in parts)]
     windows = [(level.offsets[part.offsets], level.words[part.ngrams], dtype) for part in parts]
     return _partitioned_look_up(
-        workspace, list(probes(rows)), len(probe_side), cuts, windows, _find_in_window, dtype, rows
+        workspace=workspace,
+        probes=list(probes(rows)),
+        size=len(probe_side),
+        cuts=cuts,
+        windows=windows,
+        match=_find_in_window,
+        dtype=dtype,
+        rows=rows,
     )
 
 

@@ -173,7 +173,16 @@ class _Objective:
         freed, factor = theta + (discounts * self._in_class).sum(axis=0), _bounded_exp(exponent)
         scales = 1 / (t - freed + freed * factor)
         return _Terms(
-            slopes, masses, t, log_t, w[1], exponent, freed, factor, scales, freed * factor * scales
+            slopes=slopes,
+            masses=masses,
+            t=t,
+            log_t=log_t,
+            w_1=w[1],
+            exponent=exponent,
+            freed=freed,
+            factor=factor,
+            scales=scales,
+            gammas=freed * factor * scales,
         )
 
     def _by_parameter(

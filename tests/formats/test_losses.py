@@ -64,9 +64,8 @@ def test_every_damaged_copy_is_refused(path):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_sections_are_summed_in_pieces(threads, model, monkeypatch):
-    monkeypatch.setattr(_container, "_TASK_BYTES", 100)
-    monkeypatch.setattr(_container, "_READ_BYTES", 33)
+def test_sections_are_summed_in_pieces(threads, model, tune):
+    tune(checksum_bytes=100)
     model.save("m.slm")
     assert statnlp.load("m.slm", threads=threads).score("w1") == model.score("w1")
     damage_end("m.slm")

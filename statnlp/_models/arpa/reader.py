@@ -38,6 +38,7 @@ _SORTING_SHARE = 0.25  # of the progress bar
 # For each word: while the 1-grams are sorted, while the other orders are read, and afterwards
 _READING_WORD_BYTES, _INDEXED_WORD_BYTES, _KEPT_WORD_BYTES = 180, 72, 16
 _READING_TEXT_COPIES = 7
+_LOADS = itertools.count()  # A file that is given twice takes its memory twice.
 _KEPT_NGRAM_BYTES = 17
 OTHER_UNKS = (b"<UNK>", b"!!UNK")  # Kaldi's and HTK's
 _SENTENCE_MARKERS = ((b"<s>", b"</s>"), (b"!ENTER", b"!EXIT"), (b"<S>", b"</S>"))
@@ -116,7 +117,7 @@ class ArpaReader:
         if isinstance(builder, TrieBuilder):
             fillers |= builder.fillers
             kept += _KEPT_NGRAM_BYTES * sum(trie.sizes[1:])
-        self._workspace.claim(self._source.name, kept)
+        self._workspace.claim(f"ARPA model {next(_LOADS)}", kept, self._source.name)
         self._diagnostics.finish()
         return ArpaContents(trie, self._unk.decode() if self._unk else None, metadata, fillers)
 

@@ -267,14 +267,14 @@ def _longer(
     left, right, slots = left[by_prefix], right[by_prefix], slots[by_prefix]
     is_top = order == len(file.plan.counts)
     return _Found(
-        np.arange(len(slots), dtype=np.uint32),
-        shorter.nodes[left],
-        shorter.nodes[right],
-        shorter.words[right],
-        shorter.word_terms[left],
-        shorter.word_terms[left] ^ suffix_terms[right],
-        _column(file, table, 8, np.float32)[slots],
-        np.empty(0, np.float32) if is_top else _column(file, table, 12, np.float32)[slots],
+        nodes=np.arange(len(slots), dtype=np.uint32),
+        histories=shorter.nodes[left],
+        suffixes=shorter.nodes[right],
+        words=shorter.words[right],
+        word_terms=shorter.word_terms[left],
+        keys=shorter.word_terms[left] ^ suffix_terms[right],
+        logprob=_column(file, table, 8, np.float32)[slots],
+        backoff=np.empty(0, np.float32) if is_top else _column(file, table, 12, np.float32)[slots],
     )
 
 
