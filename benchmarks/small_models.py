@@ -32,8 +32,8 @@ _STYLES = {
     _DEFAULT: ("#6cb2e8", "D"),
     _CLASSES: ("#0b6fb8", "o"),
 }
-# The cost of an n-gram in growing that gives about each size. Twice that is its advice for pruning.
-_VARIKN_SCALES = {50_000: 0.03, 120_000: 0.02, 400_000: 0.005, 1_200_000: 0.001}
+# The cost of an n-gram in growing, low enough to pass each size. It then prunes down to the size.
+_VARIKN_SCALES = {50_000: 0.03, 120_000: 0.03, 400_000: 0.03, 1_200_000: 0.005}
 
 
 class _Texts(NamedTuple):
@@ -114,7 +114,7 @@ def _varikn(bench: Bench, texts: _Texts) -> _Models:
     for source, marked in ((texts.train, train), (texts.dev, dev)):
         marked.write_bytes(re.sub(rb"(?m)^.+$", rb"<s> \g<0> </s>", source.read_bytes()))
     for size, scale in _VARIKN_SCALES.items():
-        options = ["-3", "-C", "-a", "-n", _ORDER, "-o", dev, "-D", scale, "-E", 2 * scale]
+        options = ["-3", "-C", "-a", "-n", _ORDER, "-o", dev, "-D", scale, "-E", 2 * scale, "-V", size]
         yield size, out, bench.time(["varigram_kn", *options, train, out], out=out)
 
 

@@ -19,7 +19,7 @@ from .results import Row
 
 BRINGS_OWN_TEXT = True
 _ORDER, _SIZE = 3, 120_000
-_SENTENCES, _LENGTHS = 100, range(6, 16)
+_SENTENCES, _LENGTHS = 60, range(6, 16)
 _VOICES = ("slt", "rms", "awb")  # flite's at 16 kHz, as the acoustic model is
 _RESAMPLES = 10_000
 
