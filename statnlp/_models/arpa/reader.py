@@ -1,5 +1,6 @@
 """Reading ARPA files."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
