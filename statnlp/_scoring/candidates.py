@@ -156,10 +156,9 @@ class Rewriter:
         if len(letters) != len(others):  # The tokenizer dropped an invisible character.
             if "case" in restore or written.islower():
                 return form
-            return form.upper() if written.isupper() else form.capitalize()
+            return form.upper() if written.isupper() else form.capitalize().replace(DOTTED_I, "i")
         if "case" not in restore:
-            pairs = zip(letters, others, strict=True)
-            others = [other.upper() if letter.isupper() else other.lower() for letter, other in pairs]
+            others = list(map(_in_case_of, letters, others))
         return "".join(
             letter if composed(other) in (composed(letter), folded(letter)) else other
             for letter, other in zip(letters, others, strict=True)
@@ -256,6 +255,13 @@ def _without_punctuation(run: str) -> tuple[str, str, str]:
         return "", run, ""
     first, last = inner[0], inner[-1] + 1
     return "".join(parts[:first]), "".join(parts[first:last]), "".join(parts[last:])
+
+
+def _in_case_of(letter: str, other: str) -> str:
+    """The other letter in the case of this one. The dot of İ is no accent in lower case."""
+    if other.casefold() == letter.casefold():  # Changing case may respell ß and ς.
+        return letter
+    return other.upper() if letter.isupper() else other.lower().replace(DOTTED_I, "i")
 
 
 def _unaccented(word: str) -> str:

@@ -58,6 +58,15 @@ def test_restoring_and_segmenting(choose, training, arguments, text, expected):
     assert choose(text, arguments, **training) == expected + "\n"
 
 
+@pytest.mark.parametrize("training", [{}, {"tokenizer": "words"}, {"lowercase": True}])
+def test_a_change_of_case_adds_no_mark_and_respells_no_letter(choose, training, monkeypatch):
+    monkeypatch.setitem(globals(), "TEXT", ["İstanbul ılık bir şehir .", "İÇİN ΟΔΌΣ größe"])
+    text, expected = "istanbul ilik SEHIR icin οδος GROẞE", "istanbul ılık ŞEHIR için οδός GRÖẞE"
+    assert choose(text, "--restore accents", **training) == expected + "\n"
+    if not training:
+        assert choose("Istanbul", "--restore accents") == "İstanbul\n"
+
+
 def test_a_model_in_lower_case_keeps_the_capitals_of_the_text(choose, tmp_path):
     assert choose("Ete ou HIVER", "--restore accents", lowercase=True) == "Été ou HIVER\n"
     assert choose("WePAIDtheBill", "--segment", lowercase=True) == "We PAID the Bill\n"
