@@ -14,6 +14,7 @@ from statnlp._core.smoothing import log10
 from statnlp._core.words import Words
 from statnlp._runtime.input import PathLike, display_name
 from statnlp._runtime.workspace import Workspace
+from statnlp._text.blocks import ENCODING_REMEDY
 from statnlp._text.files import Splitting, content_suffix, file_blocks
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, WordTable, translation
@@ -31,6 +32,10 @@ _LISTED_WORD_BYTES, _MIXING_WORD_BYTES = 400, 140
 _SEPARATORS = " \t,;|"
 _LONGEST_LINE = 1000
 _NUMBERED = re.compile(r'(.+?)[ \t,;|]+"?([-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?)( ?%)?"?', re.I)
+_COMMENT = re.compile(r"(?<!\S)#+\s+(?=\S)(?![-+.,\de%]+$)")  # In "# 0.01", it may be a word.
+_QUOTED = re.compile(r'"([^"]|"")+"')
+_SEVERAL_FIELDS = re.compile(r"\s|\D[,;|].|.[,;|]\D|\w[:=](0?[.,]\d|\de-)")
+_INNER_PROBABILITY = re.compile(r"\s(0?\.\d+|[\d.]+e-\d+)(?!\S)")
 _HEADER = re.compile(
     r'(.*[\t,;|] *|\W*(word|term|token|name)s? +)"?(p|probs?|probabilit(y|ies)|weights?)"?', re.I
 )
@@ -66,6 +71,8 @@ def _entries(given: Any) -> Iterator[_Entry]:
         word, probability = item if isinstance(item, tuple | list) and len(item) == 2 else (item, None)
         if not isinstance(word, str):
             raise OptionError(f"`add_words` takes words, each with an optional probability, not {item!r}")
+        if _INNER_PROBABILITY.search(word.strip()):
+            raise OptionError(f"`add_words` takes a word and its probability as a pair, not as {word[:60]!r}")
         yield word, probability, "`add_words`"
 
 
@@ -78,9 +85,13 @@ def _file_entries(path: PathLike, workspace: Workspace) -> Iterator[_Entry]:
     name, lines = display_name(path), list[bytes]()
     if content_suffix(path) in (".json", ".jsonl"):
         raise InputError(f"{name} is JSON; list one word a line, each with an optional probability")
-    for block in file_blocks(path, Splitting(1 << 17)):
-        lines += block.checked().splitlines()
-        workspace.claim("the added words", _LISTED_WORD_BYTES * len(lines))
+    try:
+        for block in file_blocks(path, Splitting(1 << 17)):
+            lines += block.checked().splitlines()
+            workspace.claim("the added words", _LISTED_WORD_BYTES * len(lines))
+    except InputError as error:  # No option names the list's encoding.
+        error.args = (str(error).replace(ENCODING_REMEDY, "save it as UTF-8"),)
+        raise
     rows = [(number, row) for number, line in enumerate(lines, 1) if (row := _trimmed(line.decode()))]
     is_titled = len(rows) > 1 and rows[1][0] > rows[0][0] + 1 and _HEADER.fullmatch(rows[1][1][:200])
     skipped = 2 if is_titled else int(bool(rows and _HEADER.fullmatch(rows[0][1][:200])))
@@ -90,16 +101,28 @@ def _file_entries(path: PathLike, workspace: Workspace) -> Iterator[_Entry]:
             raise InputError(f"{place}: a header must come first, or after a title and a blank line")
         if len(row) <= _LONGEST_LINE and (match := _NUMBERED.fullmatch(row)):
             word, probability = match[1], float(match[2].replace(",", ".")) / (100 if match[3] else 1)
-        if re.fullmatch('".+"', word):  # as a spreadsheet quotes it
+        if _QUOTED.fullmatch(word):  # as a spreadsheet quotes it
             word = word[1:-1].replace('""', '"')
-        elif len(row) > _LONGEST_LINE or re.search(r"\t|\D[,;|].", word):
-            raise InputError(f"{place}: write a word and at most a probability, not {row[:60]!r}")
+        elif word.startswith("#"):
+            raise InputError(
+                f"{place}: {row[:60]!r} may be a comment or a word; "
+                'write a comment as "# text", and put a word that starts with # in double quotes'
+            )
+        elif len(row) > _LONGEST_LINE or _SEVERAL_FIELDS.search(word):
+            raise InputError(
+                f"{place}: write one word and at most a probability, not {row[:60]!r}; "
+                "leave out any pronunciation, and put a name of several words in double quotes"
+            )
         yield word, probability, place
 
 
 def _trimmed(line: str) -> str:
-    """Without the separators of empty cells at its end."""
-    return line.strip().rstrip(_SEPARATORS)
+    """Without its comment, and the separators of empty cells at its end."""
+    line = line.strip()
+    comment = _COMMENT.search(line[:_LONGEST_LINE])
+    if comment and line.count('"', 0, comment.start()) % 2 == 0:
+        line = line[: comment.start()]
+    return line.rstrip(_SEPARATORS)
 
 
 def with_words(

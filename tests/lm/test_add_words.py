@@ -57,6 +57,7 @@ def test_a_likelier_word_is_not_lowered(model):
         'Our names,\n,\n"Word","Probability"\n"Zoë","0.001"\n"Ann",\n',
         "WORD;PROB\nZoë;0,001\nAnn;\n",
         "word probability\nZoë, .001\nZoë 0.0001\n Ann\nAnn\n",
+        "# names, 2024\nword,probability\nZoë 0.001 # a name\n## 2 more\nAnn\t# 0.5 was too much\n",
     ],
 )
 def test_a_list_as_people_save_it(model, content, entries, tmp_path):
@@ -73,6 +74,16 @@ def test_a_list_as_people_save_it(model, content, entries, tmp_path):
         ("name -4.5\n", "above 0"),
         ("name\tN EY M\n", "at most a probability"),
         ("name,0.1,7\n", "probability"),
+        ("ok\nZORK Z AO R K\n", "line 2.*pronunciation"),
+        ("ZORK 1.0 z ao r k\n", "pronunciation"),
+        ("Zork 0.01 name\n", "one word"),
+        ("0.01 Zork\n", "one word"),
+        ("0.01,Zork\n", "one word"),
+        ("Zork=0.01\n", "one word"),
+        ('"Zork","0.01","name"\n', "one word"),
+        (";;; names\n", "one word"),
+        ("#names\n", "comment"),
+        ("# 0.01\n", "comment"),
         ("a 0.6\nb 0.5\n", "sum to 1.1"),
         ("</s>\n", "marks sentences"),
         ("\n\n", "no words"),
@@ -82,6 +93,35 @@ def test_a_bad_list_is_refused(model, content, cause, tmp_path):
     (tmp_path / "words.txt").write_text(content)
     with pytest.raises(InputError, match=cause):
         statnlp.convert(model, add_words=tmp_path / "words.txt")
+
+
+def test_quotes_make_words_of_anything(model, tmp_path):
+    (tmp_path / "words.txt").write_text('"New York" 0.001 # a city\n"#tag"\n"No # one"\nC#\n12:30\n')
+    added = statnlp.convert(model, add_words=tmp_path / "words.txt")
+    assert set(added.vocabulary) - set(model.vocabulary) == {
+        "New",
+        "York",
+        "#tag",
+        "No",
+        "#",
+        "one",
+        "C#",
+        "12:30",
+    }
+    assert added.logprob("York") == pytest.approx(-3, abs=1e-5)
+
+
+def test_a_probability_within_a_string_is_refused(model):
+    with pytest.raises(OptionError, match="pair"):
+        statnlp.convert(model, add_words=["Zork 0.01\n"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+def test_another_encoding_gets_advice_that_can_be_followed(model, encoding, tmp_path):
+    (tmp_path / "words.txt").write_text("Zoë\nAnn\n", encoding=encoding)
+    with pytest.raises(InputError, match=r"line 1.*save.*UTF-8") as caught:
+        statnlp.convert(model, add_words=tmp_path / "words.txt")
+    assert "`" not in str(caught.value)
 
 
 def test_words_go_through_the_tokenizer(sentences):
