@@ -122,7 +122,7 @@ class OpenPipe(str):
 
 def is_stream(path: PathLike) -> bool:
     """Whether this is standard input, a pipe or a device, which can be read only once."""
-    return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+    return path == "-" or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
 
 
 class _Copy(str):

@@ -282,6 +282,8 @@ def write_part(path: PathLike, position: int, array: np.ndarray) -> FilePart:
 def scratch_errors(parent: str) -> Iterator[None]:
     try:
         yield
+    except FileError:  # It names its own file, such as an input that is being copied.
+        raise
     except OSError as error:
         # Not every job takes `temp_dir`, but all heed TMPDIR.
         is_default = parent in _default_folders()

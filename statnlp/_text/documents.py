@@ -220,7 +220,7 @@ class DocumentSource(TextSource):
                 paths += shards.paths
                 self.folders |= shards.folders
         self.paths = tuple(paths)
-        self.has_whole_files = any(isinstance(part, Folder) for part in self._parts)
+        self.whole_files = {file for part in self._parts if isinstance(part, Folder) for file in part.files}
         # What a document's name leaves out of its file's path. None leaves out the whole.
         self.root = "" if len(given) > 1 else os.path.join(given[0], "") if self.folders else None
 

@@ -143,7 +143,7 @@ class DocumentModel:
         check_is_fitted(self.estimator)
         is_sharded, names = is_folder(out), group_names(self.estimator)
         source = document_source(files, skip_malformed, as_shards=is_sharded or id_field is not None)
-        is_filter = (keep is not None or min_margin is not None) and not source.has_whole_files
+        is_filter = (keep is not None or min_margin is not None) and not source.whole_files
         is_parquet = isinstance(out, str | os.PathLike) and named_format(out) == "parquet"
         options = LabelOptions(
             reading=source.reading,

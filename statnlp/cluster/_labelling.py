@@ -21,7 +21,7 @@ from statnlp._streaming.task import NewRows, Processed, RowTask
 from statnlp._text.blocks import ABSENT, LONG_WORD, MAX_WORD_BYTES, malformed
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
-from statnlp._text.documents import Documents, DocumentSource, FileRows, merged, row_labels, row_names
+from statnlp._text.documents import Documents, DocumentSource, merged, row_labels, row_names
 from statnlp._text.files import Projection, ReadOptions, Splitting, content_suffix, named_format
 from statnlp._text.reader import TextReader
 from statnlp._text.splits import shared_splits
@@ -188,7 +188,7 @@ class LabelTask(RowTask):
             added = ["document", *added[:2], *["label"] * bool(options.label_field), "text", added[2]]
             return RowWriter(added=added, keeps="none", **how), True
         taken = first.columns() if format != "lines" else []
-        if format in SEPARATORS and not isinstance(first, FileRows):
+        if format in SEPARATORS:
             taken = list(dict.fromkeys([*taken, *_later_columns(first, corpus)]))
         if clash := next((name for name in added if name in taken), None):
             while not set(added).isdisjoint(taken):
@@ -273,7 +273,11 @@ def _later_columns(first: Rows, corpus: TextSource) -> Iterator[str]:
     if len(corpus.paths) == 1 and first.format != "jsonl":
         return
     reader = TextReader(corpus.reading, Splitting(), Projection(whole_rows=True), Diagnostics(deferred=True))
+    whole_files = corpus.whole_files if isinstance(corpus, DocumentSource) else ()
     for path in corpus.paths:
+        if path in whole_files:
+            yield "text"
+            continue
         for split in () if is_stream(path) else reader.splits(path, os.fspath(path)):
             yield from (rows := as_rows(split, corpus.reading)).columns()
             if rows.format != "jsonl":
