@@ -10,12 +10,16 @@ LEFT_OUT = [
     "scale/test_memory_cap.py",
     # These are slow there, and reach no native code that the rest do not.
     "test_*.py",
+    "checks",
     "cli",
     "cluster/test_commands.py",
+    "cluster/test_input_shapes.py",
+    "cluster/test_labelling_files.py",
     "cluster/test_scikit_learn.py",
-    "checks",
+    "cluster/test_summaries.py",
     "filtering/test_parquet.py",
     "filtering/test_scheduler.py",
+    "filtering/test_shared_folders.py",
 ]
 # Other projects' compiled code is not ours to check. A module that cannot be imported makes its tests skip.
 HIDDEN_MODULES = ["kenlm", "kaldilm", "pocketsphinx", "sentencepiece", "tokenizers", "distributed"]
