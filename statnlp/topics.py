@@ -10,12 +10,14 @@ from statnlp._models.binary import read_model
 from statnlp._models.mixture import TopicScorer
 from statnlp._runtime.container import Container
 from statnlp._runtime.input import PathLike
+from statnlp._runtime.lazy import lazy
 from statnlp._runtime.workspace import Workspace
 from statnlp._scoring.evaluate import Evaluation
-from statnlp._scoring.scorer import Sentence
+from statnlp._scoring.scorer import Sentence, TextScorer
 from statnlp._text.corpus import Corpus
 from statnlp._text.documents import as_texts
 from statnlp._text.tokenizer import TextOptions, split_text_options
+from statnlp._text.vocabulary import BOS
 from statnlp._train import train
 from statnlp._training.topics import TopicTrainer, encode_block, without_heldout
 from statnlp.errors import OptionError, whole_number
@@ -36,6 +38,9 @@ class TopicMixture(Model):
 
     Topic k predicts with weights[k] of its own model and the rest of the general one. A word's probability is
     the mean of those predictions under the topics' posterior, given the document's earlier words.
+
+    So `logprob`, `predict`, `distribution` and `posterior` read a context as the start of a document, which
+    needs no `<s>`. Its last line is the sentence under way, and a final line break starts a new one.
     """
 
     def __init__(self) -> None:
@@ -121,18 +126,9 @@ class TopicMixture(Model):
             0.0 if isinstance(document, str) and not document.strip() else super().score(document, bos, eos)
         )
 
-    def posterior(self, context: str = "") -> np.ndarray:
-        """Each topic's probability after the start of a document, which is read as in `distribution`."""
-        return self._scorer.posterior(self._document_tokens(context))
-
-    def distribution(self, context: str = "") -> np.ndarray:  # type: ignore[override]
-        """The next word's probabilities, aligned with `vocabulary`, after the start of a document.
-
-        The last line of `context` is the sentence under way, so a final line break starts a new one.
-        """
-        row = np.empty(len(self.vocabulary))
-        self._scorer.distribution(self._document_tokens(context), row)
-        return row
+    def posterior(self, context: Sentence = "") -> np.ndarray:
+        """Each topic's probability after the start of a document."""
+        return self._scorer.posterior(self._text.history(context))
 
     def save(self, path: PathLike, *, format: str | None = None, **options: Any) -> None:
         """Write a "binary", "compact" or "hashed" file. An existing one stays until that is complete."""
@@ -145,11 +141,23 @@ class TopicMixture(Model):
     def _scorer(self) -> TopicScorer:
         return cast(TopicScorer, self._data.scorer)
 
-    def _document_tokens(self, context: str) -> np.ndarray:
+    @lazy
+    def _text(self) -> TextScorer:
+        return _DocumentScorer(self._data)
+
+
+class _DocumentScorer(TextScorer):
+    """Reads a context as the start of a document."""
+
+    def history(self, context: Sentence) -> np.ndarray:
         if not isinstance(context, str):
-            raise OptionError(f"a document is a str, not {type(context).__name__}")
-        block = self._text.block_of(context + "\r\n" * context.endswith(("\n", "\r")))
-        return encode_block(self._text, block, is_unfinished=True).tokens
+            return super().history(context)
+        start = max(context.rfind("\n"), context.rfind("\r")) + 1
+        finished = encode_block(self, self.block_of(context[:start])).tokens
+        return np.concatenate((finished, super().history(context[start:])))
+
+    def history_of_ids(self, ids: np.ndarray) -> np.ndarray:
+        return ids if len(ids) and ids[0] == BOS else np.insert(ids, 0, BOS)
 
 
 def _format_for(path: PathLike) -> str | None:

@@ -40,7 +40,7 @@ class NextWords:
 
     def _fill(self, context: Sentence, row: np.ndarray) -> None:
         if not (self._is_plain and type(context) is str and self._scorer.distribution_of_line(context, row)):
-            self._scorer.distribution(self._model.checked_context(self._model.context_ids(context)), row)
+            self._scorer.distribution(self._model.history(context), row)
 
     def distribution(self, context: Sentence) -> np.ndarray:
         row = np.empty(self._size)
@@ -69,7 +69,7 @@ class NextWords:
                     self._fill(listed[at], rows[at])
                     continue
                 if (tokens := order.translated(listed[at])) is not None:
-                    self._scorer.distribution(self._model.checked_context(tokens), row)
+                    self._scorer.distribution(self._model.history_of_ids(tokens), row)
                 else:
                     self._fill(ids.decoded(listed[at], None if vocabulary is None else order.words), row)
                 row.take(order.columns, out=rows[at], mode="clip")  # "raise" would copy.

@@ -269,6 +269,13 @@ class TextScorer:
             return [*words, SPACE.encode()], np.append(ids, word_ids(self.scorer.index, [SPACE]))
         return words, ids
 
+    def history(self, context: Sentence) -> np.ndarray:
+        """The ids after which the next word is predicted."""
+        return self.history_of_ids(self.context_ids(context))
+
+    def history_of_ids(self, ids: np.ndarray) -> np.ndarray:
+        return self.checked_context(ids)
+
     def checked_context(self, ids: np.ndarray) -> np.ndarray:
         """The ids, unless the model would answer them with its placeholders."""
         order = self.model.filler_order
@@ -315,7 +322,7 @@ class TextScorer:
             raise InputError(f"logprob takes one token, not {word!r:.60}; use score for several")
         if ids[0] == BOS:
             return -math.inf
-        tokens = np.concatenate((self.checked_context(self.context_ids(context)), ids))
+        tokens = np.concatenate((self.history(context), ids))
         tokens = tokens if self.scorer.reads_documents else tokens[-self.scorer.order :]
         return float(self.scorer.score(tokens)[0][-1])
 

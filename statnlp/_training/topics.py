@@ -113,18 +113,15 @@ class TopicTrainer:
         return replace(model, scorer=model.scorer.detached(self.workspace))
 
 
-def encode_block(model: TextScorer, block: Block, is_unfinished: bool = False) -> _EncodedDocuments:
-    """Blank lines are left out. If the text `is_unfinished`, its last line has no </s>, and may be blank."""
+def encode_block(model: TextScorer, block: Block) -> _EncodedDocuments:
+    """Blank lines are left out."""
     ids, line_ends, _, item_ends = model.scan(block)
     tokens, _ = frame_sentences(ids, line_ends, True)
     lengths = np.diff(np.flatnonzero(tokens == EOS), prepend=-1)
     kept = lengths > 2
-    kept[-1:] |= is_unfinished
     ends = np.concatenate(([0], np.cumsum(lengths * kept)))
     sizes = np.diff(ends[1:] if item_ends is None else ends[item_ends], prepend=0)
-    tokens = tokens[kept.repeat(lengths)]
-    sizes[-1:] -= is_unfinished
-    return _EncodedDocuments(tokens[: len(tokens) - is_unfinished], sizes)
+    return _EncodedDocuments(tokens[kept.repeat(lengths)], sizes)
 
 
 def without_heldout(texts: list[str], heldout: list[str] | None) -> list[str]:

@@ -76,6 +76,36 @@ def test_predictions_sum_to_one_and_multiply_to_the_score(mixture):
     assert logprob == pytest.approx(mixture.with_unk_penalty(0).score(PROBE), rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("context", "literal"),
+    [
+        ("", "<s>"),
+        ("a0 w1", "<s> a0 w1"),
+        ("<s> a0 w1", "<s> a0 w1"),
+        (["a0", "w1"], "<s> a0 w1"),
+        ("b0 b1\n", "<s> b0 b1 </s> <s>"),
+        ("b0 b1\nw0", "<s> b0 b1 </s> <s> w0"),
+        ("<s> b0 b1 </s> <s>", "<s> b0 b1 </s> <s>"),
+    ],
+)
+def test_every_method_reads_a_context_as_the_start_of_a_document(mixture, context, literal):
+    row, words = mixture.distribution(context), list(mixture.vocabulary)
+    np.testing.assert_array_equal(row, statnlp.Model._of(mixture._data).distribution(literal))
+    np.testing.assert_array_equal(row, mixture.distribution_batch([context])[0])
+    for word, probability in mixture.predict(context, top=3):
+        assert probability == row[words.index(word)] == pytest.approx(10 ** mixture.logprob(word, context))
+    if isinstance(context, list):
+        ids = list(map(words.index, context))
+        np.testing.assert_array_equal(row, mixture.distribution_batch([ids], vocabulary=words)[0])
+
+
+def test_a_final_space_is_a_token_to_a_mixture_of_characters():
+    mixture = TopicMixture.train(documents(30, 0), 2, tokenizer="chars")
+    literal = statnlp.Model._of(mixture._data).distribution("<s> a0 ")
+    np.testing.assert_array_equal(mixture.distribution("a0 "), literal)
+    assert not np.array_equal(mixture.distribution("a0"), literal)
+
+
 def test_the_posterior_finds_the_topic_and_can_leave_it(mixture):
     topics = [words[0][0] for words in mixture.telling_words]
     assert sorted(topics) == ["a", "b", "c"]
