@@ -143,7 +143,7 @@ class Corpus:
         """Sentences of integer token ids: sentence i is `ids[offsets[i]:offsets[i + 1]]`. Nothing is copied.
 
         An id's word is `vocabulary[id]` if that is given, or else the piece of the model's subword tokenizer
-        if it has one, or else the number itself, such as "17".
+        if it has one, or else the number itself, such as "17". As in text, `</s> <s>` starts a new sentence.
         """
         return _Ids(IdArrays.checked(ids, offsets, vocabulary))
 

@@ -12,7 +12,7 @@ from statnlp._core.words import WordIndex, Words, WordSet, frame_sentences
 from statnlp._text.blocks import MAX_WORD_BYTES, Block, Encoded, Lines, Scanned, join_tokens
 from statnlp._text.files import Splitting
 from statnlp._text.tokenizer import Tokenizer
-from statnlp._text.vocabulary import BOS, EOS, NO_WORD, UNK, Vocabulary
+from statnlp._text.vocabulary import BOS, EOS, MARKERS, NO_WORD, UNK, Vocabulary
 from statnlp.errors import InputError, OptionError
 
 _TEXT_BYTES_PER_ID = 4  # for blocks that take about the memory that those of text do
@@ -30,11 +30,11 @@ class IdBlock(Block):
 
     def encode(self, tokenizer: Tokenizer, words: WordSet) -> Encoded:
         ids = self._translated(tokenizer, words.add)
-        strays = 0
+        line_ends, strays = self._line_ends(ids, tokenizer)[0], 0
         for at, marker, is_edge in ((0, BOS, self.starts_line), (-1, EOS, self.ends_line)):
             if not is_edge and ids[at] == marker:  # Where a sentence was cut, a marker is not its own.
                 ids[at], strays = UNK, strays + 1
-        tokens, misplaced = frame_sentences(ids, self._ends, False, self.starts_line, self.ends_line)
+        tokens, misplaced = frame_sentences(ids, line_ends, False, self.starts_line, self.ends_line)
         return Encoded(tokens, misplaced + strays)
 
     def scan(self, tokenizer: Tokenizer, index: WordIndex, lines: Lines | None = None) -> Scanned:
@@ -42,18 +42,29 @@ class IdBlock(Block):
             found = index.find_all(words)
             return np.where(found == NO_WORD, np.uint32(UNK), found)
 
-        return Scanned(self._translated(tokenizer, known), self._ends, b"", None)
+        ids = self._translated(tokenizer, known)
+        line_ends, item_ends = self._line_ends(ids, tokenizer)
+        return Scanned(ids, line_ends, b"", item_ends)
 
     def lines(self, tokenizer: Tokenizer) -> Lines:
         words = WordSet()
+        words.add(MARKERS)
         ids = self._translated(tokenizer, words.add)
         spelled = words.words().take(ids)
         text = np.where(spelled.text == ord("\n"), np.uint8(ord(" ")), spelled.text)
-        return Lines(np.insert(text, spelled.offsets[self._ends].astype(np.intp), ord("\n")).tobytes(), None)
+        line_ends, item_ends = self._line_ends(ids, tokenizer)
+        places = spelled.offsets[line_ends].astype(np.intp)
+        return Lines(np.insert(text, places, ord("\n")).tobytes(), item_ends)
 
-    @property
-    def _ends(self) -> np.ndarray:
-        return np.asarray(self.item_bytes) // np.dtype(self.dtype).itemsize
+    def _line_ends(self, ids: np.ndarray, tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray | None]:
+        """The `line_ends` and `item_ends` of the translated ids. As in text, `</s> <s>` ends a line."""
+        ends = np.asarray(self.item_bytes) // np.dtype(self.dtype).itemsize
+        breaks = np.flatnonzero(ids[:-1] == EOS) + 1
+        breaks = breaks[ids[breaks] == BOS]
+        breaks = breaks[ends[ends.searchsorted(breaks)] != breaks]
+        if tokenizer.joins_lines or not len(breaks):
+            return ends, None
+        return np.sort(np.append(ends, breaks)), np.arange(1, len(ends) + 1) + breaks.searchsorted(ends)
 
     def _translated(self, tokenizer: Tokenizer, translate: Any) -> np.ndarray:
         """The ids, as the numbers that `translate` gives to the `Words` of the distinct ones."""
@@ -104,23 +115,37 @@ class IdArrays:
         return cls(ids, offsets, None if vocabulary is None else _as_words(vocabulary))
 
     def blocks(self, splitting: Splitting) -> Iterator[IdBlock]:
-        offsets, size = self.offsets, max(1, splitting.size // _TEXT_BYTES_PER_ID)
-        first = start = 0
+        offsets, size = self.offsets, max(2, splitting.size // _TEXT_BYTES_PER_ID)
+        first, start, starts_line = 0, 0, True
         while first < len(offsets) - 1:
             fitting = int(offsets[first + 1 : first + 1 + size].searchsorted(start + size, "right"))
             is_cut = not fitting and splitting.within_lines
-            ends = np.array([start + size]) if is_cut else offsets[first + 1 : first + 1 + max(1, fitting)]
+            if is_cut:
+                cut, ends_line = self._cut_near(start + size)
+                ends = np.array([cut])
+            else:
+                ends, ends_line = offsets[first + 1 : first + 1 + max(1, fitting)], True
             yield IdBlock(
                 self.ids[start : ends[-1]].tobytes(),
                 "",
                 first + 1,
                 item_bytes=(ends - start) * self.ids.itemsize,
-                starts_line=bool(start == offsets[first]),
-                ends_line=not is_cut,
+                starts_line=starts_line,
+                ends_line=ends_line,
                 dtype=self.ids.dtype,
                 vocabulary=self.vocabulary,
             )
-            first, start = first + (0 if is_cut else len(ends)), int(ends[-1])
+            first, start, starts_line = first + (0 if is_cut else len(ends)), int(ends[-1]), ends_line
+
+    def _cut_near(self, position: int) -> tuple[int, bool]:
+        """Where to cut a long sentence, and whether a line ends there: amid `</s> <s>`, if that is close."""
+        if (words := self.vocabulary) is None:
+            return position, False
+        for cut in (position, position - 1):
+            pair = [words.word(id) for id in self.ids[cut - 1 : cut + 1].tolist() if 0 <= id < len(words)]
+            if pair == [b"</s>", b"<s>"]:
+                return cut, True
+        return position, False
 
 
 def _integers(values: Any, name: str) -> np.ndarray:

@@ -47,11 +47,32 @@ def test_an_id_is_the_word_that_spells_it(tmp_path, dtype, scale):
 def test_a_vocabulary_names_the_ids_wherever_blocks_are_cut(tune, tmp_path, block_rows):
     vocabulary = ["é", "a", "<s>", "</s>", "<unk>", "a", *(f"w{id}" for id in range(6, 100))]
     ids, offsets = random_ids()
-    ids[1:][(ids[:-1] == 3) & (ids[1:] == 2)] = 1  # In text, </s> <s> ends a sentence; here only offsets do.
     expected = file_of(statnlp.count(as_lines(ids, offsets, vocabulary.__getitem__)), tmp_path)
     tune(task_rows=block_rows)
     corpus = statnlp.Corpus.from_ids(ids, offsets, vocabulary=vocabulary)
     assert file_of(statnlp.count(corpus), tmp_path) == expected
+
+
+@pytest.mark.filterwarnings("error:.*inside a sentence")
+@pytest.mark.parametrize("block_rows", [1, 3, 7, 1 << 17])
+def test_markers_divide_a_packed_stream_as_they_do_text(tune, tmp_path, block_rows):
+    vocabulary = ["a", "b", "c", "unseen", "</s>", "<s>"]
+    generator = np.random.default_rng(0)
+    framed = [[5, *generator.integers(0, 3, size), 4] for size in generator.integers(0, 6, 300)]
+    ids, offsets = np.concatenate(framed), np.cumsum([0, *map(len, framed)])[[0, 0, 1, 5, 5, 280, 300]]
+    lines = as_lines(ids, offsets, vocabulary.__getitem__)
+    model = statnlp.train(lines, smoothing="witten-bell")
+    tune(task_rows=block_rows)
+    corpus = statnlp.Corpus.from_ids(ids, offsets, vocabulary=vocabulary)
+    assert file_of(statnlp.train(corpus, smoothing="witten-bell"), tmp_path) == file_of(model, tmp_path)
+    spelled = next(as_source(corpus).blocks(Splitting())).lines(Tokenizer())
+    assert spelled.item_ends.tolist() == [1, 2, 6, 7, 282, 302] and spelled.text.count(b"\n") == 302
+
+    ids = np.where(ids == 2, 3, ids)
+    corpus = statnlp.Corpus.from_ids(ids, offsets, vocabulary=vocabulary)
+    lines = as_lines(ids, offsets, vocabulary.__getitem__)
+    np.testing.assert_array_equal(model.score_batch(corpus), model.score_batch(lines))
+    assert model.evaluate(corpus) == model.evaluate(lines)
 
 
 def test_a_models_own_ids(corpus):
