@@ -10,7 +10,7 @@ import numpy as np
 
 from statnlp._model import Model
 from statnlp._models.base import BackoffScorer, LoadOptions, ModelData, SaveOptions
-from statnlp._models.files import Destination, read_model_file
+from statnlp._models.files import Destination, ModelOutput, read_model_file
 from statnlp._models.mixture import MixtureScorer, checked_weights
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.output import refuse_overwriting
@@ -78,20 +78,18 @@ def mix(
     refuse_overwriting(out, files_of(source, vocab))
     kind = MixtureScorer if exact else BackoffScorer
     resources = Resources(threads=threads, progress=progress, memory=memory, temp_dir=temp_dir)
-    with (
-        Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk), kind) as destination,
-        resources.workspace() as workspace,
-    ):
+    saving = SaveOptions(format=format, bits=bits, write_unk=write_unk)
+    with ModelOutput(out, saving, kind) as output, resources.workspace() as workspace:
         loaded = _loaded(given, workspace, verify)
         used = loaded if source is not None else list(compress(loaded, shares))
         if len(used) > 1 and any(model.filler_order for model in used):
             exact = True  # Backing off to the placeholders would be far from the weighted sum.
-            if not destination.format.holds_any_model:
+            if not output.format.holds_any_model:
                 raise OptionError(
                     "a model's lower orders are placeholders, as with mle or laplace, so the mixture must "
-                    f"be exact, which {destination.format.title} cannot hold; save it as a binary model"
+                    f"be exact, which {output.format.title} cannot hold; save it as a binary model"
                 )
-        destination.spare(loaded, replaceable=used)
+        destination = Destination(output, inputs=loaded, replaceable=used)
         del used
         use = Use.BUNDLED if exact else Use.WALKED
         if format is not None or vocab is not None:
@@ -140,15 +138,12 @@ def prune(
     if file_size is not None and out is None:
         raise OptionError("`file_size` applies to the file named by `out`; give that too")
     refuse_overwriting(out, files_of(vocab))
-    with (
-        Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk)) as destination,
-        Resources(
-            threads=threads, progress=progress, memory=memory, temp_dir=temp_dir
-        ).workspace() as workspace,
-    ):
+    resources = Resources(threads=threads, progress=progress, memory=memory, temp_dir=temp_dir)
+    saving = SaveOptions(format=format, bits=bits, write_unk=write_unk)
+    with ModelOutput(out, saving) as output, resources.workspace() as workspace:
         given = [model] if history_model is None else [model, history_model]
         loaded = _loaded(given, workspace, verify)
-        destination.spare(loaded, replaceable=loaded[:1])
+        destination = Destination(output, inputs=loaded, replaceable=loaded[:1])
         loaded = within_budget(loaded, Use.WALKED, workspace)
         whole, *others = _with_words(loaded, vocab, workspace)
         smaller = pruned(whole, target, method, others[0] if others else None, destination, workspace)
@@ -187,17 +182,14 @@ def convert(
     memory: the most that the process may hold, such as "4G" or "50%". The rest spills into `temp_dir`.
     """
     refuse_overwriting(out, files_of(vocab, lexicon, add_words))
-    with (
-        Destination(out, SaveOptions(format=format, bits=bits, write_unk=write_unk)) as destination,
-        Resources(
-            threads=threads, progress=progress, memory=memory, temp_dir=temp_dir
-        ).workspace() as workspace,
-    ):
+    resources = Resources(threads=threads, progress=progress, memory=memory, temp_dir=temp_dir)
+    saving = SaveOptions(format=format, bits=bits, write_unk=write_unk)
+    with ModelOutput(out, saving) as output, resources.workspace() as workspace:
         words = WordOptions(vocab=vocab, vocab_size=vocab_size, lexicon=lexicon)
         is_walked = normalise or any(each is not None for each in (order, *words, add_words, write_unk))
         use = Use.WALKED if is_walked else Use.UNPACKED
         loaded = _loaded([model], workspace, verify)
-        destination.spare(loaded, replaceable=loaded)
+        destination = Destination(output, inputs=loaded, replaceable=loaded)
         (whole,) = within_budget(loaded, use, workspace)
         del loaded
         changed = converted(whole, order, words, normalise, workspace, add_words)

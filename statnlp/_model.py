@@ -13,7 +13,7 @@ import numpy as np
 from statnlp._core.stepping import TokenScorer
 from statnlp._models.base import BackoffScorer, LoadOptions, ModelData, SaveOptions
 from statnlp._models.binary import read_model, write_model
-from statnlp._models.files import Destination, is_in_place, read_model_file, reopen
+from statnlp._models.files import Destination, ModelOutput, is_in_place, read_model_file, reopen
 from statnlp._runtime.container import Container
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.lazy import lazy
@@ -169,7 +169,7 @@ class Model:
         if not self._tokens:
             raise self._data.scorer.refusal("asked for a back-off weight")
         if (weight := self._tokens.backoff(context)) is None:
-            return self._tokens.backoff_of_ids(self._text.checked_context(self._text.context_ids(context)))
+            return self._tokens.backoff_of_ids(self._text.history(context))
         return weight
 
     def choose(self, lattice: Lattice, *, top: int = 1, beam: float = math.inf) -> list[Choice]:
@@ -279,11 +279,9 @@ class Model:
         bits: quantise each value to this many bits, in a format that can.
         write_unk: the unknown word's spelling in an ARPA file, or "none" to leave it out.
         """
-        destination = Destination(
-            path, SaveOptions(format=format, bits=bits, write_unk=write_unk), type(self._data.scorer)
-        )
-        with destination, Workspace(threads, progress) as workspace:
-            destination.write(self._data, workspace)
+        saving, kind = SaveOptions(format=format, bits=bits, write_unk=write_unk), type(self._data.scorer)
+        with ModelOutput(path, saving, kind) as output, Workspace(threads, progress) as workspace:
+            Destination(output).write(self._data, workspace)
 
     def __repr__(self) -> str:
         kind = "" if isinstance(self._data.scorer, BackoffScorer) else f", {self._data.scorer.kind}"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from statnlp._counts import TextOrCounts, unwrapped
 from statnlp._model import Model
 from statnlp._models.base import SaveOptions
-from statnlp._models.files import Destination
+from statnlp._models.files import Destination, ModelOutput
 from statnlp._runtime.input import PathLike
 from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.resources import Resources
@@ -73,16 +73,12 @@ def train(
     resources = Resources(
         threads=threads, progress=progress, memory=memory, temp_dir=temp_dir, executor=executor
     )
-    with (
-        Destination(
-            out, SaveOptions(format=format, bits=bits, write_unk=write_unk), spec.kind
-        ) as destination,
-        resources.workspace() as workspace,
-    ):
+    saving = SaveOptions(format=format, bits=bits, write_unk=write_unk)
+    with ModelOutput(out, saving, spec.kind) as output, resources.workspace() as workspace:
         source = TrainingText.open(
             unwrapped(text), order, options, workspace, counting=counting, heldout=heldout, out=out
         )
-        pruning = Pruning.from_option(prune, source.order)
+        pruning, destination = Pruning.from_option(prune, source.order), Destination(output)
         if spec.classings or spec.cache:
             return Model._of(train_with_classes(source, spec, pruning, workspace, destination))
         return Model._of(pipeline(source, spec.estimator, pruning, workspace, destination))

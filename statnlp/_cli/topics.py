@@ -9,7 +9,7 @@ from statnlp._cli import document_flags, flags
 from statnlp._cli.printing import print_json, print_table, shows_progress
 from statnlp._cli.train import prune_option, smoothing_option
 from statnlp._models.base import SaveOptions
-from statnlp._models.files import Destination
+from statnlp._models.files import Destination, ModelOutput
 from statnlp._models.mixture import TopicScorer
 from statnlp._runtime.output import refuse_overwriting
 from statnlp._runtime.workspace import Workspace
@@ -84,7 +84,7 @@ def train(
     reading = flags.take_reading(options)
     flags.open_word_lists(options, reading)
     saving = SaveOptions(format=format or _format_for(out))
-    with Destination(out, saving, TopicScorer) as destination, Workspace() as workspace:
+    with ModelOutput(out, saving, TopicScorer) as output, Workspace() as workspace:
         mixture = TopicMixture.train(
             read_documents(*paths, **reading),
             order=DEFAULT_ORDER if order is None else order,
@@ -92,7 +92,7 @@ def train(
             progress=shows_progress(quiet),
             **options,
         )
-        destination.write(mixture._data, workspace)
+        Destination(output).write(mixture._data, workspace)
     if as_json:
         print_json({name: getattr(mixture, name) for name in ("priors", "weights", "telling_words")})
     elif not quiet and out not in flags.STANDARD_OUTPUT:

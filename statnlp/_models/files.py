@@ -31,7 +31,7 @@ from statnlp._runtime.input import (
     is_stream,
     open_input,
 )
-from statnlp._runtime.output import Meter, refuse_overwriting
+from statnlp._runtime.output import Meter, is_an_input, refuse_overwriting
 from statnlp._runtime.workspace import Workspace
 from statnlp._text.files import check_encoding
 from statnlp.errors import (
@@ -127,10 +127,10 @@ def _format_by_name(path: str, saving: SaveOptions) -> str:
     return "binary"
 
 
-class Destination(ExitStack):
-    """Where a model goes. It opens the file at once, so that a bad path is refused before the work.
+class ModelOutput(ExitStack):
+    """The open file for a model, if there is an `out`. Make it first, to refuse a bad path before the work.
 
-    So is a format that cannot hold the `kind` of scorer that is coming.
+    It also refuses a format that cannot hold the `kind` of scorer that is coming.
     """
 
     def __init__(self, out: PathLike | None, saving: SaveOptions, kind: type[Scorer] = BackoffScorer) -> None:
@@ -146,43 +146,56 @@ class Destination(ExitStack):
                 )
                 raise OptionError(f"`{option}` needs {' or '.join(takers)}, and this is {self.format.title}")
         self.format.check(saving)
-        self._check(kind)
-        self._comments = b""  # of an ARPA file that is rewritten in place
-        self._output = None if out is None else OutputWithSideFile(out)
-        if self._output is not None:
-            self.enter_context(self._output)
+        _check_kind(self.format, kind)
+        self.file = None if out is None else OutputWithSideFile(out)
+        if self.file is not None:
+            self.enter_context(self.file)
 
-    def spare(self, inputs: Sequence[ModelData], replaceable: Sequence[ModelData]) -> None:
-        """Refuse to write over an input, unless it is `replaceable` and loses nothing unasked."""
-        if self._output is None or not os.path.isfile(path := self._output.path):
+
+class Destination:
+    """Writes a model that was made of `inputs` to an output.
+
+    It refuses to write over an input, unless that is `replaceable` and loses nothing unasked.
+    Such a file keeps its format and its comments.
+    """
+
+    def __init__(
+        self, output: ModelOutput, *, inputs: Sequence[ModelData] = (), replaceable: Sequence[ModelData] = ()
+    ) -> None:
+        self._file, self._publish = output.file, output.close
+        self.format, self.saving, self._comments = output.format, output.saving, b""
+        if self._file is None or not os.path.isfile(path := self._file.path):
             return
         refuse_overwriting(path, [model.tokenizer.path for model in inputs])
         for model in replaceable:
-            own = model.file.sources[0] if model.file and model.file.sources else ""
-            if model.file and os.path.exists(own) and os.path.samefile(own, path):
-                return self._replace(model, FORMATS[model.file.format], path)
+            if model.file and is_an_input(path, model.file.sources[:1]):
+                old = FORMATS[model.file.format]
+                self.format = _format_in_place(path, model.scorer, old, output)
+                if isinstance(old, Arpa) and isinstance(self.format, Arpa):
+                    self._comments = comments_in(path)
+                return
         refuse_overwriting(path, [each for model in inputs if model.file for each in model.file.sources])
 
     def write(self, model: ModelData, workspace: Workspace) -> ModelData:
         """Returns the model that was written."""
-        if self._output is None:
+        if self._file is None:
             return model
-        self._check(type(model.scorer))
-        refuse_overwriting(self._output.path, [model.tokenizer.path])
+        _check_kind(self.format, type(model.scorer))
+        refuse_overwriting(self._file.path, [model.tokenizer.path])
         model = self.format.prepared(model, self.saving, workspace)
-        self._output.write(self._comments)
-        self.format.write(self._output, model, self.saving, workspace)
+        self._file.write(self._comments)
+        self.format.write(self._file, model, self.saving, workspace)
         if self.format.has_side_file:
-            self._output.metadata = Metadata.of(model)
-        lacks_place = self.format.has_side_file and not self._output.has_folder
+            self._file.metadata = Metadata.of(model)
+        lacks_place = self.format.has_side_file and not self._file.has_folder
         if model.tokenizer.changes_text and (lacks_place or not model.tokenizer.is_storable):
-            _warn(f"{self._output.name} cannot keep its tokenizer; load it with {model.tokenizer.describe()}")
-        self.close()
+            _warn(f"{self._file.name} cannot keep its tokenizer; load it with {model.tokenizer.describe()}")
+        self._publish()
         return model
 
     def measure(self, model: ModelData, workspace: Workspace) -> int:
         """How many bytes `write` would write."""
-        meter = Meter(self._output.path if self._output else "")
+        meter = Meter(self._file.path if self._file else "")
         with meter, _silence():  # `write` warns once.
             meter.write(self._comments)
             model = self.format.prepared(model, self.saving, workspace)
@@ -192,7 +205,7 @@ class Destination(ExitStack):
     def deliver(self, model: ModelData, workspace: Workspace) -> ModelData:
         """Write the model, and return it. Columns in the temporary folder are not needed afterwards."""
         model = self.write(model, workspace)
-        output = self._output
+        output = self._file
         is_file = output and output.has_folder and not output.path.lower().endswith(COMPRESSED_SUFFIXES)
         if output and is_file and self.format.is_mapped:
             # The file is whole, though its mount may not map it, or show it only later.
@@ -202,28 +215,29 @@ class Destination(ExitStack):
         file = ModelFile(self.format.name, sources=sources_of(output.path)) if output else None
         return ModelData(model.scorer.detached(workspace), model.tokenizer, model.training, file)
 
-    def _replace(self, model: ModelData, old: Format, path: str) -> None:
-        """Prepare to write over the model's own file, which keeps its format and its comments."""
-        if self.saving.format is None and old.family != self.format.family:
-            raise OptionError(
-                f"{path} is {old.title}, and would be overwritten by {self.format.title}; "
-                "choose another `out`, or say which you want with `format`"
-            )
-        if isinstance(model.scorer, KenlmScorer) and model.scorer.file.has_extras:
-            raise OptionError(
-                f"{path} has rest costs or other data beside its model, which would be overwritten; "
-                "choose another `out`"
-            )
-        if self.saving == SaveOptions():
-            if any(each.is_quantised for each in model.scorer.backoff_models):
-                raise OptionError(
-                    f"{path} is quantised, and would be overwritten by a larger file; choose another `out`, "
-                    "or say what you want with `format` and `bits`"
-                )
-            self.format = old
-        if isinstance(old, Arpa) and isinstance(self.format, Arpa):
-            self._comments = comments_in(path)
 
-    def _check(self, kind: type[Scorer]) -> None:
-        if not (self.format.holds_any_model or issubclass(kind, BackoffScorer)):
-            raise kind.refusal(f"saved as {self.format.title}")
+def _format_in_place(path: str, scorer: Scorer, old: Format, asked: ModelOutput) -> Format:
+    """The format in which to write over the scorer's own file, which is in the `old` one."""
+    if asked.saving.format is None and old.family != asked.format.family:
+        raise OptionError(
+            f"{path} is {old.title}, and would be overwritten by {asked.format.title}; "
+            "choose another `out`, or say which you want with `format`"
+        )
+    if isinstance(scorer, KenlmScorer) and scorer.file.has_extras:
+        raise OptionError(
+            f"{path} has rest costs or other data beside its model, which would be overwritten; "
+            "choose another `out`"
+        )
+    if asked.saving != SaveOptions():
+        return asked.format
+    if any(each.is_quantised for each in scorer.backoff_models):
+        raise OptionError(
+            f"{path} is quantised, and would be overwritten by a larger file; choose another `out`, "
+            "or say what you want with `format` and `bits`"
+        )
+    return old
+
+
+def _check_kind(format: Format, kind: type[Scorer]) -> None:
+    if not (format.holds_any_model or issubclass(kind, BackoffScorer)):
+        raise kind.refusal(f"saved as {format.title}")
