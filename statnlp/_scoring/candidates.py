@@ -15,20 +15,19 @@ from typing import Any
 import numpy as np
 
 from statnlp._core.stepping import Phrase
-from statnlp._core.text import Texts, split_words
+from statnlp._core.text import split_words
 from statnlp._runtime.terminal import safe
 from statnlp._runtime.workspace import Workspace
 from statnlp._scoring.choose import Search
 from statnlp._scoring.evaluate import Models
-from statnlp._scoring.files import _model_identity
+from statnlp._scoring.files import model_identity
 from statnlp._scoring.scorer import TextScorer
 from statnlp._streaming.task import NewRows, Processed, RowTask
-from statnlp._text.blocks import joined_items
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Projection, ReadOptions, Splitting, named_format
 from statnlp._text.tables.rows import LineRows, Rows, as_rows
-from statnlp._text.tables.writer import SEPARATORS, RowWriter, _inert_value, lacks_header
+from statnlp._text.tables.writer import Keeps, RowWriter, inert_value, lacks_header, verbatim
 from statnlp._text.tokenizer import DOTTED_I, composed, folded
 from statnlp._text.vocabulary import BOS, EOS, NO_WORD, Vocabulary, find_word
 from statnlp.errors import InputError, OptionError
@@ -340,7 +339,7 @@ class ChooseTask(RowTask):
         return Models(self._model).files
 
     def identity(self) -> Any:
-        return _model_identity(self._model), self._options, self._reading, self._column, self._json
+        return model_identity(self._model), self._options, self._reading, self._column, self._json
 
     def shared(self, workspace: Workspace) -> "ChooseTask":
         return self
@@ -363,21 +362,16 @@ class ChooseTask(RowTask):
         self, first: Rows, corpus: TextSource, out: str, diagnostics: Diagnostics
     ) -> tuple[RowWriter, bool]:
         format = self.output_format(first.format, out)
-        writer = RowWriter(
-            format=format,
-            added=[self._column],
-            keeps="none" if format == "lines" else "all",
-            for_spreadsheet=format in SEPARATORS and named_format(out) is not None,
-        )
-        return writer.for_rows([first]), not lacks_header(first)
+        keeps: Keeps = "none" if format == "lines" else "all"
+        writer = RowWriter.for_input(first, out, format=format, added=[self._column], keeps=keeps)
+        return writer, not lacks_header(first)
 
     def process(self, split: Any, writer: RowWriter) -> Processed:
         rows = as_rows(split, self._reading, writer.added)
         texts = list(map(self._rewriter.rewritten, rows.texts()))
-        cells: Any = list(map(_inert_value, texts)) if writer.for_spreadsheet else texts
+        cells: Any = list(map(inert_value, texts)) if writer.for_spreadsheet else texts
         if writer.format == "lines":
-            data, ends = joined_items(list(map(safe, texts)) if self._on_terminal else texts)
-            cells = Texts(data, np.append(0, ends)[:-1], ends - 1)
+            cells = verbatim(list(map(safe, texts)) if self._on_terminal else texts)
         diagnostics = Diagnostics(deferred=True, records=rows.counts)
         outputs = [NewRows(np.arange(len(rows)), {self._column: cells})]
         return Processed(rows, outputs, diagnostics, Counter(kept=len(rows)))

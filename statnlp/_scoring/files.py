@@ -26,7 +26,7 @@ from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import named_format
 from statnlp._text.splits import shared_splits
 from statnlp._text.tables.rows import Rows, as_rows
-from statnlp._text.tables.writer import SEPARATORS, RowWriter, inert, lacks_header
+from statnlp._text.tables.writer import SEPARATORS, Keeps, RowWriter, inert, lacks_header
 from statnlp._text.tokenizer import Tokenizer
 from statnlp.errors import OptionError
 
@@ -77,7 +77,7 @@ class ScoreTask(RowTask):
         return self.models.files
 
     def identity(self) -> Any:
-        return list(map(_model_identity, self.models.scorers)), self.options
+        return list(map(model_identity, self.models.scorers)), self.options
 
     def shared(self, workspace: Workspace) -> "ScoreTask":
         return replace(self, sent=self.models.shared(workspace))
@@ -123,7 +123,7 @@ class ScoreTask(RowTask):
                 f"a threshold passes plain lines on as they are; leave out {option}, or add `json`"
             )
         drops_text = asked.words and not asked.groups
-        keeps: Any = "all but text" if drops_text else "all"
+        keeps: Keeps = "all but text" if drops_text else "all"
         if asked.tokens or (is_lines and (asked.words or format in SEPARATORS)):
             keeps = "none"
         names = options.new_columns
@@ -131,12 +131,8 @@ class ScoreTask(RowTask):
             names = ["line", *names, *["file"] * (len(corpus.paths) > 1)]
         if format == "tsv" and keeps == "none" and out == "-" and sys.stdout and sys.stdout.isatty():
             format = "screen"
-        writer = RowWriter(
-            format=format,
-            added=[name if asked.tokens else asked.prefix + name for name in names],
-            keeps=keeps,
-            for_spreadsheet=format in SEPARATORS and named_format(out) is not None,
-        ).for_rows([first])
+        added = [name if asked.tokens else asked.prefix + name for name in names]
+        writer = RowWriter.for_input(first, out, format=format, added=added, keeps=keeps)
         has_header = format in ("csv", "screen") if keeps == "none" else not lacks_header(first)
         return writer, has_header or asked.header or asked.words
 
@@ -194,7 +190,7 @@ def cutoffs_text(cutoffs: tuple[float, ...]) -> str:
     return ",".join(map(repr, cutoffs))
 
 
-def _model_identity(scorer: TextScorer) -> list[Any]:
+def model_identity(scorer: TextScorer) -> list[Any]:
     model, tokenizer = scorer.model, scorer.model.tokenizer
     scoring = [
         scorer.unk_penalty,

@@ -7,7 +7,7 @@ RFC 4180 has it, and otherwise unchanged, except that a spreadsheet must not tak
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +32,7 @@ class Coded:
 
 
 Cells = np.ndarray | Texts | Coded | Sequence[Any]
+Keeps = Literal["all", "all but text", "none"]  # of the input's columns
 
 SEPARATORS = {"csv": b",", "tsv": b"\t"}
 _FORMULA = re.compile(r"[\s\"]*[=+@\uff1d\uff0b\uff0d\uff20-](?![\d.,]+\Z).*\w", re.DOTALL)
@@ -48,17 +49,25 @@ class RowWriter:
     # "csv", "tsv", "jsonl" or "parquet"; "lines" for the input's own lines; "screen" for aligned columns
     format: str
     added: Sequence[str]  # the names of the new columns
-    keeps: Literal["all", "all but text", "none"] = "all"  # of the input's columns
+    keeps: Keeps = "all"
     for_spreadsheet: bool = False  # whether input cells that are new to a table are kept from being formulas
     columns: Sequence[str] = ()  # the input's, as a table's header names them
     source: str = ""  # the file whose start settled those
 
-    def for_rows(self, runs: Sequence[Rows]) -> "RowWriter":
-        """The writer for an input that starts with these runs. They settle the columns of a table."""
-        if self.format not in SEPARATORS or not runs:
-            return self
-        names = dict.fromkeys(name for rows in runs for name in self._input_cells(rows))
-        return replace(self, columns=list(names), source=runs[0].block.source)
+    @classmethod
+    def for_input(
+        cls, first: Rows, out: str, *, format: str, added: Sequence[str], keeps: Keeps
+    ) -> "RowWriter":
+        """The writer to `out` for an input whose `first` rows settle the columns of a table."""
+        is_table = format in SEPARATORS
+        return cls(
+            format=format,
+            added=added,
+            keeps=keeps,
+            for_spreadsheet=is_table and named_format(out) is not None,
+            columns=list(_kept_cells(first, keeps)) if is_table else (),
+            source=first.block.source,
+        )
 
     def header(self, first: Rows | None) -> bytes:
         """A table's own headings stay as they were. Any others are new text."""
@@ -66,10 +75,10 @@ class RowWriter:
             return _aligned([[_SCREEN_HEADINGS.get(name, name)] for name in self.added])
         if self.format not in SEPARATORS:
             return b""
-        as_text = _inert_value if self.for_spreadsheet else str
+        as_text = inert_value if self.for_spreadsheet else str
         added, is_table = list(map(as_text, self.added)), isinstance(first, TableRows)
         if isinstance(first, TableRows) and first.header_line is not None and self._copies(first):
-            return _extended_rows(_verbatim([first.header_line]), {at: [at] for at in added}, self.format)
+            return _extended_rows(verbatim([first.header_line]), {at: [at] for at in added}, self.format)
         own = first.headings if is_table else {}  # type: ignore[union-attr]
         names = [own[name] if name in own else as_text(name) for name in self.columns] + added
         cells = {str(at): [name] for at, name in enumerate(names)}
@@ -99,7 +108,7 @@ class RowWriter:
             return format_rows([(b"", records), *fields], b"}\n", True)
         if isinstance(rows, TableRows) and (copied := self._copied_lines(rows)) is not None:
             self._refuse_clashes(rows, rows.columns())
-            return _extended_rows(_taken(_verbatim(copied), chosen), added, self.format)
+            return _extended_rows(_taken(verbatim(copied), chosen), added, self.format)
         return self._rewritten(rows, chosen, added)
 
     def _copies(self, rows: TableRows) -> bool:
@@ -122,7 +131,7 @@ class RowWriter:
 
     def _rewritten(self, rows: Rows, chosen: np.ndarray, added: Mapping[str, Cells]) -> bytes:
         """Rows whose cells change their format."""
-        cells = self._input_cells(rows)
+        cells = _kept_cells(rows, self.keeps)
         self._refuse_clashes(rows, cells)
         if self.format != "jsonl":
             cells = self._in_table(rows, cells)
@@ -143,7 +152,7 @@ class RowWriter:
                 "so the rows cannot share one table; name a folder or a .jsonl file as `out`"
             )
         if self.for_spreadsheet and rows.format not in SEPARATORS:
-            cells = {name: list(map(_inert_value, values)) for name, values in cells.items()}
+            cells = {name: list(map(inert_value, values)) for name, values in cells.items()}
         return {name: cells.get(name) or [""] * len(rows) for name in self.columns}
 
     def _batch(self, rows: Any, chosen: np.ndarray, added: Mapping[str, Cells]) -> Any:
@@ -157,14 +166,15 @@ class RowWriter:
             batch, {key: listed(each) if isinstance(each, Texts) else each for key, each in added.items()}
         )
 
-    def _input_cells(self, rows: Rows) -> dict[str, list[Any]]:
-        if self.keeps == "none":
-            return {}
-        return rows.cells() if self.keeps == "all" else rows.other_cells()
-
     def _refuse_clashes(self, rows: Rows, names: Any) -> None:
         if clash := next((name for name in self.added if name in names), None):
             raise InputError(f"{rows.block.source}: {clash_problem(clash)}")
+
+
+def _kept_cells(rows: Rows, keeps: Keeps) -> dict[str, list[Any]]:
+    if keeps == "none":
+        return {}
+    return rows.cells() if keeps == "all" else rows.other_cells()
 
 
 def lacks_header(rows: Rows) -> bool:
@@ -229,7 +239,7 @@ def _formatted(cells: Cells, format: str) -> np.ndarray | Texts:
     return Texts(data, np.append(0, ends)[:-1], ends - 1, quoted=is_text or format != "jsonl")
 
 
-def _verbatim(cells: list[str]) -> Texts:
+def verbatim(cells: list[str]) -> Texts:
     """A column that is written as it is, without quotes."""
     data, ends = joined_items(cells)
     return Texts(data, np.append(0, ends)[:-1], ends - 1)
@@ -275,14 +285,14 @@ def inert(cells: Texts) -> Texts:
     return Texts(bytes(text), spans[:, 0], spans[:, 1], cells.quoted)
 
 
-def _inert_value(value: Any) -> Any:
+def inert_value(value: Any) -> Any:
     return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def displayed(cell: Any) -> Any:
     """A label or an excerpt, on which neither a terminal nor a spreadsheet acts."""
     # A spreadsheet that splits rows at semicolons starts a new cell after each.
-    return ";".join(map(_inert_value, safe(cell).split(";"))) if isinstance(cell, str) else cell
+    return ";".join(map(inert_value, safe(cell).split(";"))) if isinstance(cell, str) else cell
 
 
 def listed(cells: Texts) -> list[str]:
