@@ -130,6 +130,10 @@ class TopicMixture(Model):
         """Each topic's probability after the start of a document."""
         return self._scorer.posterior(self._text.history(context))
 
+    def distribution(self, context: Sentence = "") -> np.ndarray:
+        """The next word's probabilities, aligned with `vocabulary`, after the start of a document."""
+        return super().distribution(context)
+
     def save(self, path: PathLike, *, format: str | None = None, **options: Any) -> None:
         """Write a "binary", "compact" or "hashed" file. An existing one stays until that is complete."""
         super().save(path, format=format or _format_for(path), **options)
