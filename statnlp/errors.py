@@ -34,6 +34,17 @@ class InputError(StatNLPError, ValueError):
     """Text or data that cannot be used as it is."""
 
 
+class _ShardError(InputError):
+    """Some shards could not be done. `failures` has the error of each."""
+
+    def __init__(self, summary: str, *failures: str) -> None:
+        super().__init__(summary, *failures)
+        self.summary, self.failures = summary, failures
+
+    def __str__(self) -> str:
+        return "\n  ".join(self.args)
+
+
 class FormatError(InputError):
     """A model or counts file that is malformed or damaged."""
 
@@ -100,12 +111,11 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
     return int(value)
 
 
-def real_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
-    """The option `name` as a finite float, which may equal either bound."""
+def real_number(name: str, value: Any, least: float = -math.inf) -> float:
+    """The option `name` as a finite float, which may equal `least`."""
     is_real = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_real and least <= value <= most and -math.inf < value < math.inf):
+    if not (is_real and least <= value and -math.inf < value < math.inf):
         span = f" of at least {least:g}" if least > -math.inf else ""
-        span = f" from {least:g} to {most:g}" if most < math.inf else span
         raise OptionError(f"`{name}` must be a number{span}, not {value!r:.60}")
     return float(value)
 

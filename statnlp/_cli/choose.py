@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from statnlp._cli import flags
-from statnlp._cli.printing import shows_progress
-from statnlp._cli.streams import listing_bad_shards, tell_summary
+from statnlp._cli.printing import shows_progress, tell_summary
 from statnlp._model import load, text_scorer
 from statnlp._runtime.resources import Resources
 from statnlp._scoring.candidates import RESTORABLE, ChooseOptions, ChooseTask, read_map
@@ -106,7 +105,6 @@ def choose_command(
         on_terminal=on_terminal,
     )
     resources = Resources(threads=options["threads"], progress=progress and not on_terminal)
-    with listing_bad_shards("choose"):
-        totals = stream(task, source, out, None, resources)
+    totals = stream(task, source, out, None, resources)
     if not quiet:
         tell_summary(totals, is_filtering=False)

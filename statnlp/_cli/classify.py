@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from statnlp._cli import document_flags, flags
-from statnlp._cli.printing import print_json, shows_progress
-from statnlp._cli.streams import listing_bad_shards, tell_summary
+from statnlp._cli.printing import print_json, shows_progress, tell_summary
 from statnlp._runtime.output import Output, refuse_overwriting
 from statnlp._text.documents import merged
 from statnlp.errors import InputError, _warn
@@ -117,7 +116,7 @@ def predict(
     del options["verify"]
     # The bar would run through the rows.
     progress = shows_progress(quiet) and not (out == "-" and sys.stdout.isatty())
-    with flags.connected(scheduler) as executor, listing_bad_shards("classify", "predict"):
+    with flags.connected(scheduler) as executor:
         summary = model.label_files(
             corpus, out=out, keep=keep or None, json=as_json, executor=executor, progress=progress, **options
         )

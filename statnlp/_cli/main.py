@@ -20,7 +20,7 @@ import click
 from statnlp._cli.printing import safe, tell
 from statnlp._runtime.terminal import Terminal, with_flags
 from statnlp._version import __version__
-from statnlp.errors import OptionError, StatNLPError, StatNLPWarning
+from statnlp.errors import OptionError, StatNLPError, StatNLPWarning, _ShardError
 
 # A command's module is imported only when it runs. NAME is `NAME_command` in _cli/NAME.py,
 # in the module of its family, or in STAND_INS.
@@ -187,6 +187,10 @@ def run(arguments: list[str]) -> int:
             return _fail(error.format_message().rstrip(".") + "." * bool(hint) + hint, error.exit_code)
         except BrokenPipeError:
             return _BROKEN_PIPE_STATUS
+        except _ShardError as error:
+            for failure in error.failures:
+                _fail(_with_flags(failure, arguments), 1)
+            return _fail(_with_flags(error.summary, arguments), 1)
         except StatNLPError as error:
             return _fail(_with_flags(str(error), arguments), 2 if isinstance(error, OptionError) else 1)
         except MemoryError:

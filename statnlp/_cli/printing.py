@@ -46,11 +46,9 @@ def print_fields(fields: Mapping[str, Any]) -> None:
     print_table(fields.items(), align="<<")
 
 
-def print_table(
-    rows: Iterable[Sequence[Any]], header: Sequence[str] = (), *, align: str = "<", keys: int = 1
-) -> None:
+def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = (), *, align: str = "<") -> None:
     """Aligned columns, as a `Table` lays them out."""
-    if text := str(Table(rows, header, align, keys)):
+    if text := str(Table(rows, header, align)):
         print(text)
 
 
@@ -64,3 +62,12 @@ def report_model(model: Any, out: str, as_json: bool, progress: bool) -> None:
         print_json({"order": model.order, "ngram_counts": model.ngram_counts, "settings": model.settings})
     elif progress:
         tell(f"Wrote {describe_sizes(model.ngram_counts)} to {out}")
+
+
+def tell_summary(summary: Any, is_filtering: bool) -> None:
+    """Say what a command that streams files has skipped and kept."""
+    if summary.reused:
+        tell(f"Skipped {summary.reused:,} shard{'s' * (summary.reused > 1)} that an earlier run finished.")
+    if is_filtering:
+        share = summary.kept / max(1, summary.documents)
+        tell(f"Kept {summary.kept:,} of {summary.documents:,} documents ({share:.1%}).")

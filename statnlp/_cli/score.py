@@ -15,8 +15,8 @@ from statnlp._cli.printing import (
     safe_on_terminal,
     shows_progress,
     tell,
+    tell_summary,
 )
-from statnlp._cli.streams import listing_bad_shards, tell_summary
 from statnlp._model import Model, load
 from statnlp._score import score_files
 from statnlp._scoring.evaluate import Evaluation
@@ -139,7 +139,7 @@ def score_command(
     read = _load_for_ccnet if ccnet else load
     model, other = read(model_path, **loading), None if minus is None else read(minus, **loading)
     progress &= not (out == "-" and sys.stdout.isatty())  # The bar would run through the rows.
-    with flags.connected(scheduler) as executor, listing_bad_shards("score"):
+    with flags.connected(scheduler) as executor:
         summary = score_files(
             model,
             corpus,

@@ -1,1 +1,1 @@
-"""From text to scores, rows and shards, with any kind of model."""
+"""From text to scores and rows, with any kind of model."""

@@ -21,7 +21,7 @@ from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
 from statnlp._text.files import ReadOptions, named_format
 from statnlp._text.reader import file_format
-from statnlp.errors import FileError, InputError, OptionError
+from statnlp.errors import FileError, InputError, OptionError, _ShardError
 
 _LISTED_FILES = 20
 
@@ -40,17 +40,6 @@ class _Outcome(NamedTuple):
     tally: Counter[str]
     drafts: tuple[str, ...] = ()  # one for each folder
     error: str | None = None
-
-
-class ShardError(InputError):
-    """Some shards could not be done. `failures` has the error of each."""
-
-    def __init__(self, summary: str, *failures: str) -> None:
-        super().__init__(summary, *failures)
-        self.summary, self.failures = summary, failures
-
-    def __str__(self) -> str:
-        return "\n  ".join(self.args)
 
 
 def is_folder(target: Any) -> bool:
@@ -112,7 +101,7 @@ def _write_shards(job: Job, workspace: Workspace) -> Totals:
         how = f" with {found}" if (found := task.findings_text()) else ""
         done = f"{len(shards) - len(failures):,} finished in {job.names[0]}{how}"
         failed = f"{len(failures):,} of {len(shards):,} shards failed"
-        raise ShardError(f"{failed}, and {done}; run again once they are mended", *failures)
+        raise _ShardError(f"{failed}, and {done}; run again once they are mended", *failures)
     sound, skipped, _ = diagnostics.records
     tally = sum((each.tally for each in outcomes.values()), Counter[str]())
     return Totals(task, sound, skipped, tally, reused=len(shards) - len(waiting))
