@@ -42,6 +42,7 @@ class Scorer(ABC):
 
     kind: ClassVar[str]  # its name in files and in `info`
     limitation: ClassVar[str]  # why it is not one back-off model, and what to do instead
+    components: "tuple[ModelData, ...]" = ()  # the models that it is made of
     matches_words: ClassVar[bool] = True  # Otherwise a mixture does not report the orders that it matches.
 
     @property
@@ -96,11 +97,6 @@ class Scorer(ABC):
     def index(self) -> WordIndex:
         """What turns text into the ids that `score` takes."""
         return self.vocabulary.index
-
-    @property
-    def components(self) -> "tuple[ModelData, ...]":
-        """The models that it is made of."""
-        return ()
 
     @property
     def backoff_models(self) -> "list[BackoffScorer]":

@@ -75,12 +75,8 @@ class ClassScorer(Scorer):
         emissions: np.ndarray,
         decay: Decay | None,
     ) -> None:
-        self._ngrams, self._vocabulary = ngrams, vocabulary
+        self.components, self._ngrams, self._vocabulary = (ngrams,), ngrams, vocabulary
         self.classes, self.emissions, self.decay = classes, emissions, decay
-
-    @property
-    def components(self) -> tuple[ModelData, ...]:
-        return (self._ngrams,)
 
     @property
     def vocabulary(self) -> WordTable:
@@ -165,11 +161,7 @@ class CacheScorer(Scorer):
     limitation = _NO_ARPA_FORM
 
     def __init__(self, components: Sequence[ModelData], gate: np.ndarray, decay: Decay) -> None:
-        self._components, self.gate, self.decay = tuple(components), gate, decay
-
-    @property
-    def components(self) -> tuple[ModelData, ...]:
-        return self._components
+        self.components, self.gate, self.decay = tuple(components), gate, decay
 
     @property
     def vocabulary(self) -> WordTable:

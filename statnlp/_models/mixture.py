@@ -41,17 +41,13 @@ class MixtureScorer(Scorer):
     )
 
     def __init__(self, components: Sequence[ModelData], weights: np.ndarray) -> None:
-        self._components, self.weights = tuple(components), weights
+        self.components, self.weights = tuple(components), weights
         # A mixture goes through all its models' words. Those in its own file were checked as it was read.
         for component in components:
             if component.file is not None:
                 component.scorer.check()
             if not component.scorer.has_words:
                 _ = component.scorer.vocabulary  # Refuses now, before a useless file is written.
-
-    @property
-    def components(self) -> tuple[ModelData, ...]:
-        return self._components
 
     @lazy
     def vocabulary(self) -> WordTable:
@@ -121,12 +117,8 @@ class TopicScorer(Scorer):
         top_words: list[list[str]],
         piece_tokens: int = PIECE_TOKENS,
     ) -> None:
-        self._components, self.priors, self.weights = tuple(components), priors, weights
+        self.components, self.priors, self.weights = tuple(components), priors, weights
         self.top_words, self._piece_tokens = top_words, piece_tokens
-
-    @property
-    def components(self) -> tuple[ModelData, ...]:
-        return self._components
 
     @property
     def vocabulary(self) -> WordTable:
