@@ -1,5 +1,6 @@
 """What the estimators share: checked matrices in the kernels' layout, threads, and the end of a fit."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -218,7 +219,7 @@ def beside_the_rest(
 def divergence_terms(log_probabilities: np.ndarray, priors: np.ndarray) -> Iterator[np.ndarray]:
     """Each word's term p log(p / q) of a row's divergence from the other rows. A lone row gets p."""
     for p, q in beside_the_rest(log_probabilities, priors, np.exp):
-        yield p * np.log(p / np.where(q > 0, q, p / np.e))
+        yield p * np.log(p / np.where(q > 0, q, p / math.e))
 
 
 def best_words(
