@@ -48,7 +48,11 @@ class Distribution {
         return bytes;
     }
 
-    size_t widest_record() const { return std::max(layout(1).bytes, layout(std::min<size_t>(top_order_, 3)).bytes); }
+    size_t widest_record() const {
+        size_t bytes = 0;
+        for (size_t order = 1; order <= top_order_; ++order) bytes = std::max(bytes, layout(order).bytes);
+        return bytes;
+    }
 
     void start() {
         codes_.resize(firsts_.back());
@@ -122,12 +126,13 @@ class Distribution {
 
     // A record holds its first word's place, its suffix's node, its last word, and the codes of the words before it
     // that higher orders will need, nearest first. A unigram has no suffix, and a bigram's is its last word.
+    // The top order looks its last words up instead, since its records are made when memory is at its peak.
     struct Layout {
         size_t last_word, before, bytes;
     };
 
     Layout layout(size_t order) const {
-        const size_t before = PLACE_BYTES + (order > 1) * LINK_BYTES + (order > 2) * word_bytes_;
+        const size_t before = PLACE_BYTES + (order > 1) * LINK_BYTES + (order > 2 && order < top_order_) * word_bytes_;
         return {PLACE_BYTES + (order > 2) * LINK_BYTES, before, before + (top_order_ - order) * word_bytes_};
     }
 
@@ -239,7 +244,8 @@ class Distribution {
             if (whole_.order_ == 1) {
                 count_words(records, size, ahead, nodes);
             } else {
-                count_ngrams(records, size, ahead, nodes);
+                const bool looks_up = whole_.order_ > 2 && whole_.order_ == whole_.top_order_;
+                looks_up ? count_ngrams<true>(records, size, ahead, nodes) : count_ngrams<false>(records, size, ahead, nodes);
                 find_offsets(nodes, size);
             }
             if (whole_.is_extended(shard_)) extend(records, size, nodes);
@@ -260,6 +266,7 @@ class Distribution {
         }
 
         // Every record writes its n-gram, over what the one before wrote if that is the same. So there is no branch.
+        template <bool LOOKS_UP>
         void count_ngrams(const Record* records, size_t size, size_t ahead, uint32_t* nodes) {
             const OrderColumns out = out_;
             const Coding coding = whole_.coding();
@@ -272,9 +279,12 @@ class Distribution {
                 const uint32_t is_new = key != std::exchange(last_key, key);
                 nodes[i] = node += is_new;
                 out.counts[node] = count = (count & (is_new - 1)) + 1;
-                out.words[node] = coding.read(records[i] + last_word);
+                out.words[node] = LOOKS_UP ? key >> 32 : coding.read(records[i] + last_word);
+                if (LOOKS_UP) prefetch(out.history_words + (key >> 32));
                 if (out.links) out.links[node] = key >> 32;
             }
+            // An n-gram ends as its suffix does.
+            for (size_t at = nodes[0]; LOOKS_UP && at <= node; ++at) out.words[at] = out.history_words[out.words[at]];
             key_ = last_key, node_ = node, count_ = count;
         }
 

@@ -13,7 +13,7 @@
 
 namespace statnlp {
 
-// Huge pages. Those that are given back are kept while more are expected, since the system must clear new ones.
+// Huge pages. A few that are given back are kept while more are expected, since the system must clear new ones.
 class SlabPool {
   public:
     static constexpr size_t SLAB_BYTES = 2 << 20;
@@ -23,9 +23,9 @@ class SlabPool {
     ~SlabPool() { expect(0); }
 
     void expect(size_t bytes) {
-        expected_ = bytes / SLAB_BYTES;
-        for (; spare_.size() > expected_; spare_.pop_back()) munmap(spare_.back(), SLAB_BYTES);
-        spare_.reserve(expected_);
+        expected_ = bytes / SLAB_BYTES, most_spare_ = expected_ / 8;
+        for (; spare_.size() > most_spare_; spare_.pop_back()) munmap(spare_.back(), SLAB_BYTES);
+        spare_.reserve(most_spare_);
     }
 
     uint8_t* take() {
@@ -40,7 +40,7 @@ class SlabPool {
 
     void give_back(uint8_t* slab) {
         std::unique_lock lock(mutex_);
-        if (spare_.size() < expected_) return spare_.push_back(slab);
+        if (spare_.size() < std::min(expected_, most_spare_)) return spare_.push_back(slab);
         lock.unlock();
         munmap(slab, SLAB_BYTES);
     }
@@ -48,7 +48,7 @@ class SlabPool {
   private:
     std::mutex mutex_;
     std::vector<uint8_t*> spare_;
-    size_t expected_ = 0;
+    size_t expected_ = 0, most_spare_ = 0;
 
     static uint8_t* mapped([[maybe_unused]] bool huge) {
         void* const start = mmap(nullptr, 2 * SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
