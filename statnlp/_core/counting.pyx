@@ -131,7 +131,7 @@ def subtract_repeats(
 
 
 def count_counts(counts):
-    """How often each small value occurs, and a list of the large values."""
+    """For each small value a row whose sum is how often it occurs, and a list of the large values."""
     cdef Ints values = as_ints(counts)
     # Four tables, so that a run of equal counts does not wait on one counter.
     tables = np.zeros((SMALL_COUNTS, 4), np.uint64)
@@ -144,9 +144,7 @@ def count_counts(counts):
                 small[values[i], i & 3] += 1
             else:
                 large.push_back(values[i])
-    times = tables.sum(axis=1)
-    seen = np.flatnonzero(times)
-    return dict(zip(seen.tolist(), times[seen].tolist())), <list>large
+    return tables, <list>large
 
 
 # Random access to a table, with prefetching, and routing requests to the window of it that they concern.

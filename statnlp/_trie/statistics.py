@@ -28,17 +28,18 @@ def count_of_counts(workspace: Workspace, counts: Column) -> Counter[int]:
     """N_r for each count r above zero."""
     total: Counter[int] = Counter()
     # A slice of an array takes no memory.
-    rows = (32 if workspace.is_local and isinstance(counts, np.ndarray) else 4) * workspace.rows()
+    rows = (16 if workspace.is_local and isinstance(counts, np.ndarray) else 4) * workspace.rows()
     jobs = ((counts[start:stop],) for start, stop in ranges(len(counts), rows))
-    for part in workspace.map(_count_of_counts, jobs):
-        total.update(part)
-    del total[0]
-    return total
+    tables = np.zeros((1, 1), np.uint64)
+    for small, large in workspace.map(_count_of_counts, jobs, fetch=True):
+        tables = tables + small
+        total.update(large)
+    times = tables.sum(axis=1).tolist()
+    return Counter({r: n for r, n in enumerate(times) if r and n} | total)
 
 
-def _count_of_counts(counts: Column) -> Counter[int]:
-    small, large = count_counts(np.asarray(counts))
-    return Counter(small) + Counter(large)
+def _count_of_counts(counts: Column) -> tuple[np.ndarray, list[int]]:
+    return count_counts(np.asarray(counts))
 
 
 def _subtract_repeats(table: np.ndarray, links: Column, counts: np.ndarray) -> None:
