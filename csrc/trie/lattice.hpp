@@ -100,6 +100,7 @@ class LatticeSearch {
             const auto [score, detour] = *waiting.begin();
             waiting.erase(waiting.begin());
             std::vector<uint32_t> route;
+            route.reserve(lattice_->size() + 1);
             if (detour.depth) route.assign(routes[detour.path].begin(), routes[detour.path].begin() + detour.depth);
             for (uint32_t arc = detour.arc; arcs_[arc].from != NONE; arc = nodes_[arcs_[arc].from].best)
                 route.push_back(arc);
@@ -114,6 +115,7 @@ class LatticeSearch {
                 }
             }
             found.push_back({score, {}});
+            found.back().candidates.reserve(route.size());
             for (size_t depth = route.size(); --depth;) found.back().candidates.push_back(arcs_[route[depth]].candidate);
             routes.push_back(std::move(route));
         }
@@ -137,6 +139,7 @@ class LatticeSearch {
         std::vector<uint32_t> nodes, slots;
         std::vector<uint64_t> keys;
 
+        Column() { nodes.reserve(16), slots.reserve(64), keys.reserve(64); }
         void clear() { nodes.clear(), keys.clear(), slots.clear(); }
     };
 
@@ -217,7 +220,10 @@ class LatticeSearch {
         for (size_t i = 0; i < width_; ++i) hash = (hash ^ hash >> 32 ^ key[i]) * 0x9E3779B97F4A7C15;
         for (size_t at = hash >> 32;; ++at) {
             uint32_t& slot = column.slots[at & (column.slots.size() - 1)];
-            if (slot == NONE || std::equal(key, key + width_, &column.keys[slot * width_])) return slot;
+            if (slot == NONE) return slot;
+            uint64_t difference = 0;
+            for (size_t i = 0; i < width_; ++i) difference |= key[i] ^ column.keys[slot * width_ + i];
+            if (!difference) return slot;
         }
     }
 

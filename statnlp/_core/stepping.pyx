@@ -2,6 +2,7 @@
 """Scoring one word at a time: as KenLM's Python module and `query` do, from tokens, and through lattices."""
 
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.math cimport INFINITY

@@ -3,6 +3,7 @@
 
 cdef enum:
     REMEMBERED_TOKENS = 1 << 17
+    PREFETCHED_POSITIONS = 32
 
 
 cdef class TokenReader:
@@ -249,6 +250,18 @@ cdef extern from "trie/lattice.hpp" namespace "statnlp" nogil:
         vector[Path] paths() except +
 
 
+cdef extern from "base/simd.hpp" namespace "statnlp" nogil:
+    void prefetch(const void* address)
+
+
+# On bare pointers, since counting a reference would wait for the object.
+cdef extern from "Python.h":
+    bint PyList_CheckExact(PyObject* items)
+    bint PyTuple_CheckExact(PyObject* items)
+    Py_ssize_t Py_SIZE(PyObject* items)
+    PyObject** PySequence_Fast_ITEMS(PyObject* items)
+
+
 cdef object _ONE = 1
 
 
@@ -318,6 +331,8 @@ cdef class Chooser:
         lattice.tokens.reserve(4 * size)
         lattice.candidates.reserve(4 * size)
         for position in positions:
+            if at % PREFETCHED_POSITIONS == 0:
+                _prefetch_candidates(positions, at)
             at += 1
             try:
                 if type(position) is not list:
@@ -382,6 +397,7 @@ cdef class Chooser:
         cdef double score
         for number in range(paths.size()):
             chosen, spans, score = [], [], 0
+            tokens.reserve(lattice.starts.size() + 1)
             tokens.assign(1, BOS)
             for at in paths[number].candidates:
                 candidate = &lattice.candidates[at]
@@ -399,6 +415,30 @@ cdef class Chooser:
         if len(choices) > 1:
             choices.sort(key=_score_of, reverse=True)
         return choices
+
+
+cdef void _prefetch_candidates(list positions, Py_ssize_t first) noexcept:
+    """A word lies four pointers from its lattice. Following a few positions' abreast overlaps the waits."""
+    cdef PyObject* objects[16 * PREFETCHED_POSITIONS]
+    cdef PyObject** items = PySequence_Fast_ITEMS(<PyObject*>positions) + first
+    cdef Py_ssize_t count = min(len(positions) - first, PREFETCHED_POSITIONS), start = 0, stop, at, item
+    for at in range(count):
+        objects[at] = items[at]
+        prefetch(items[at])
+    for _ in range(2):  # from positions to candidates, and from those to words and weights
+        stop = count
+        for at in range(start, stop):
+            if PyList_CheckExact(objects[at]):
+                prefetch(PySequence_Fast_ITEMS(objects[at]))
+        for at in range(start, stop):
+            if PyList_CheckExact(objects[at]) or PyTuple_CheckExact(objects[at]):
+                items = PySequence_Fast_ITEMS(objects[at])
+                for item in range(min(Py_SIZE(objects[at]), 16 * PREFETCHED_POSITIONS - count)):
+                    objects[count] = items[item]
+                    prefetch(items[item])
+                    prefetch(<char*>items[item] + 48)
+                    count += 1
+        start = stop
 
 
 def _score_of(choice):
