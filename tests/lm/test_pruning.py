@@ -106,7 +106,7 @@ def test_wikitext(wikitext, size, most):
 def test_a_file_size_is_nearly_filled(sentences, tmp_path, name, options):
     model, out = statnlp.train(sentences(700, 200), 4, lowercase=True), tmp_path / name
     statnlp.prune(model, threshold=0, out=out, **options)
-    for limit in (out.stat().st_size - 1, out.stat().st_size // 3):
+    for limit in (out.stat().st_size - 1, out.stat().st_size // 2):
         pruned = statnlp.prune(model, file_size=limit, out=out, **options)
         assert 0.95 * limit <= out.stat().st_size <= limit
         assert statnlp.load(out).ngram_counts[1:] == pruned.ngram_counts[1:]

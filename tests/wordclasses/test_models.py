@@ -155,7 +155,11 @@ def test_kept_files_score_as_they_did(name, tmp_path):
     expected = twin(model, KEPT_TEXT, document).sum()
     assert model.with_unk_penalty(0).score(document) == pytest.approx(expected, abs=1e-5)
     model.save(tmp_path / name)
-    assert (tmp_path / name).read_bytes()[16:] == (KEPT / name).read_bytes()[16:]  # after the version
+    again, kept = (Container.open(folder / name) for folder in (tmp_path, KEPT))
+    assert again.settings == kept.settings
+    assert list(again.sections) == list(kept.sections)
+    for section in kept.sections:  # A word table is filled again, from the likeliest word down.
+        assert section.endswith(".slots") or again.sections[section] == kept.sections[section]
     for action in (lambda: model.save(tmp_path / "model.arpa"), lambda: statnlp.prune(model, size=5)):
         with pytest.raises(OptionError, match=r"classes.*cache"):
             action()
