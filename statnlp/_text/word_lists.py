@@ -1,4 +1,4 @@
-"""Reading the words that `vocab` and `lexicon` list."""
+"""Reading the words that `vocab` and `lexicon` list, and the comments and quotes of other lists."""
 
 import os
 import re
@@ -17,6 +17,11 @@ from statnlp.errors import InputError
 
 WordList = PathLike | Corpus | Iterable[str] | Iterable[int]
 
+QUOTED = r'"(?:[^"]|"")*"'  # as a spreadsheet quotes a cell
+
+_QUOTED = re.compile(QUOTED)
+# In "# 0.01", the mark may be a word.
+_QUOTED_OR_COMMENT = re.compile(rf'(?<![^\s,;|])(?!"\s){QUOTED}|(?<!\S)(#+)\s+(?=\S)(?![-+.,\de%]+\s*$)')
 _NUMBER = re.compile(rb"-?\.?\d[\d.]*(e[-+]?\d+)?")
 _AS_LEXICON = "give it as `lexicon`, which keeps only the words of the first column"
 _FST_SYMBOL = rb"(?:<eps>|#\d+)(?!\S)"  # OpenFst's empty label, and Kaldi's disambiguation symbols
@@ -60,6 +65,16 @@ def read_word_list(vocab: WordList, tokenizer: Tokenizer, is_lexicon: bool = Fal
         yield words.release()
     if not has_words:
         raise InputError(f"the vocabulary in {name} holds no words; list one word a line")
+
+
+def without_comment(line: str) -> str:
+    """A comment starts with # and a space, outside double quotes."""
+    starts = (match.start() for match in _QUOTED_OR_COMMENT.finditer(line) if match[1])
+    return line[: next(starts, None)] if "#" in line else line
+
+
+def unquoted(field: str) -> str:
+    return field[1:-1].replace('""', '"').strip() if _QUOTED.fullmatch(field) else field
 
 
 def _items(vocab: Iterable[Any], tokenizer: Tokenizer) -> Iterator[Any]:

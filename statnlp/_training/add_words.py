@@ -18,6 +18,7 @@ from statnlp._text.blocks import ENCODING_REMEDY
 from statnlp._text.files import Splitting, content_suffix, file_blocks
 from statnlp._text.tokenizer import Tokenizer
 from statnlp._text.vocabulary import BOS, EOS, MARKERS, WordTable, translation
+from statnlp._text.word_lists import unquoted, without_comment
 from statnlp._training.mix import mixed_trie
 from statnlp._trie.tokens import model_bytes
 from statnlp._trie.trie import ModelLevel, Trie, unigram_shape
@@ -31,14 +32,14 @@ _DEFAULTS_SHARE = 0.05  # the most that the words without a probability get toge
 _LISTED_WORD_BYTES, _MIXING_WORD_BYTES = 400, 140
 _SEPARATORS = " \t,;|"
 _LONGEST_LINE = 1000
-_NUMBERED = re.compile(r'(.+?)[ \t,;|]+"?([-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?)( ?%)?"?', re.I)
-_COMMENT = re.compile(r"(?<!\S)#+\s+(?=\S)(?![-+.,\de%]+$)")  # In "# 0.01", it may be a word.
-_QUOTED = re.compile(r'"([^"]|"")+"')
+_NUMBERED = re.compile(r'(.+?)([ \t,;|]+)"?([-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?)( ?%)?"?', re.I)
+_BLANK_WORD = re.compile(r'\s*([,;|]|""(?!"))|\s+"?(\d*[.,]\d+|[\d.,]+(e-\d+| ?%))"?[\s,;|]*$', re.I)
 _SEVERAL_FIELDS = re.compile(r"\s|\D[,;|].|.[,;|]\D|\w[:=](0?[.,]\d|\de-)")
 _INNER_PROBABILITY = re.compile(r"\s(0?\.\d+|[\d.]+e-\d+)(?!\S)")
 _HEADER = re.compile(
     r'(.*[\t,;|] *|\W*(word|term|token|name)s? +)"?(p|probs?|probabilit(y|ies)|weights?)"?', re.I
 )
+_COLUMN_NAME = re.compile(r"(new.?)?((key)?word|term|token|name|vocab(ulary)?)s?(.?list)?", re.I)
 
 
 def read_added_words(
@@ -92,37 +93,58 @@ def _file_entries(path: PathLike, workspace: Workspace) -> Iterator[_Entry]:
     except InputError as error:  # No option names the list's encoding.
         error.args = (str(error).replace(ENCODING_REMEDY, "save it as UTF-8"),)
         raise
-    rows = [(number, row) for number, line in enumerate(lines, 1) if (row := _trimmed(line.decode()))]
-    is_titled = len(rows) > 1 and rows[1][0] > rows[0][0] + 1 and _HEADER.fullmatch(rows[1][1][:200])
+    texts = [without_comment(line.decode()) for line in lines]
+    rows = [(number, row) for number, text in enumerate(texts, 1) if (row := _trimmed(text))]
+    may_be_titled = len(rows) > 1 and rows[1][0] > rows[0][0] + 1
+    is_titled = may_be_titled and _HEADER.fullmatch(rows[1][1][:200])
     skipped = 2 if is_titled else int(bool(rows and _HEADER.fullmatch(rows[0][1][:200])))
-    for number, row in rows[skipped:]:
-        word, probability, place = row, None, f"{name}, line {number}"
-        if _HEADER.fullmatch(row[:200]):
-            raise InputError(f"{place}: a header must come first, or after a title and a blank line")
-        if len(row) <= _LONGEST_LINE and (match := _NUMBERED.fullmatch(row)):
-            word, probability = match[1], float(match[2].replace(",", ".")) / (100 if match[3] else 1)
-        if _QUOTED.fullmatch(word):  # as a spreadsheet quotes it
-            word = word[1:-1].replace('""', '"')
-        elif word.startswith("#"):
+    for number, row in rows[: 1 + may_be_titled]:
+        if not skipped and len(rows) > 1 and _COLUMN_NAME.fullmatch(unquoted(row)):
             raise InputError(
-                f"{place}: {row[:60]!r} may be a comment or a word; "
-                'write a comment as "# text", and put a word that starts with # in double quotes'
+                f"{name}, line {number}: {row!r} may be a header or a word; "
+                'put "# " before a header, or move a word further down'
             )
-        elif len(row) > _LONGEST_LINE or _SEVERAL_FIELDS.search(word):
+    for number, _ in rows[skipped:]:
+        yield _line_entry(texts[number - 1], f"{name}, line {number}")
+
+
+def _line_entry(line: str, place: str) -> _Entry:
+    row = _trimmed(line)
+    if _HEADER.fullmatch(row[:200]):
+        raise InputError(f"{place}: a header must come first, or after a title and a blank line")
+    if _BLANK_WORD.match(line[:_LONGEST_LINE]):
+        raise InputError(
+            f"{place}: the word in {line[:60]!r} is blank; start each line with one word, "
+            "in double quotes if it starts with a separator"
+        )
+    word, probability, separator = row, None, line.lstrip()[len(row) :]
+    if len(row) <= _LONGEST_LINE and (match := _NUMBERED.fullmatch(row)):
+        word, separator, number, percent = match.groups()
+        probability = float(number.replace(",", ".")) / (100 if percent else 1)
+        if not separator.strip(" ") and re.match(r"[1-9]\d*,", number) and unquoted(word) == word:
             raise InputError(
-                f"{place}: write one word and at most a probability, not {row[:60]!r}; "
-                "leave out any pronunciation, and put a name of several words in double quotes"
+                f"{place}: the word in {row[:60]!r} may end at the comma; put it in double quotes"
             )
-        yield word, probability, place
+    if unquoted(word) != word:
+        return unquoted(word), probability, place
+    if word.startswith("#"):
+        raise InputError(
+            f"{place}: {row[:60]!r} may be a comment or a word; "
+            'write a comment as "# text", and put a word that starts with # in double quotes'
+        )
+    # A spreadsheet does not quote a cell for its spaces.
+    is_cell = separator.strip(" ") and '"' not in word and not _INNER_PROBABILITY.search(f" {word}")
+    if len(row) > _LONGEST_LINE or _SEVERAL_FIELDS.search(word.replace(" ", "_") if is_cell else word):
+        raise InputError(
+            f"{place}: write one word and at most a probability, not {row[:60]!r}; "
+            "leave out any pronunciation, and put a name of several words in double quotes"
+        )
+    return word, probability, place
 
 
 def _trimmed(line: str) -> str:
-    """Without its comment, and the separators of empty cells at its end."""
-    line = line.strip()
-    comment = _COMMENT.search(line[:_LONGEST_LINE])
-    if comment and line.count('"', 0, comment.start()) % 2 == 0:
-        line = line[: comment.start()]
-    return line.rstrip(_SEPARATORS)
+    """Without the separators of empty cells at its end."""
+    return line.strip().rstrip(_SEPARATORS)
 
 
 def with_words(

@@ -83,6 +83,16 @@ def test_a_list_as_people_save_it(model, content, entries, tmp_path):
         ('"Zork","0.01","name"\n', "one word"),
         (";;; names\n", "one word"),
         ("#names\n", "comment"),
+        *[
+            (f"Ann,0.001\n{row}\n", "line 2.*blank")
+            for row in (",0.0002", "\t0.0002", " 2e-4", ";0,0002", '"",0.0002', ", 0.1", ",,1%", ",Bob", '""')
+        ],
+        *[(f"{row}\nAnn\n", "line 1.*header") for row in ("word", "Name", '"Words"', "term,", "new_words")],
+        ("Our names,\n,\nword,\nAnn,\n", "line 3.*header"),
+        ("New York 0.001\n", "double quotes"),
+        ("Windows 10,1e-05\n", "comma"),
+        ("name\tN EY M\t0.1\n", "pronunciation"),
+        ("Zork 0.01,0.02\n", "one word"),
         ("# 0.01\n", "comment"),
         ("a 0.6\nb 0.5\n", "sum to 1.1"),
         ("</s>\n", "marks sentences"),
@@ -109,6 +119,15 @@ def test_quotes_make_words_of_anything(model, tmp_path):
         "12:30",
     }
     assert added.logprob("York") == pytest.approx(-3, abs=1e-5)
+
+
+@pytest.mark.parametrize("separator", [",", "\t", ";", ", "])
+def test_a_spreadsheet_does_not_quote_a_name(model, separator, entries, tmp_path):
+    rows = [("New York", "0.001"), ("Apollo 11", "0.002"), ("San José", ""), ("word", ""), ('","', "0.003")]
+    (tmp_path / "words.csv").write_text("\n".join(map(separator.join, rows)), "utf-8")
+    wanted = {"New York": 0.001, "Apollo 11": 0.002, "San José": None, "word": None, ",": 0.003}
+    added = statnlp.convert(model, add_words=tmp_path / "words.csv")
+    assert entries(added) == entries(statnlp.convert(model, add_words=wanted))
 
 
 def test_a_probability_within_a_string_is_refused(model):
