@@ -10,8 +10,9 @@ from statnlp._cli import flags
 from statnlp._cli.printing import shows_progress, tell_summary
 from statnlp._model import load, text_scorer
 from statnlp._runtime.resources import Resources
-from statnlp._scoring.candidates import RESTORABLE, ChooseOptions, ChooseTask, read_map
+from statnlp._scoring.candidates import RESTORABLE, ChooseOptions, ChooseTask
 from statnlp._scoring.choose import checked_limits
+from statnlp._scoring.word_map import read_map
 from statnlp._streaming.files import check_names
 from statnlp._streaming.shards import is_folder, stream
 from statnlp._text.corpus import Corpus, as_source

@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import chain, pairwise
+from functools import lru_cache, partial
+from itertools import chain, pairwise, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -22,17 +22,17 @@ from statnlp._scoring.choose import Search
 from statnlp._scoring.evaluate import Models
 from statnlp._scoring.files import model_identity
 from statnlp._scoring.scorer import TextScorer
+from statnlp._scoring.word_map import WordMap
 from statnlp._streaming.task import NewRows, Processed, RowTask
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Projection, ReadOptions, Splitting, named_format
-from statnlp._text.tables.rows import LineRows, Rows, as_rows
+from statnlp._text.tables.rows import Rows, as_rows
 from statnlp._text.tables.writer import Keeps, RowWriter, inert_value, lacks_header, verbatim
 from statnlp._text.tokenizer import DOTTED_I, composed, folded
 from statnlp._text.vocabulary import BOS, EOS, NO_WORD, Vocabulary, find_word
-from statnlp.errors import InputError, OptionError
+from statnlp.errors import OptionError
 
-WordMap = dict[str, list[tuple[str, float]]]  # each word's candidates, with their log10 weights
 Position = list[Any]
 
 RESTORABLE = ("case", "accents")
@@ -42,8 +42,7 @@ _PRIOR = 20  # how many pairs of letters the letters' own frequencies count for
 _MARKERS = ("<s>", "</s>", "<unk>")
 _RUN = re.compile(r"\s+|\S+")
 _LETTER = re.compile(r".[\u0300-\u036f]*")
-_WEIGHT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-inf")
-_AMBIGUOUS = "{0} may be a weight or a candidate; write +{0} for a weight, or else add the line: {1} {0}"
+_NUMBER = re.compile(r"\d+(?:[.,:．٫٬]\d+)*")
 _NO_ACCENTS = dict.fromkeys(range(0x300, 0x370)) | str.maketrans("łøđħı", "lodhi")
 _CUT = "\0"  # marks the start of a word while segmenting, since no text holds one
 _NEEDLESS_CUT = re.compile(r"(?<!\S)\0")
@@ -93,27 +92,33 @@ class Rewriter:
 
     def rewritten(self, text: str) -> str:
         """Each line of the text is a sentence."""
-        lattices = [
-            list(chain.from_iterable(map(self._positions, _RUN.findall(line))))
-            for line in text.splitlines(keepends=True)
-        ]
+        lattices = list(map(self._lattice, text.splitlines(keepends=True)))
         paths = self._search.choose(lattices, 1, self._options.beam)
         chosen = "".join(map(_TEXT_OF, chain.from_iterable(path.words for (path,) in paths)))
         return _NEEDLESS_CUT.sub("", chosen).replace(_CUT, " ") if self._options.segment else chosen
 
+    def _lattice(self, line: str) -> list[Position]:
+        runs = _RUN.findall(line)
+        # Capitals tell nothing in a line that has only those.
+        keeps_capitals = any(run != run.upper() and run not in _MARKERS for run in runs)
+        return self._positions_of_all(runs, keeps_capitals)
+
+    def _positions_of_all(self, runs: list[str], keeps_capitals: bool) -> list[Position]:
+        return list(chain.from_iterable(map(self._positions, runs, repeat(keeps_capitals))))
+
     # Text that has spaces between its words.
 
-    def _positions_of_word(self, run: str) -> list[Position]:
+    def _positions_of_word(self, run: str, keeps_capitals: bool) -> list[Position]:
         """Those of a run of spaces, or of all that lies between two such runs."""
         before, word, after = _without_punctuation(run)
-        for find in (self._mapped, self._restored):
+        for find in (self._mapped, partial(self._restored, keeps_capitals=keeps_capitals)):
             if found := find(run):
                 return [self._position(found)]
             if word != run and (found := find(word)):
                 return [self._position(found, before, after)]
         parts = _words(run) if self._tokenizer.name == "words" else [run]
         if len(parts) > 1:
-            return list(chain.from_iterable(map(self._positions, parts)))
+            return self._positions_of_all(parts, keeps_capitals)
         return [[Phrase(run, self._ids(run))]]
 
     def _position(self, found: list[tuple[str, str, float]], before: str = "", after: str = "") -> Position:
@@ -133,30 +138,37 @@ class Rewriter:
             found.append((written if is_same else text, word, weight))
         return found
 
-    def _restored(self, written: str) -> list[tuple[str, str, float]]:
+    def _restored(self, written: str, keeps_capitals: bool) -> list[tuple[str, str, float]]:
         """As `_mapped`, from the model's words. An accent that is written stays."""
-        forms: dict[str, str] = {}
+        forms: dict[str, list[str]] = {}
         plain = _LETTER.findall(composed(self._spelled(written)).lower())
         for form in self._forms.get(self._key(written), ()):
             pairs = zip(plain, _LETTER.findall(composed(form).lower()), strict=False)
             if all(ours == theirs or ours == _unaccented(ours) for ours, theirs in pairs):
-                text = self._dressed(form, written)
-                if text not in forms or self._spelled(text) == form:
-                    forms[text] = form
-        # Among equally good candidates the first wins.
-        return [(text, forms[text], 0.0) for text in sorted(forms, key=written.__ne__)]
+                forms.setdefault(self._dressed(form, written, keeps_capitals), []).append(form)
+        found = []
+        for text in sorted(forms, key=written.__ne__):  # Among equally good candidates the first wins.
+            spelled = self._spelled(text)
+            found += [(text, form, 0.0) for form in ([spelled] if spelled in forms[text] else forms[text])]
+        return found
 
-    def _dressed(self, form: str, written: str) -> str:
+    def _dressed(self, form: str, written: str, keeps_capitals: bool) -> str:
         """The model's word, with whatever is not being restored taken from the written one."""
         restore, letters = self._options.restore, _LETTER.findall(written)
-        others = _LETTER.findall(form)
-        if not restore or self._spelled(written) == form:
+        others, spelled = _LETTER.findall(form), self._spelled(written)
+        if not restore or spelled == form:
             return written
+        pairs = zip(_LETTER.findall(spelled), others, strict=False)
+        loses_capital = keeps_capitals and any(
+            theirs.islower() and not ours.islower() for ours, theirs in pairs
+        )
         if len(letters) != len(others):  # The tokenizer dropped an invisible character.
-            if "case" in restore or written.islower():
+            if "case" in restore:
+                return written if loses_capital else form
+            if written.islower():
                 return form
             return form.upper() if written.isupper() else form.capitalize().replace(DOTTED_I, "i")
-        if "case" not in restore:
+        if "case" not in restore or loses_capital:
             others = list(map(_in_case_of, letters, others))
         return "".join(
             letter if composed(other) in (composed(letter), folded(letter)) else other
@@ -165,29 +177,31 @@ class Rewriter:
 
     # Text without spaces. Each letter has two positions: before it, and before it within an unknown word.
 
-    def _positions_of_letters(self, run: str) -> list[Position]:
+    def _positions_of_letters(self, run: str, keeps_capitals: bool) -> list[Position]:
         if run.isspace() or run in _MARKERS:
-            return self._positions_of_word(run)
+            return self._positions_of_word(run, keeps_capitals)
         letters = _LETTER.findall(run)
+        numbers = _NUMBER.finditer("".join(letter[0] for letter in letters))
+        in_numbers = {at for number in numbers for at in range(number.start() + 1, number.end())}
         positions: list[Any] = []
         for start, (letter, following) in enumerate(pairwise([*letters, ""])):
             unknown, within, is_mark = self._cached_spelling(letter, following)
             starting: Position = []
-            if not (start and (is_mark or (letter.isdigit() and letters[start - 1].isdigit()))):
+            if not (start and is_mark) and start not in in_numbers:
                 starting, piece = [unknown], ""
                 for stop in range(start, len(letters)):
                     piece += letters[stop]
-                    candidates, goes_on = self._cached_piece(piece)
+                    candidates, goes_on = self._cached_piece(piece, keeps_capitals)
                     starting += candidates
                     if not goes_on:
                         break
             positions += starting, within
         return positions
 
-    def _piece(self, piece: str) -> tuple[Position, bool]:
+    def _piece(self, piece: str, keeps_capitals: bool) -> tuple[Position, bool]:
         """Its candidates, and whether a longer piece may have any."""
         span, key = 2 * len(_LETTER.findall(piece)), self._key(piece)
-        found = self._mapped(piece) or self._restored(piece)
+        found = self._mapped(piece) or self._restored(piece, keeps_capitals)
         following = bisect_left(self._keys, key + "\0")
         goes_on = following < len(self._keys) and self._keys[following].startswith(key)
         candidates = [(Phrase(_CUT + text, self._ids(word)), weight, span) for text, word, weight in found]
@@ -268,46 +282,6 @@ def _unaccented(word: str) -> str:
         return word
     # Letter by letter, since the library takes quadratic time over a long run of marks.
     return composed("".join([unicodedata.normalize("NFD", each) for each in word]).translate(_NO_ACCENTS))
-
-
-def read_map(source: TextSource) -> WordMap:
-    """Each line has a word and then its candidates. A number after a candidate is that one's weight."""
-    found: WordMap = {}
-    weights = []
-    for block in source.as_word_list().blocks(Splitting(1 << 20)):
-        for number, line in enumerate(LineRows(block).texts()):
-            word, *fields = line.split() or [""]
-            if word and not fields:
-                problem = f"{word!r:.60} has no candidates; put them after it, with spaces or tabs between"
-                raise block.line_error(number, problem)
-            candidates: list[Any] = []
-            for each in fields:
-                if candidates and candidates[-1][1] is None and _WEIGHT.fullmatch(each):
-                    follows_unweighted = len(candidates) > 1 and candidates[-2][1] is None
-                    if each[0] not in "+-" and (float(each) > 1 or (each.isdigit() and follows_unweighted)):
-                        raise block.line_error(number, _AMBIGUOUS.format(each[:30], word[:60]))
-                    candidates[-1][1] = float(each)
-                    weights.append(float(each))
-                else:
-                    candidates.append([each, None])
-            if any(weight == math.inf for _, weight in candidates):
-                raise block.line_error(number, "a weight is too large; give its log10")
-            if candidates:
-                found.setdefault(word, []).extend(candidates)
-    if not found:
-        raise InputError(f"the map in {source.name} is empty; list a word and its candidates on each line")
-    are_probabilities = all(0 <= weight <= 1 for weight in weights) and any(weights)
-    for word, candidates in found.items():
-        found[word] = [(text, _log_weight(weight, are_probabilities)) for text, weight in candidates]
-        if all(weight == -math.inf for _, weight in found[word]):
-            raise InputError(f"the map in {source.name} gives {word!r:.60} only impossible candidates")
-    return found
-
-
-def _log_weight(weight: float | None, is_probability: bool) -> float:
-    if weight is None or not is_probability:
-        return weight or 0.0
-    return math.log10(weight) if weight else -math.inf
 
 
 _BLOCK_BYTES = 1 << 16

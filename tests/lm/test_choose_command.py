@@ -12,6 +12,9 @@ from click.testing import CliRunner
 
 import statnlp
 from statnlp._cli.choose import choose_command
+from statnlp._scoring.word_map import read_map
+from statnlp._text.corpus import as_source
+from statnlp.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::statnlp.StatNLPWarning")
 
@@ -44,7 +47,12 @@ def choose(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "text", "expected"),
     [
-        ("--restore case", ' bill  paid\tthe BILL in "paris". ', ' Bill  paid\tthe bill in "Paris". '),
+        ("--restore case", ' bill  paid\tthe BILL in "paris". ', ' Bill  paid\tthe BILL in "Paris". '),
+        ("--restore case", "we paid The Bill in paris", "We paid The Bill in Paris"),
+        ("--restore case", "WE PAID THE BILL\nwe paid THE BILL", "We paid the bill\nWe paid THE BILL"),
+        ("--restore case", "<s> WE PAID THE BILL </s>", "<s> We paid the bill </s>"),
+        ("--restore case,accents", "at the CAFE, in LOdz", "at the CAFÉ, in ŁÓdź"),
+        ("--segment --restore case", "wePaidTHEbill\nWEPAIDTHEBILL", "We Paid THE bill\nWe paid the bill"),
         ("--restore accents", "il est ALLE a Paris ou il a ete!", "il est ALLÉ à Paris où il a été!"),
         ("--restore accents", "il à un Cafe\u0301", "il à un Cafe\u0301"),
         ("--restore case,accents", "<s> at the cafe, in lodz. </s>", "<s> at the café, in Łódź. </s>"),
@@ -65,6 +73,12 @@ def test_a_change_of_case_adds_no_mark_and_respells_no_letter(choose, training, 
     assert choose(text, "--restore accents", **training) == expected + "\n"
     if not training:
         assert choose("Istanbul", "--restore accents") == "İstanbul\n"
+
+
+@pytest.mark.parametrize("number", ["3.50", "1,000", "1,000.50", "12:30"])
+def test_a_number_is_not_cut_even_if_the_model_knows_its_parts(choose, number, monkeypatch):
+    monkeypatch.setitem(globals(), "TEXT", ["We paid 3 . 50 , 1 , 000 . 50 , 12 : 30 ."] * 3)
+    assert choose(f"Wepaid{number}\nWepaid3.", "--segment") == f"We paid {number}\nWe paid 3 .\n"
 
 
 def test_a_model_in_lower_case_keeps_the_capitals_of_the_text(choose, tmp_path):
@@ -113,6 +127,52 @@ def test_only_what_is_chosen_changes(choose, training):
 def test_a_map(choose, tmp_path, tokenizer, listed, expected):
     (tmp_path / "map").write_bytes(listed.encode())
     assert choose("We dont go their, to there house", "--map map", tokenizer=tokenizer) == expected + "\n"
+
+
+def test_a_candidate_of_several_words_is_scored_as_those(choose, tmp_path):
+    (tmp_path / "map").write_text('thebill "bill the" "the bill" # a typo\n')
+    assert choose("We paid thebill, in Paris", "--map map") == "We paid the bill, in Paris\n"
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ("# typos\n#\nteh the # a typo", {"teh": [("the", 0)]}),
+        ('alot\t"a lot" -1 "no # one" # it is "two"', {"alot": [("a lot", -1), ("no # one", 0)]}),
+        ('"teh"\t"the"\t"-1"\t""\n""\t""', {"teh": [("the", -1)]}),
+        ('to two "2" "to," "#2" """to"', {"to": [("two", 0), ("2", 0), ("to,", 0), ("#2", 0), ('"to', 0)]}),
+        (", , ; :\n: ;", {",": [(",", 0), (";", 0), (":", 0)], ":": [(";", 0)]}),
+        ('" “ " # quotes', {'"': [("“", 0), ('"', 0)]}),
+        ("comma , comma\nhash #", {"comma": [(",", 0), ("comma", 0)], "hash": [("#", 0)]}),
+        ("colon : -1 Colon", {"colon": [(":", -1), ("Colon", 0)]}),
+        ("k 1,000 12:30 :)", {"k": [("1,000", 0), ("12:30", 0), (":)", 0)]}),
+        ("its\tits it's", {"its": [("its", 0), ("it's", 0)]}),
+        ("wrong right +0\nfrom to", {"wrong": [("right", 0)], "from": [("to", 0)]}),
+    ],
+)
+def test_comments_quotes_and_punctuation_in_a_map(tmp_path, listed, expected):
+    (tmp_path / "map").write_text(listed, "utf-8")
+    assert read_map(as_source(tmp_path / "map")) == expected
+
+
+@pytest.mark.parametrize(
+    ("cause", "lines"),
+    [
+        ("separator", ["teh the, ten", "teh: the", "teh;the", "alot,a lot", '"teh","the"', "teh the:0.5"]),
+        ("separator", ["teh : the", "teh the , ten", "teh -> the", "teh the 0.5, ten 0.5", "teh = the"]),
+        ("header", ["word candidates", "Wrong\tRight", '"from"\t"to"', "word\tcandidate 1\tcandidate 2"]),
+        ("comment", ["teh the #typo", "#typos here", "teh the #"]),
+        ("stray quote", ['alot "a lot', "alot “a lot”"]),
+        ("one word", ['"a lot" alot', '""\t"the"']),
+        ("one candidate or several", ["alot\ta lot"]),
+        ("point", ["teh the -0,5"]),
+    ],
+)
+def test_a_map_that_could_be_misread_is_refused(tmp_path, cause, lines):
+    for line in lines:
+        (tmp_path / "map").write_text(f"# a map\n{line}\n", "utf-8")
+        with pytest.raises(InputError, match=f"line 2: .*{cause}"):
+            read_map(as_source(tmp_path / "map"))
 
 
 def test_rows_gain_a_column(choose, tmp_path):
