@@ -79,17 +79,17 @@ def mix(
     kind = MixtureScorer if exact else BackoffScorer
     resources = Resources(threads=threads, progress=progress, memory=memory, temp_dir=temp_dir)
     saving = SaveOptions(format=format, bits=bits, write_unk=write_unk)
-    with ModelOutput(out, saving, kind) as output, resources.workspace() as workspace:
+    with ModelOutput(out, saving, kind, _paths(given)) as output, resources.workspace() as workspace:
         loaded = _loaded(given, workspace, verify)
         used = loaded if source is not None else list(compress(loaded, shares))
+        destination = Destination(output, inputs=loaded, replaceable=used)
         if len(used) > 1 and any(model.filler_order for model in used):
             exact = True  # Backing off to the placeholders would be far from the weighted sum.
-            if not output.format.holds_any_model:
+            if not destination.format.holds_any_model:
                 raise OptionError(
                     "a model's lower orders are placeholders, as with mle or laplace, so the mixture must "
-                    f"be exact, which {output.format.title} cannot hold; save it as a binary model"
+                    f"be exact, which {destination.format.title} cannot hold; save it as a binary model"
                 )
-        destination = Destination(output, inputs=loaded, replaceable=used)
         del used
         use = Use.BUNDLED if exact else Use.WALKED
         if format is not None or vocab is not None:
@@ -140,8 +140,8 @@ def prune(
     refuse_overwriting(out, files_of(vocab))
     resources = Resources(threads=threads, progress=progress, memory=memory, temp_dir=temp_dir)
     saving = SaveOptions(format=format, bits=bits, write_unk=write_unk)
-    with ModelOutput(out, saving) as output, resources.workspace() as workspace:
-        given = [model] if history_model is None else [model, history_model]
+    given = [model] if history_model is None else [model, history_model]
+    with ModelOutput(out, saving, inputs=_paths(given)) as output, resources.workspace() as workspace:
         loaded = _loaded(given, workspace, verify)
         destination = Destination(output, inputs=loaded, replaceable=loaded[:1])
         loaded = within_budget(loaded, Use.WALKED, workspace)
@@ -184,7 +184,7 @@ def convert(
     refuse_overwriting(out, files_of(vocab, lexicon, add_words))
     resources = Resources(threads=threads, progress=progress, memory=memory, temp_dir=temp_dir)
     saving = SaveOptions(format=format, bits=bits, write_unk=write_unk)
-    with ModelOutput(out, saving) as output, resources.workspace() as workspace:
+    with ModelOutput(out, saving, inputs=_paths([model])) as output, resources.workspace() as workspace:
         words = WordOptions(vocab=vocab, vocab_size=vocab_size, lexicon=lexicon)
         is_walked = normalise or any(each is not None for each in (order, *words, add_words, write_unk))
         use = Use.WALKED if is_walked else Use.UNPACKED
@@ -195,6 +195,17 @@ def convert(
         changed = converted(whole, order, words, normalise, workspace, add_words)
         advise_training(destination, changed)
         return Model._of(destination.deliver(changed, workspace))
+
+
+def _paths(models: Iterable[ModelOrPath]) -> list[PathLike]:
+    """The files that the models come from."""
+    paths: list[PathLike] = []
+    for model in models:
+        if isinstance(model, Model):
+            paths += model._data.file.sources[:1] if model._data.file else ()
+        else:
+            paths.append(model.path if isinstance(model, ModelToLoad) else model)
+    return paths
 
 
 def _loaded(models: Iterable[ModelOrPath], workspace: Workspace, verify: bool) -> list[ModelData]:

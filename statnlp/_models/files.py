@@ -130,26 +130,43 @@ def _format_by_name(path: str, saving: SaveOptions) -> str:
 class ModelOutput(ExitStack):
     """The open file for a model, if there is an `out`. Make it first, to refuse a bad path before the work.
 
-    It also refuses a format that cannot hold the `kind` of scorer that is coming.
+    It also refuses a format that cannot hold the `kind` of scorer that is coming. If `out` is one of the
+    paths in `inputs`, its name does not choose the format, so those checks wait for `Destination`.
     """
 
-    def __init__(self, out: PathLike | None, saving: SaveOptions, kind: type[Scorer] = BackoffScorer) -> None:
+    def __init__(
+        self,
+        out: PathLike | None,
+        saving: SaveOptions,
+        kind: type[Scorer] = BackoffScorer,
+        inputs: Sequence[PathLike] = (),
+    ) -> None:
         super().__init__()
         for option, value in saving._asdict().items():
             if out is None and value is not None:
                 raise OptionError(f"`{option}` applies to the file named by `out`; give that too")
-        self.format, self.saving = output_format(os.fspath(out or ""), saving), saving
-        for option in saving._fields[1:]:
-            if getattr(saving, option) is not None and option not in self.format.options:
-                takers = (
-                    f'`format="{name}"`' for name, format in FORMATS.items() if option in format.options
-                )
-                raise OptionError(f"`{option}` needs {' or '.join(takers)}, and this is {self.format.title}")
-        self.format.check(saving)
-        _check_kind(self.format, kind)
+        self._path, self._kind, self.saving = os.fspath(out or ""), kind, saving
+        if saving.format is not None or not is_an_input(out, inputs):
+            self.checked_format()
         self.file = None if out is None else OutputWithSideFile(out)
         if self.file is not None:
             self.enter_context(self.file)
+
+    def checked_format(self, kept: str | None = None) -> Format:
+        """The format to write. A `kept` one, that of the file being replaced, goes before the name's."""
+        saving = self.saving
+        if saving.format is None:
+            saving = saving._replace(format="kenlm-trie" if kept == "kenlm" and saving.bits else kept)
+        chosen = output_format(self._path, saving)
+        for option in saving._fields[1:]:
+            if getattr(saving, option) is not None and option not in chosen.options:
+                takers = (
+                    f'`format="{name}"`' for name, format in FORMATS.items() if option in format.options
+                )
+                raise OptionError(f"`{option}` needs {' or '.join(takers)}, and this is {chosen.title}")
+        chosen.check(saving)
+        _check_kind(chosen, self._kind)
+        return chosen
 
 
 class Destination:
@@ -163,18 +180,20 @@ class Destination:
         self, output: ModelOutput, *, inputs: Sequence[ModelData] = (), replaceable: Sequence[ModelData] = ()
     ) -> None:
         self._file, self._publish = output.file, output.close
-        self.format, self.saving, self._comments = output.format, output.saving, b""
-        if self._file is None or not os.path.isfile(path := self._file.path):
-            return
-        refuse_overwriting(path, [model.tokenizer.path for model in inputs])
-        for model in replaceable:
-            if model.file and is_an_input(path, model.file.sources[:1]):
-                old = FORMATS[model.file.format]
-                self.format = _format_in_place(path, model.scorer, old, output)
-                if isinstance(old, Arpa) and isinstance(self.format, Arpa):
-                    self._comments = comments_in(path)
-                return
-        refuse_overwriting(path, [each for model in inputs if model.file for each in model.file.sources])
+        self.saving, self._comments = output.saving, b""
+        kept = None
+        if self._file is not None and os.path.isfile(path := self._file.path):
+            refuse_overwriting(path, [model.tokenizer.path for model in inputs])
+            for model in replaceable:
+                if model.file and is_an_input(path, model.file.sources[:1]):
+                    _refuse_loss(path, model.scorer, self.saving)
+                    kept = model.file.format
+                    break
+            else:
+                refuse_overwriting(path, [each for one in inputs if one.file for each in one.file.sources])
+        self.format = output.checked_format(kept)
+        if kept == self.format.name == "arpa":
+            self._comments = comments_in(path)
 
     def write(self, model: ModelData, workspace: Workspace) -> ModelData:
         """Returns the model that was written."""
@@ -216,26 +235,22 @@ class Destination:
         return ModelData(model.scorer.detached(workspace), model.tokenizer, model.training, file)
 
 
-def _format_in_place(path: str, scorer: Scorer, old: Format, asked: ModelOutput) -> Format:
-    """The format in which to write over the scorer's own file, which is in the `old` one."""
-    if asked.saving.format is None and old.family != asked.format.family:
-        raise OptionError(
-            f"{path} is {old.title}, and would be overwritten by {asked.format.title}; "
-            "choose another `out`, or say which you want with `format`"
-        )
+def _refuse_loss(path: str, scorer: Scorer, saving: SaveOptions) -> None:
+    """Refuse to write over the scorer's own file if it has something that the new one would lack."""
     if isinstance(scorer, KenlmScorer) and scorer.file.has_extras:
         raise OptionError(
             f"{path} has rest costs or other data beside its model, which would be overwritten; "
             "choose another `out`"
         )
-    if asked.saving != SaveOptions():
-        return asked.format
-    if any(each.is_quantised for each in scorer.backoff_models):
+    if (
+        saving.format is None
+        and saving.bits is None
+        and any(each.is_quantised for each in scorer.backoff_models)
+    ):
         raise OptionError(
             f"{path} is quantised, and would be overwritten by a larger file; choose another `out`, "
             "or say what you want with `format` and `bits`"
         )
-    return old
 
 
 def _check_kind(format: Format, kind: type[Scorer]) -> None:

@@ -132,7 +132,6 @@ def test_an_input_is_overwritten_only_with_what_was_asked_for(model):
     for loss in (
         lambda: statnlp.prune("a.slm", size=300, history_model="b.slm", out="b.slm"),
         lambda: statnlp.mix(["a.slm", statnlp.load("b.slm")], weights=[1, 0], out="b.slm"),
-        lambda: statnlp.prune("decoder.bin", size=300, out="decoder.bin"),
         lambda: statnlp.convert("more.klm", out="more.klm"),
     ):
         with pytest.raises(OptionError, match="overwritten"):
@@ -171,6 +170,32 @@ def test_files_say_whether_they_hold_filler(name, sentences):
     statnlp.convert("closed.arpa", out=name)
     with pytest.raises(OptionError, match="mle or laplace"):
         statnlp.convert(name, order=1)
+
+
+@pytest.mark.parametrize("name", ["m.bin", "m.model", "m.lm", "m.klm", "m.lm.bin"])
+@pytest.mark.parametrize("format", ["arpa", "binary", "compact", "hashed", "kenlm", "kenlm-trie"])
+def test_the_name_of_a_replaced_file_does_not_change_its_format(name, format, model):
+    model.save(name, format=format)
+    assert run(["convert", name, "-o", "2", "--out", f"./{name}"]) == 0
+    statnlp.mix([model, statnlp.load(name)], weights=[0.5, 0.5], out=name)
+    statnlp.prune(name, size=300, out=name)
+    replaced = statnlp.load(name)
+    assert (replaced._data.file.format, sum(replaced.ngram_counts)) == (format, 300)
+    statnlp.convert(name, format="hashed", out=name)
+    assert statnlp.load(name)._data.file.format == "hashed"
+
+
+def test_options_apply_to_the_format_that_is_kept(model):
+    model.save("a.model", format="arpa")
+    statnlp.convert("a.model", write_unk="<UNK>", out="a.model")
+    assert "\t<UNK>" in Path("a.model").read_text()
+    with pytest.raises(OptionError, match="ARPA"):
+        statnlp.mix(["a.model", model], weights=[0.5, 0.5], exact=True, out="a.model")
+    for old, new in [("compact", "compact"), ("kenlm", "kenlm-trie")]:
+        model.save("m.bin", format=old)
+        statnlp.convert("m.bin", bits=4, out="m.bin")
+        data = statnlp.load("m.bin")._data
+        assert (data.file.format, data.scorer.is_quantised) == (new, True)
 
 
 @pytest.mark.parametrize(("name", "format"), [("m.slm", "compact"), ("m.klm", "kenlm-trie")])
