@@ -73,7 +73,7 @@ def mix_command(
     "--threshold",
     type=float,
     metavar="T",
-    help="Drop an n-gram if that raises the perplexity by less than this share, such as 3e-8.",
+    help="Keep as many n-grams as would each, if dropped, raise the perplexity by this share, such as 3e-8.",
 )
 @click.option("--size", type=int, metavar="N", help="Keep N n-grams, counting every order.")
 @click.option("--file-size", metavar="SIZE", help="Keep as many as fit in a file of this size, such as 5M.")
@@ -149,7 +149,7 @@ def prune_command(
 @flags.threads
 @flags.quiet
 def convert_command(model_path: str, out: str, encoding: str, quiet: bool, **options: Any) -> None:
-    """Save a model in the format that the name of --out implies.
+    """Save a model in the format that the name of --out implies, or change its order or words.
 
     Tokenizer options given with an ARPA or KenLM model are kept in the new file. A model whose
     order or words change is normalised again.

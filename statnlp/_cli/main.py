@@ -31,7 +31,7 @@ COMMANDS = {
     "predict": "List the likeliest next words.",
     "choose": "Restore case or accents, segment, or pick among candidates.",
     "generate": "Sample sentences from a model.",
-    "convert": "Save a model as ARPA or binary.",
+    "convert": "Change a model's format or order, or add or drop words.",
     "info": "Describe a model or counts file, or check it.",
     "count": "Count n-grams once, to train many models.",
     "compare": "Rank smoothing methods and orders, with error bars.",
