@@ -72,6 +72,9 @@ class Workspace:
         self.progress = Progress(progress)
         self.scratch = Scratch(temp_dir)
         self._claims: dict[str, int] = {}
+        self.advice = _RULE_OF_THUMB  # follows the figure in a refusal
+        self.grace = 0  # Claims up to this total are not refused, so that a job can learn all that it needs.
+        self._foreseen: dict[str, int] = {}
         self._pool, self._spare = MemoryPool(0), 0
         self._writes = WriteBehindQueue(self._task_bytes // 4 if self.threads > 1 else 0)
         self._running: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
@@ -157,10 +160,14 @@ class Workspace:
         """
         more = size - self._claims.get(name, 0)
         if more >= 0:
-            if not self._make_room(more):
+            if not self._make_room(more) and sum(self._claims.values()) + more > self.grace:
                 raise self.too_small(more, what or name)
             self._claims[name] = size
         return self._releasing(name)
+
+    def foresee(self, claims: dict[str, int]) -> None:
+        """These bound all the claims to come, so a refusal can name a budget that is enough."""
+        self._foreseen, self.grace, self.advice = claims, 0, "that is enough for the whole job"
 
     @contextmanager
     def _releasing(self, name: str) -> Iterator[None]:
@@ -197,20 +204,20 @@ class Workspace:
 
     def too_small(self, size: int, what: str) -> MemoryLimitError:
         """The error for a budget that has no room for `size` more bytes."""
-        size += sum(self._claims.values()) + self._pool.held
+        size = max(size + sum(self._claims.values()), sum((self._claims | self._foreseen).values()))
+        size += self._pool.held
         tasks = max(_LEAST_THREAD_BYTES, min(size // 3, self._most_task_bytes))  # a quarter of the two
         least, budget = format_size(self._fixed + 1.1 * (size + tasks) + 4 * MIB), format_size(self._budget)
         if self._budget < self._fixed + self._task_bytes:
             what = f"this process, with {what}"
         if self.has_chosen_budget:
-            problem = (
-                f"a memory budget of {budget} is too small for {what}; `memory` must be at least {least}"
-            )
+            need = f"`memory` {'should' if self._foreseen else 'must'} be at least {least}"
+            problem = f"a memory budget of {budget} is too small for {what}; {need}"
         else:  # The command may have no option for it.
             problem = (
                 f"the {budget} of memory that is free is too small for {what}; it takes at least {least}"
             )
-        return MemoryLimitError(f"{problem} ({_RULE_OF_THUMB})")
+        return MemoryLimitError(f"{problem} ({self.advice})")
 
     def rows(self, row_bytes: int = _ROW_BYTES) -> int:
         """How many items a streaming task takes, if it uses `row_bytes` for each."""

@@ -41,7 +41,10 @@ class SpilledDocuments:
             for texts, labels, names in self._batches(corpus, projection):
                 stored.append(np.frombuffer(pickle.dumps((texts, names)), np.uint8))
                 written.update(labels)
-                workspace.claim("the labels", _LABEL_BYTES * len(written))
+                if len(stored) > workspace.grace:  # The end may be far off.
+                    workspace.grace = 0
+                what = "the labels" if any(written) else "a batch of documents"
+                workspace.claim("the labels", _LABEL_BYTES * len(written), what)
                 codes.append(np.array([numbers.setdefault(at, len(numbers) - 1) for at in labels], np.int32))
                 self._firsts.append(self._firsts[-1] + len(texts))
                 self._starts.append(len(stored))

@@ -1,6 +1,7 @@
 """Fitting to files within a budget: vectorise once, search on a sample, then make a few passes over all."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -49,6 +50,8 @@ _COLUMN_BYTES = 16 << 20  # Columns cannot leave memory once they are whole, and
 _SAMPLE_ENTRY_BYTES = 56  # for each non-zero of a matrix in memory, with the copies that a fit makes
 _TABLES = "the tables of words by clusters or classes"
 _TABLES_REMEDY = f"{_TABLES}, which a higher `min_df` makes smaller"
+_GRACE_BYTES = 8 << 20  # A small collection is counted before any refusal, which then knows the whole need.
+_EARLY_ADVICE = f"that covers only the words found so far; the rest, and {_TABLES}, take more"
 
 
 def streamed_corpus(model: Any, documents: Any) -> Corpus | None:
@@ -80,6 +83,7 @@ def streaming_fit(
     named = {"label_field": label_field, "id_field": id_field}
     projection = Projection(tuple((option, str(name)) for option, name in named.items() if name is not None))
     with tuned(column_bytes=min(tuning().column_bytes, _COLUMN_BYTES)), resources.workspace() as workspace:
+        workspace.grace, workspace.advice = _GRACE_BYTES, _EARLY_ADVICE
         yield StreamingFit(model, features, SpilledDocuments(corpus, projection, workspace), workspace)
 
 
@@ -96,7 +100,8 @@ class StreamingFit:
         vectorizer, workspace = self._model.vectorizer, self._workspace
         counts = vectorizer._fit(self.documents, partial(SpilledBags, workspace=workspace), self._features)
         workspace.release("the distinct words")
-        # The words may yet be needed as strings.
+        # The words may yet be needed as strings. Any refusal can wait for the fit, which knows the rest.
+        workspace.grace = sys.maxsize
         workspace.claim("the vocabulary", 2 * len(vectorizer._words.text) + 128 * counts.shape[1])
         return counts.mapped(tf_idf, vectorizer.idf_, workspace=workspace) if vectorizer.tfidf else counts
 
@@ -105,6 +110,7 @@ class StreamingFit:
         estimator, workspace = self._model.estimator, self._workspace
         for stale in [name for name in vars(estimator) if name.endswith("_") or name == "_table"]:
             delattr(estimator, stale)
+        workspace.release(_TABLES)  # those that chose the number of clusters
         if isinstance(estimator, NaiveBayes):
             classes, codes = self._coded(estimator, labels)
             self._classify(estimator, classes, codes)
@@ -125,6 +131,7 @@ class StreamingFit:
     def sample(self, groups: int, random_state: Any, eligible: Any = None) -> Any:
         """Rows drawn from all the input, or all of it if it is small. `eligible` narrows each block."""
         share = self._sampled_share(groups, eligible)
+        self._foresee(groups, eligible)
         if share == 1 and eligible is None:
             self._workspace.claim("the sample", _SAMPLE_ENTRY_BYTES * self.rows.nnz, "the documents' counts")
             return self.rows.load()
@@ -143,26 +150,46 @@ class StreamingFit:
 
     def claim_fit(self, documents: int, estimator: Any, groups: int) -> None:
         """Make room for a fit to so many rows in memory."""
-        is_k_means = isinstance(estimator, KMeans)
-        posteriors = documents * (200 if is_k_means else 20 * padded(groups))
-        self._claim_tables(
-            groups, 40 if is_k_means else 16 if getattr(estimator, "anneal", True) else 24, posteriors
-        )
+        self._workspace.claim(_TABLES, self._fit_bytes(documents, estimator, groups), _TABLES_REMEDY)
+
+    def _fit_bytes(self, documents: int, estimator: Any, groups: int) -> int:
+        cells = self.rows.shape[1] * padded(groups)
+        if isinstance(estimator, KMeans):
+            return 40 * cells + 200 * documents
+        return (16 if getattr(estimator, "anneal", True) else 24) * cells + 20 * padded(groups) * documents
+
+    def _foresee(self, groups: int, eligible: Any = None) -> None:
+        """Bound what a fit that starts from a sample will claim."""
+        estimator, words = self._model.estimator, self.rows.shape[1]
+        share = self._sampled_share(groups, eligible)
+        documents, _, entries = (int(share * each) for each in self._extent(eligible))
+        claims = {"the sample": _SAMPLE_ENTRY_BYTES * entries}
+        claims[_TABLES] = self._fit_bytes(documents, estimator, groups)
+        is_guessing = eligible is not None  # That also holds the counts of the labelled documents.
+        if is_guessing or getattr(estimator, "anneal", False):
+            # The sums have a row for each word, and each fold has one for each of its words and documents.
+            rows = (1 + is_guessing) * words + min(FOLDS * words, entries) + documents
+            claims["the search for clusters"] = 4 * padded(groups) * rows
+        self._workspace.foresee(claims)
 
     def _claim_tables(self, groups: int, cell_bytes: int, more: int = 0) -> None:
         self._workspace.claim(
             _TABLES, cell_bytes * self.rows.shape[1] * padded(groups) + more, _TABLES_REMEDY
         )
 
+    def _extent(self, eligible: Any) -> tuple[int, int, int]:
+        """The rows that a sample is drawn from, how many are not empty, and their non-zeros."""
+        if eligible is None:
+            return self.rows.shape[0], int(self.rows.row_sizes[1:].sum()), self.rows.nnz
+        filled = entries = 0
+        for block in self.rows.blocks():
+            lengths = np.asarray(block.lengths)[eligible(block)]
+            filled, entries = filled + int(np.count_nonzero(lengths)), entries + int(lengths.sum())
+        return filled, filled, entries
+
     def _sampled_share(self, groups: int, eligible: Any = None) -> float:
         """It depends on neither the budget nor the threads, since the model does on it."""
-        documents, filled, entries = self.rows.shape[0], self.rows.row_sizes[1:].sum(), self.rows.nnz
-        if eligible is not None:
-            filled = entries = 0
-            for block in self.rows.blocks():
-                lengths = np.asarray(block.lengths)[eligible(block)]
-                filled, entries = filled + np.count_nonzero(lengths), entries + int(lengths.sum())
-            documents = filled
+        documents, filled, entries = self._extent(eligible)
         sizes = self._workspace.tuning
         share = min(sizes.sample_documents / (filled or 1), sizes.sample_entries / (entries or 1))
         share = max(share, _LEAST_SAMPLED * groups / (filled or 1))
@@ -366,6 +393,10 @@ class StreamingFit:
             return
         bayes.classes_ = classes
         alpha, priors = bayes._start(sizes, sizes.sum() / documents)
+        if sizes.sum() < documents:
+            self._foresee(len(classes), partial(_is_blank, codes))
+        else:
+            self._workspace.foresee({_TABLES: 8 * self.rows.shape[1] * padded(len(classes))})
         self._claim_tables(len(classes), 8)
 
         def estimate(guesses: Passes | None = None) -> Estimate:
@@ -396,10 +427,7 @@ class StreamingFit:
 
     def _guess(self, bayes: NaiveBayes, codes: Column, priors: np.ndarray) -> Passes | None:
         """The posteriors of the documents without a label; None if they hold no word to go by."""
-
-        def is_blank(block: RowBlock) -> np.ndarray:
-            return np.asarray(codes[block.span]) < 0
-
+        is_blank = partial(_is_blank, codes)
         workspace, classes, documents = self._workspace, len(priors), self.rows.shape[0]
         frequencies = np.zeros(self.rows.shape[1])
         for block in self.rows.blocks():
@@ -424,6 +452,10 @@ class StreamingFit:
             for _ in passes.by_folds(known, start, priors, alpha, view, (12, 40), _FOLD_PASSES):
                 advance(1)
         return passes
+
+
+def _is_blank(codes: Column, block: RowBlock) -> np.ndarray:
+    return np.asarray(codes[block.span]) < 0
 
 
 def group_sizes(labels: Column, groups: int) -> np.ndarray:

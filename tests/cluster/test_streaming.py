@@ -3,7 +3,9 @@
 import csv
 import json
 import os
+import re
 import signal
+import warnings
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
@@ -157,6 +159,33 @@ def test_refusals_name_their_cause(posts, table):
         DocumentModel(MultinomialMixture(4)).fit(posts[0], memory="1G")
     with pytest.raises(InputError, match="label_field"):
         DocumentModel(NaiveBayes()).fit(table)
+
+
+@pytest.mark.parametrize("sizes", [{}, {"sample_documents": 100}])
+@pytest.mark.parametrize("kind", ["mixture", "textbook", "spherical", "bayes", "labelled"])
+def test_the_budget_that_a_refusal_names_is_enough(kind, sizes, tmp_path, tune, monkeypatch):
+    monkeypatch.setattr("statnlp._runtime.workspace.resident_bytes", lambda: 100 << 20)
+    monkeypatch.setattr("statnlp.cluster._streaming._LEAST_SAMPLED", 1)
+    tune(**sizes)
+    words = np.random.default_rng(0).integers(20_000, size=(400, 200))
+    labels = [f"c{at % 64}" if at < 128 or kind == "labelled" else None for at in range(400)]
+    path = write(tmp_path / "wide.csv", [" ".join(f"w{word}" for word in row) for row in words], labels)
+    estimator = NaiveBayes()
+    if kind not in ("bayes", "labelled"):
+        estimator = ESTIMATORS[kind](max_iter=2).set_params(n_clusters=64, n_init=1)
+    with pytest.raises(MemoryLimitError, match="enough") as refusal:
+        DocumentModel(estimator).fit(path, label_field="label", memory="20M")
+    (budget,) = re.findall(r"at least (\d+M)", str(refusal.value))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Random words have no clusters.
+        DocumentModel(estimator).fit(path, label_field="label", memory=budget)
+
+
+def test_an_early_refusal_says_what_it_covers(table, monkeypatch):
+    monkeypatch.setattr("statnlp.cluster._streaming._GRACE_BYTES", 1000)
+    with pytest.raises(MemoryLimitError, match="so far") as refusal:
+        DocumentModel(MultinomialMixture(4)).fit(table, memory="20M")
+    assert not re.search("labels|as a rule", str(refusal.value))
 
 
 def test_the_command_labels_a_pipe_within_a_budget(cli, posts, tmp_path):
