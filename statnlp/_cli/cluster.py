@@ -16,7 +16,7 @@ from statnlp._runtime.plots import plot_format
 from statnlp._runtime.spilling import Scratch, new_path, scratch_errors
 from statnlp._text.corpus import Corpus, TextSource
 from statnlp._text.files import is_parquet, named_format
-from statnlp._text.tables.writer import check_table_name
+from statnlp._text.tables.writer import check_parquet_output, check_table_name
 
 _EM_OPTIONS = ("alpha", "anneal", "hard")
 _LARGE = 200_000  # non-zeros
@@ -158,10 +158,8 @@ def _check_usage(
     if len(set(map(os.path.realpath, targets.values()))) < len(targets):
         raise click.UsageError("--out, --save and --plot need different files")
     check_table_name(targets.get("out", "-"), parquet=True)
-    if named_format(targets.get("out", "-")) == "parquet" and not all(
-        map(is_parquet, TextSource(paths).paths)
-    ):
-        raise click.UsageError("Parquet is written only from Parquet; end --out in .csv, .tsv or .jsonl")
+    if named_format(targets.get("out", "-")) == "parquet":  # Only then are the folders listed here.
+        check_parquet_output(targets["out"], all(map(is_parquet, TextSource(paths).paths)))
     for name, target in targets.items():
         flags.refuse_sharing_stdout(target, options["as_json"], option=f"--{name}")
         refuse_overwriting(target, [*paths, *options["stop_words"]], f"--{name}")

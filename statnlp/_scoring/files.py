@@ -26,7 +26,14 @@ from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import named_format
 from statnlp._text.splits import shared_splits
 from statnlp._text.tables.rows import Rows, as_rows
-from statnlp._text.tables.writer import SEPARATORS, Keeps, RowWriter, inert, lacks_header
+from statnlp._text.tables.writer import (
+    SEPARATORS,
+    Keeps,
+    RowWriter,
+    check_parquet_output,
+    inert,
+    lacks_header,
+)
 from statnlp._text.tokenizer import Tokenizer
 from statnlp.errors import OptionError
 
@@ -84,11 +91,8 @@ class ScoreTask(RowTask):
 
     def output_format(self, input_format: str, out: str) -> str:
         named, asked = named_format(out), self.options.rows
+        check_parquet_output(out, input_format == "parquet", tokens=asked.tokens, json=asked.json)
         if named == "parquet":
-            if input_format != "parquet" or asked.tokens or asked.json:
-                raise OptionError(
-                    "Parquet is written only from Parquet, without `tokens` or `json`; end `out` in .jsonl"
-                )
             return named
         if asked.json or named == "jsonl":
             return "jsonl"

@@ -196,6 +196,14 @@ def check_table_name(path: str, option: str = "`out`", parquet: bool = False) ->
         )
 
 
+def check_parquet_output(out: str, is_from_parquet: bool, **barred: bool) -> None:
+    """Refuse a Parquet name for other input, or if any of the `barred` options is given."""
+    given = [f", without `{name}`" for name, is_given in barred.items() if is_given]
+    if named_format(out) == "parquet" and (given or not is_from_parquet):
+        suffixes = ".jsonl" if given else ".csv, .tsv or .jsonl"
+        raise OptionError(f"Parquet is written only from Parquet{''.join(given)}; end `out` in {suffixes}")
+
+
 def _extended_rows(starts: Texts | None, columns: Mapping[str, Cells], format: str) -> bytes:
     """A line for each row, after `starts`: its first cells, written out already. Floats get six decimals."""
     is_json = format == "jsonl"
