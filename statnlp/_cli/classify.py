@@ -78,7 +78,7 @@ def train(paths: tuple[str, ...], out: str, top: int, as_json: bool, **options: 
     "skips the finished ones.  [default: standard output]",
 )
 @click.option(
-    "--keep", multiple=True, metavar="LABEL", help="Keep only documents with this label. It may repeat."
+    "--keep", multiple=True, metavar="LABELS", help="Keep only documents with these labels, such as 0,1."
 )
 @click.option("--min-margin", type=float, metavar="M", help="Keep only documents with a margin of M or more.")
 @click.option("--rejected", metavar="PATH", help="Write what --keep and --min-margin drop here.")

@@ -149,7 +149,7 @@ def open_writers(outputs: list[Any], job: Job, stack: ExitStack) -> list[Callabl
     is_awaited = any(map(is_stream, job.corpus.paths))
     return [
         stack.enter_context(_array_writer(output))
-        if job.task.writes_array(name)
+        if job.task.writes_array(name, job.corpus)
         else partial(_write, output, is_awaited and hasattr(output, "flush"))
         for output, name in zip(outputs, job.names, strict=True)
     ]

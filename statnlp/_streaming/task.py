@@ -78,7 +78,7 @@ class RowTask(ABC):
         """Whether files of different kinds may share an output of this format."""
         return False
 
-    def writes_array(self, out: str) -> bool:
+    def writes_array(self, out: str, corpus: TextSource) -> bool:
         """Whether the records in an output of this name make one JSON array."""
         return False
 

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statnlp._runtime.input import PathLike, display_name
-from statnlp._text.blocks import ABSENT, Block, blank_if_missing, is_na, joined_items
+from statnlp._runtime.input import PathLike, display_name, open_input
+from statnlp._text.blocks import ABSENT, Block, blank_if_missing, is_na, joined_items, without_boms
 from statnlp._text.corpus import Corpus, Folder, TextSource, without_file_names
 from statnlp._text.diagnostics import RecordCounts
-from statnlp._text.files import Projection, ReadOptions, Splitting, file_blocks
+from statnlp._text.files import Projection, ReadOptions, Splitting, file_blocks, utf8_reads
 from statnlp._text.reader import TextReader
 from statnlp._text.tables.rows import LineRows, Rows, as_rows
 from statnlp._text.tables.writer import cell_text
@@ -256,6 +256,13 @@ def document_source(files: Any, skip_malformed: bool, as_shards: bool) -> Docume
     return DocumentSource(files._paths, reading, as_shards)
 
 
+def holds_array(path: PathLike, options: ReadOptions) -> bool:
+    """Whether a JSON file is one array, and not a record on each line."""
+    with open_input(path) as stream:
+        reads = utf8_reads(stream, display_name(path), 1 << 12, options.encoding, options.errors)
+        return next(filter(None, (without_boms(data).lstrip() for data in reads)), b"").startswith(b"[")
+
+
 def row_names(rows: Rows, id_field: str | None, root: str | None) -> list[str]:
     """As `Documents` has them. `root` is that of the `DocumentSource`."""
     if isinstance(rows, FileRows):
@@ -270,7 +277,7 @@ def _within(path: str, root: str) -> str:
 def _names(rows: Rows, id_field: str | None, prefix: str) -> list[str]:
     if id_field is None:
         return [f"{prefix}{number}" for number in rows.numbers.tolist()]
-    _require_columns(rows)
+    require_columns(rows)
     return [name or "" for name in _scalars(rows, rows.required(id_field, "id_field"), id_field)]
 
 
@@ -278,13 +285,13 @@ def row_labels(rows: Rows, field: str) -> list[Any]:
     """Each as text, or None if it is blank, or ABSENT if its record lacks the field."""
     if isinstance(rows, FileRows):
         return rows.labels
-    _require_columns(rows)
+    require_columns(rows)
     values = rows.values(field)
     labels = _scalars(rows, values, field, is_label=True)
     return [value if value is ABSENT else label for value, label in zip(values, labels, strict=True)]
 
 
-def _require_columns(rows: Rows) -> None:
+def require_columns(rows: Rows) -> None:
     if rows.format == "lines":
         raise InputError(
             f"{rows.block.source} is read as one document a line, so it has no labels or ids; "

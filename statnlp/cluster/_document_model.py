@@ -129,6 +129,7 @@ class DocumentModel:
 
         out: a path, "-" or a binary stream. It gets CSV unless its suffix names another format.
             A folder, which exists or ends in "/", gets an output for each file, as with `score_files`.
+            It is refused for a folder in which each file is one document.
         keep, min_margin: keep only the documents with this label, or one of these, and this margin or more.
         rejected: where to write the other documents.
         keep_columns: write each whole input row, with the results added. A filter, a folder and Parquet do so
@@ -142,7 +143,13 @@ class DocumentModel:
         self.vectorizer.transform([])  # Refuses an unfitted model, and builds the index that threads share.
         check_is_fitted(self.estimator)
         is_sharded, names = is_folder(out), group_names(self.estimator)
-        source = document_source(files, skip_malformed, as_shards=is_sharded or id_field is not None)
+        source = document_source(files, skip_malformed, as_shards=id_field is not None and not is_sharded)
+        if is_sharded and source.whole_files:
+            folder = source.folders[min(source.whole_files)]
+            raise OptionError(
+                f"each file in {folder} is one document, but a folder as `out` is for shards; "
+                'name a file as `out` or, if each line is a document, give `Corpus(format="lines")`'
+            )
         is_filter = (keep is not None or min_margin is not None) and not source.whole_files
         is_parquet = isinstance(out, str | os.PathLike) and named_format(out) == "parquet"
         options = LabelOptions(

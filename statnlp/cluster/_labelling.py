@@ -21,12 +21,27 @@ from statnlp._streaming.task import NewRows, Processed, RowTask
 from statnlp._text.blocks import ABSENT, LONG_WORD, MAX_WORD_BYTES, malformed
 from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics, RecordCounts
-from statnlp._text.documents import Documents, DocumentSource, merged, row_labels, row_names
+from statnlp._text.documents import (
+    Documents,
+    DocumentSource,
+    holds_array,
+    merged,
+    require_columns,
+    row_labels,
+    row_names,
+)
 from statnlp._text.files import Projection, ReadOptions, Splitting, content_suffix, named_format
 from statnlp._text.reader import TextReader
 from statnlp._text.splits import shared_splits
 from statnlp._text.tables.rows import Rows, as_rows
-from statnlp._text.tables.writer import SEPARATORS, Coded, RowWriter, displayed, lacks_header
+from statnlp._text.tables.writer import (
+    SEPARATORS,
+    Coded,
+    RowWriter,
+    check_parquet_output,
+    displayed,
+    lacks_header,
+)
 from statnlp.cluster import _model_file
 from statnlp.cluster._assign import choose, group_kind, group_names
 from statnlp.errors import InputError, OptionError, real_number
@@ -92,14 +107,19 @@ class LabelOptions:
 
 
 def kept_groups(estimator: Any, keep: Any) -> tuple[int, ...] | None:
-    """The positions of the labels to keep. They may be given as text, in any letter case."""
+    """The positions of the labels to keep. As text, they may be in any letter case, or joined by commas."""
     if keep is None:
         return None
     names = [str(name) for name in group_names(estimator)]
     wanted = list(map(str, keep if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]))
     if not wanted:
         raise OptionError("`keep` names no label, so nothing would be kept")
-    found = [label if label in names else merged([label], names)[0] for label in wanted]
+
+    def spelt(label: str) -> Any:
+        return label if label in names else merged([label], names)[0]
+
+    wanted = [label for text in wanted for label in ([text] if spelt(text) in names else text.split(","))]
+    found = list(map(spelt, wanted))
     for label, name in zip(wanted, found, strict=True):
         if name not in names:
             listed = ", ".join(names[:_LISTED_LABELS]) + ", ..." * (len(names) > _LISTED_LABELS)
@@ -144,13 +164,12 @@ class LabelTask(RowTask):
 
     def output_format(self, input_format: str, out: str) -> str:
         named, options = named_format(out), self.options
-        if named == "parquet":
-            if input_format != "parquet" or options.json:
-                raise OptionError("Parquet is written only from Parquet, without `json`; end `out` in .jsonl")
-            return named
+        check_parquet_output(out, input_format == "parquet", json=options.json)
         if options.json or named:
             return "jsonl" if options.json else str(named)
-        if options.keep_columns or not options.whole_rows:
+        # A filter keeps the input's format, but plain lines have no place for the columns asked for.
+        keeps_format = options.drops_documents and input_format != "lines"
+        if not options.whole_rows or (options.keep_columns and not keeps_format):
             return "csv"
         return {"fasttext": "tsv", "parquet": "jsonl"}.get(input_format, input_format)
 
@@ -164,8 +183,10 @@ class LabelTask(RowTask):
     def mixes_formats(self, output_format: str) -> bool:
         return output_format not in ("lines", "parquet")
 
-    def writes_array(self, out: str) -> bool:
-        return content_suffix(out) == ".json" and not self.options.is_sharded
+    def writes_array(self, out: str, corpus: TextSource) -> bool:
+        if content_suffix(out) != ".json":
+            return False
+        return not self.options.is_sharded or holds_array(corpus.paths[0], corpus.reading)
 
     def splits(self, corpus: TextSource, diagnostics: Diagnostics, workspace: Workspace) -> Iterator[Any]:
         splitting, projection = Splitting(prompt=True), self.options.projection
@@ -181,6 +202,8 @@ class LabelTask(RowTask):
         self, first: Rows, corpus: TextSource, out: str, diagnostics: Diagnostics
     ) -> tuple[RowWriter, bool]:
         options, kind = self.options, group_kind(self.estimator)
+        if options.id_field and len(first):  # It would have a folder's documents cut into lines.
+            require_columns(first)
         format = self.output_format(first.format, out)
         added = [options.prefix + name for name in (kind, "confidence", "margin")]
         how: dict[str, Any] = {"format": format, "for_spreadsheet": out != "-"}

@@ -133,6 +133,58 @@ def test_a_folder_of_documents_is_named_as_it_is_read(model):
     assert [row["document"] for row in table("out.csv")] == read_documents(*paths).names
 
 
+def test_a_folder_of_documents_is_never_cut_into_lines_unasked(model, capsys):
+    Path("posts").mkdir()
+    Path("posts/a.txt").write_text("\n".join(KNOWN[:3]))
+    assert model.label_files("posts", out="out.csv").documents == 1
+    for more in ({}, {"keep": "topic0"}, {"id_field": "id"}):
+        with pytest.raises(OptionError, match="one document"):
+            model.label_files("posts", out="out/", **more)
+    with pytest.raises(InputError, match="no labels or ids"):
+        model.label_files("posts", out="out.txt", keep="topic0", id_field="id")
+    line = ["classify", "predict", "model.sdm", "posts", "--out", "out/"]
+    assert run(line) == 2 and not Path("out").exists()
+    error = capsys.readouterr().err
+    assert "format lines" in error and "a file as --out" in error
+    assert run([*line, "--format", "lines"]) == 0
+    assert [row["text"] for row in table("out/a.tsv", delimiter="\t")] == KNOWN[:3]
+
+
+def test_commas_part_the_labels_to_keep_unless_one_has_that_name(model):
+    texts, labels = ["aa", "bb", "cc", "dd"], ["a", "b", "a,b", "d"]
+    Path("few.txt").write_text("\n".join(texts))
+    model = DocumentModel(NaiveBayes()).fit(texts, labels)
+    for keep, kept in (("A,b", b"cc\n"), ("b, a", b"aa\nbb\n"), (["a,d", "a,b"], b"aa\ncc\ndd\n")):
+        model.label_files("few.txt", out=(out := io.BytesIO()), keep=keep)
+        assert out.getvalue() == kept
+    with pytest.raises(OptionError, match="no class 'x'"):
+        model.label_files("few.txt", keep="a,x")
+
+
+def test_a_filter_keeps_the_format_with_keep_columns_too(model):
+    def written(path, **options):
+        model.label_files(path, out=(out := io.BytesIO()), **options)
+        return out.getvalue()
+
+    Path("a.tsv").write_text("id\ttext\n" + "".join(f"{at}\t{text}\n" for at, text in enumerate(KNOWN)))
+    for path, start in (("in/a.jsonl", b'{"id": 0, '), ("a.tsv", b"id\ttext\tclass")):
+        kept = written(path, min_margin=0, keep_columns=True)
+        assert kept.startswith(start) and kept == written(path, min_margin=0)
+        assert written(path, keep_columns=True).startswith(b"id,text,class")
+    assert written("a.txt", min_margin=0, keep_columns=True).startswith(b"text,class")
+
+
+def test_a_json_shard_stays_an_array_or_lines(model):
+    Path("json").mkdir()
+    Path("json/a.json").write_text("\n" + json.dumps(RECORDS, indent=1), "utf-8-sig")
+    Path("json/b.json.gz").write_bytes(gzip.compress(b"[]"))
+    Path("json/c.json").write_bytes(Path("in/a.jsonl").read_bytes())
+    model.label_files("json", out="out/", keep="topic0", rejected="rest/")
+    for folder in ("out", "rest"):
+        assert json.loads(Path(folder, "a.json").read_text()) == records(f"{folder}/c.json") != []
+        assert json.loads(gzip.decompress(Path(folder, "b.json.gz").read_bytes())) == []
+
+
 def test_a_table_has_the_columns_of_every_file(model):
     Path("late.jsonl").write_text('{"text": "a", "class": 1}\n')
     with pytest.warns(StatNLPWarning, match="predicted_class"):
