@@ -15,6 +15,8 @@ from statnlp._models.base import BackoffScorer, LoadOptions, Scorer
 from statnlp._models.binary import ENCODINGS, read_model
 from statnlp._models.compact import CompactScorer
 from statnlp._models.files import format_of
+from statnlp._models.hashed import HashedScorer
+from statnlp._models.kenlm.model import KenlmScorer
 from statnlp._models.trie import COUNTS, PackedScorer, describe_counts, read_counts
 from statnlp._runtime.container import Container
 from statnlp._runtime.input import open_input
@@ -72,18 +74,31 @@ def info_command(model_path: str, check: bool, quiet: bool, as_json: bool, **opt
 def _model_facts(model: Model, container: Container | None) -> dict[str, Any]:
     scorer, file = model._data.scorer, model._data.file
     described = {name: getattr(model, name) for name in ("order", "ngram_counts", "settings")}
-    stored = {} if container is None else _size_facts(scorer, container.size)
-    return {"kind": scorer.kind, "format": file and file.format} | stored | scorer.facts() | described
+    format = file and file.format
+    stored = {} if container is None else _size_facts(scorer, container.size, format)
+    return {"kind": scorer.kind, "format": format} | stored | scorer.facts() | described
 
 
-def _size_facts(scorer: Scorer, file_bytes: int) -> dict[str, Any]:
+def _size_facts(scorer: Scorer, file_bytes: int, format: str | None) -> dict[str, Any]:
     models = scorer.backoff_models
     if not any(isinstance(each, PackedScorer) for each in models):
         return {}
-    forms = dict.fromkeys(each.form if isinstance(each, CompactScorer) else "not compact" for each in models)
+    forms = dict.fromkeys(map(_form, models))
     ngrams = sum(sum(each.ngram_counts) for each in models)
-    values = {} if list(forms) == ["not compact"] else {"values": "; ".join(forms)}
+    values = {} if list(forms) == [format] else {"values": "; ".join(forms)}
     return values | {"bytes_per_ngram": file_bytes / ngrams}
+
+
+def _form(model: BackoffScorer) -> str:
+    if isinstance(model, CompactScorer):
+        return model.form
+    return (
+        "hashed"
+        if isinstance(model, HashedScorer)
+        else "kenlm"
+        if isinstance(model, KenlmScorer)
+        else "plain"
+    )
 
 
 def _checked_facts(scorer: Scorer, threads: int | None, progress: bool) -> dict[str, Any]:

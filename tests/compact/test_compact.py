@@ -297,7 +297,12 @@ def test_info_names_the_forms_within_a_mixture(cli, corpus, path):
     assert "Format compact Values quantised to 4 bits Bytes" in shown()
     path.unlink()
     statnlp.mix([rounded, statnlp.train(corpus)], weights=(0.5, 0.5), exact=True, out=path)
-    assert "Format binary Values quantised to 4 bits; not compact Bytes" in shown()
+    assert "Format binary Values quantised to 4 bits; plain Bytes" in shown()
+    hashed = statnlp.train(corpus, out=path.with_name("hashed.slm"), format="hashed")
+    for other, forms in ((rounded, "hashed; quantised to 4 bits"), (statnlp.train(corpus), "hashed; plain")):
+        path.unlink()
+        statnlp.mix([hashed, other], weights=(0.5, 0.5), exact=True, out=path)
+        assert f"Values {forms} Bytes" in shown()
 
 
 def test_info_names_the_form_and_the_size(cli, corpus, path):
