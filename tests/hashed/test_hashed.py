@@ -183,6 +183,5 @@ def test_the_commands_write_check_and_score_it(cli, corpus, path):
     shown = " ".join(cli("info", path, "--check").stdout.split())
     assert "Format hashed Bytes per ngram" in shown
     assert shown.endswith("Check passed")
-    assert float(cli("score", path, "-", stdin="w0 w1\n").stdout) == pytest.approx(
-        statnlp.train(corpus).score("w0 w1"), abs=1e-3
-    )
+    logprob = float(cli("score", path, "-", stdin="w0 w1\n").stdout.split()[0])
+    assert logprob == pytest.approx(statnlp.train(corpus).score("w0 w1"), abs=1e-3)
