@@ -1,5 +1,6 @@
 """Tagging, restoring case, segmenting, shallow parsing and word senses, on corpora from NLTK_DATA."""
 
+import importlib
 import os
 import re
 import sys
@@ -23,7 +24,8 @@ from .measure import timed
 from .results import OURS, Row, check_agreement
 
 BRINGS_OWN_TEXT = True
-PYTHON_SEARCH = "a Python search over BaseScore"
+PYTHON_SEARCH = "a Python search over statnlp's BaseScore"
+KENLM_SEARCH = "the same over the kenlm module's"
 _RARE, _SUFFIX_LETTERS, _LEAST_WORDS, _N_BEST = 3, 4, 8, 20
 
 Tagged = list[list[tuple[str, str]]]
@@ -153,8 +155,13 @@ def _searches(
     stepper = kenlm.Model(str(path))
     jobs: dict[str, Callable[[], list[Any]]] = {
         OURS: lambda: [model.choose(lattice)[0] for lattice in lattices],
-        PYTHON_SEARCH: lambda: [_python_search(stepper, lattice) for lattice in lattices],
+        PYTHON_SEARCH: lambda: [_python_search(stepper, kenlm.State, lattice) for lattice in lattices],
     }
+    if bench.has("KenLM", module="kenlm"):
+        model.save(theirs := path.with_suffix(".klm"))
+        module = importlib.import_module("kenlm")
+        peer = module.Model(str(theirs))
+        jobs[KENLM_SEARCH] = lambda: [_python_search(peer, module.State, lattice) for lattice in lattices]
     costs, found = bench.in_turns(jobs)
     check_agreement(work, [sum(best[-1] for best in paths) for paths in found.values()])
     for tool, cost in costs.items():
@@ -162,15 +169,15 @@ def _searches(
         yield Row(work, tool, cost, note=figure, threads=1, per=(size, "word"))
 
 
-def _python_search(model: kenlm.Model, lattice: list[Any]) -> tuple[list[str], float]:
+def _python_search(model: Any, new_state: type, lattice: list[Any]) -> tuple[list[str], float]:
     """The same exact search, as one would write it for KenLM's module."""
-    start, step = kenlm.State(), model.BaseScore
+    start, step = new_state(), model.BaseScore
     model.BeginSentenceWrite(start)
     columns: list[dict[Any, Any]] = [{start: (0.0, None)}, *({} for _ in range(len(lattice) + 1))]
     for at, candidates in enumerate([*lattice, [("</s>", 0.0, 1)]]):
         for state, (score, path) in columns[at].items():
             for word, weight, span in candidates:
-                after, column = kenlm.State(), columns[at + span]
+                after, column = new_state(), columns[at + span]
                 total = score + weight + step(state, word, after)
                 if (rival := column.get(after)) is None or total > rival[0]:
                     column[after] = total, (word, path)

@@ -67,7 +67,7 @@ def _run(suite: str, bench: Bench, path: Path) -> None:
 def _code_digest() -> str:
     sources = [
         *_ROOT.glob("statnlp/**/*.py"),
-        *_ROOT.glob("statnlp/_core/*.p[xy][dx]"),
+        *_ROOT.glob("statnlp/_core/*.p[xy][dxi]"),
         *_ROOT.glob("csrc/*/*"),
     ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()[:12]

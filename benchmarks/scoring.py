@@ -1,4 +1,4 @@
-"""In process: scoring the held-out text, loading a binary model, and importing the package."""
+"""In process: scoring the held-out text, and importing the package."""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import statnlp
 
 from . import tools
 from .bench import Bench
-from .measure import Measurement, timed
+from .measure import Measurement
 from .results import OURS, Row, check_agreement
 
 LOOP = "KenLM, a Python loop"
@@ -45,7 +45,6 @@ def run(bench: Bench) -> Iterator[Row]:
         yield Row(work, OURS, costs[work, threads], threads=threads, per=per)
         if theirs:
             yield Row(work, LOOP, costs[LOOP, 1], threads=1, per=per)
-    yield Row("Loading the binary model", OURS, timed(lambda: statnlp.load(ours))[0], threads=1)
     # The package imports lazily, so these names are what a program really pays for.
     for tool, statement in {
         "NumPy alone": "import numpy",
