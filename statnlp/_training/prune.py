@@ -28,7 +28,7 @@ from statnlp.errors import OptionError, _warn, real_number, whole_number
 
 METHODS = ("expected-counts", "stolcke")
 # To keep the share f of the n-grams, earlier rounds keep these powers of f.
-_EARLIER_ROUNDS = (5 / 9, 8 / 9)
+_EARLIER_ROUNDS = (0.5, 0.8)
 _MOST_EARLIER_SHARE = 0.4  # A round that would keep more is slow, and gains next to nothing.
 _FULL = 0.98  # A file that fills this much of `file_size` is not worth another guess.
 _USUAL_NGRAM_BYTES, _SECANT_GUESSES = 16.0, 6

@@ -88,7 +88,7 @@ def prune(model, size):
     q = {ngram: model.given(ngram[:-1], ngram[-1]) for ngram in model.probability}
     longer = len(q) - len(model.words)
     wanted = (size - len(model.words)) / longer
-    for share in [*(each for each in (wanted ** (5 / 9), wanted ** (8 / 9)) if 0 < each <= 0.4), wanted]:
+    for share in [*(each for each in (wanted**0.5, wanted**0.8) if 0 < each <= 0.4), wanted]:
         loss = losses(q, N, E)
         ranked = sorted((x for x in q if x in loss), key=lambda x: -loss[x])  # Ties keep the file's order.
         dropped = set(ranked[round(longer * share) :])
