@@ -28,7 +28,14 @@ from statnlp._text.corpus import TextSource
 from statnlp._text.diagnostics import Diagnostics
 from statnlp._text.files import Projection, ReadOptions, Splitting, named_format
 from statnlp._text.tables.rows import Rows, as_rows
-from statnlp._text.tables.writer import Keeps, RowWriter, inert_value, lacks_header, verbatim
+from statnlp._text.tables.writer import (
+    Keeps,
+    RowWriter,
+    check_parquet_output,
+    inert_value,
+    lacks_header,
+    verbatim,
+)
 from statnlp._text.tokenizer import DOTTED_I, composed, folded
 from statnlp._text.vocabulary import BOS, EOS, NO_WORD, Vocabulary, find_word
 from statnlp.errors import OptionError
@@ -320,8 +327,7 @@ class ChooseTask(RowTask):
 
     def output_format(self, input_format: str, out: str) -> str:
         named = named_format(out)
-        if named == "parquet" and (input_format != "parquet" or self._json):
-            raise OptionError("Parquet is written only from Parquet, without `json`; end `out` in .jsonl")
+        check_parquet_output(out, input_format == "parquet", json=self._json)
         if self._json:
             return "jsonl"
         return named or {"parquet": "jsonl", "fasttext": "tsv"}.get(input_format, input_format)
