@@ -19,7 +19,7 @@ else
 fi
 mkdir -p "$copy"
 # tar keeps the files' times, so that only what has changed is compiled again.
-tar -c --exclude='*.so' --exclude=__pycache__ setup.py pyproject.toml README.md LICENSE csrc statnlp tests docs benchmarks |
+tar -c --exclude='*.so' --exclude=__pycache__ setup.py pyproject.toml README.md LICENSE csrc statnlp tests docs examples benchmarks |
     tar -x -C "$copy"
 cd "$copy"
 STATNLP_DEBUG_FLAGS="$flags -O0 -g1" LDFLAGS=$flags python setup.py -q build_ext --inplace
