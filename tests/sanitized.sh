@@ -13,7 +13,9 @@ if [ "$1" = --fuzz ]; then
     export CC=clang CXX=clang++ LDSHARED="clang -shared" LDCXXSHARED="clang++ -shared"
     # Atheris's runtime lacks the checks of C++ types, and clang's pointer check has no exception for null.
     flags="$flags -fsanitize=fuzzer-no-link -fno-sanitize=vptr,function,pointer-overflow"
-    copy=$PWD/build/fuzzed runtime=$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so
+    # libFuzzer looks for a mutator as it is loaded, and would silently do without ours.
+    mutator=$(python -c 'import atheris.custom_mutator as module; print(module.__file__)')
+    copy=$PWD/build/fuzzed runtime="$(python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so $mutator"
 else
     copy=$PWD/build/sanitized runtime=$(g++ -print-file-name=libasan.so)
 fi

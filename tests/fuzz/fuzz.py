@@ -35,10 +35,11 @@ def main():
     for number, seed in enumerate(sound := list(seeds())):
         (corpus / f"seed-{number}").write_bytes(seed[:LARGEST_INPUT])
     warnings.simplefilter("ignore")
-    tried, accepted, end = 0, 0, time.process_time() + options.seconds
+    tried, accepted, mutations, end = 0, 0, 0, time.process_time() + options.seconds
 
     def mutated(data, largest, seed):
-        generator = random.Random(seed)
+        nonlocal mutations
+        mutations, generator = mutations + 1, random.Random(seed)
         for source in (data, generator.choice(sound)) if seed % 4 else ():
             with suppress(Exception):  # The input is too damaged to have a structure, so a seed stands in.
                 return mutate(source, generator)[:largest]
@@ -54,6 +55,7 @@ def main():
             use(path)
             accepted += 1
         if time.process_time() > end:  # libFuzzer's own limit is by the clock.
+            assert mutations, "libFuzzer did not call our mutator, so few inputs get past the checks"
             assert accepted, "not even a seed was accepted, so the target is broken"
             print(f"{options.target}: {tried:,} inputs, {accepted:,} accepted, no fault", flush=True)
             os._exit(0)
