@@ -21,6 +21,7 @@ from statnlp._runtime.input import (
     open_input,
     starts_with,
 )
+from statnlp._runtime.machine import cache_in_huge_pages
 from statnlp._runtime.output import Output
 from statnlp._runtime.spilling import Scratch, new_path, write_part
 from statnlp._runtime.threads import map_in_order, ranges, tuning
@@ -241,6 +242,8 @@ class Container:
 
     def _verified(self, threads: int | None) -> "Container":
         """Check every section. It reads the file and not the mapping, so no page stays resident."""
+        if isinstance(self._data, mmap.mmap):
+            cache_in_huge_pages(self._data)
         with self._reading() as read:
 
             def summed(position: int, size: int) -> int:

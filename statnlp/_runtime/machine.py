@@ -7,6 +7,7 @@ import os
 import re
 import resource
 import sys
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
@@ -21,6 +22,7 @@ from statnlp.errors import OptionError
 _ROOT, _OWN = Path("/sys/fs/cgroup"), "/proc/self/cgroup"
 MIB = 1 << 20
 HUGE_PAGE = 2 * MIB
+_MADV_POPULATE_READ = 22
 _DEFAULT_SHARE = 0.8
 _PROC_PIDTASKINFO = 4
 
@@ -92,6 +94,18 @@ def fresh_pages(size: int, huge: bool) -> mmap.mmap:
         with suppress(AttributeError, OSError):
             mapping.madvise(mmap.MADV_HUGEPAGE)
     return mapping
+
+
+def cache_in_huge_pages(mapping: mmap.mmap) -> None:
+    """Bring a file into the page cache through its mapping, which has asked for huge pages. None stays mapped.
+
+    Reading the file first would cache it in small pages, and scoring would then take a third longer.
+    """
+    if sys.platform == "linux" and 4 * HUGE_PAGE < len(mapping) < available_bytes():
+        with suppress(OSError):  # Linux before 5.14, or a fault that reading will report
+            for start in range(0, len(mapping), HUGE_PAGE):
+                mapping.madvise(_MADV_POPULATE_READ, start, 1)
+                mapping.madvise(mmap.MADV_DONTNEED, start, HUGE_PAGE)
 
 
 def keep_freed_memory() -> None:
