@@ -64,6 +64,12 @@ inline void prefetch(const void* address) {
     asm volatile("");  // GCC deletes calls to a function that does nothing but prefetch.
 }
 
+// For what will hardly be read again, and so should not push other lines out of the larger caches.
+inline void prefetch_once(const void* address) {
+    __builtin_prefetch(address, 0, 0);
+    asm volatile("");
+}
+
 #if STATNLP_NEON
 // One bit for each of 64 bytes that are 0 or 255. NEON has no such instruction, so each byte keeps the bit of its
 // place among eight, and three rounds add up neighbours.
