@@ -27,6 +27,7 @@ _THREADS, _BUFFERS = 2, 4
 _RUN_BUFFERS = 8  # how often one task fills its buffer from a long array
 # Smaller files are cheap to cache, and are likely to be read again at once.
 _CACHED_BYTES = 1 << 24
+_UNSYNCED_BYTES = 1 << 23  # A disk may take no writes while it syncs, so each sync is kept short.
 _ACLS = ("system.posix_acl_access", "system.nfs4_acl")
 
 _Copies = list[tuple[np.ndarray, np.ndarray]]  # where to, and what
@@ -319,19 +320,20 @@ def _is_mounted(path: str) -> bool:
 class _DirectWriter(io.RawIOBase):
     """Appends to a file descriptor, which it owns.
 
-    Threads complete each buffer and send it to the disk, by direct I/O where the file system has it. The
-    final sync then has nothing left to wait for, and the kernel need not find a page for each of the file's.
-    Writing and syncing 500 MB took 0.14 s this way, and 0.7 to 1.4 s through the cache.
+    Threads complete each buffer and send it to the disk, by direct I/O where the file system has it, so the
+    kernel need not find a page for each of the file's. Another syncs what has been sent, since a disk has a
+    cache of its own. The final sync then has little left to wait for.
     """
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="statnlp-write")
+        self._threads = ThreadPoolExecutor(_THREADS + 1, thread_name_prefix="statnlp-write")
         self._writes: deque[Future[np.ndarray]] = deque()
         self._buffer = _aligned_buffer(huge=False)  # Most files never fill it.
         self._copies: _Copies = []  # into the buffer, and not made yet
         self._filled = 0
-        self._sent = self._tasks = 0
+        self._sent = self._tasks = self._synced = 0
+        self._sync: Future[None] | None = None
 
     def writable(self) -> bool:
         return True
@@ -368,6 +370,8 @@ class _DirectWriter(io.RawIOBase):
         """Hand everything written so far to the kernel."""
         while self._writes:
             self._writes.popleft().result()
+        if self._sync:
+            self._sync.result()  # The kernel reports a failed write to one sync only.
         self._set_direct(False)
         _make(self._copies)
         write_at(self._descriptor, self._buffer[: self._filled], self._sent)
@@ -383,10 +387,18 @@ class _DirectWriter(io.RawIOBase):
         self._writes.append(submit(self._threads, write, self._buffer, data, self._sent))
         self._copies, self._sent, self._filled = [], self._sent + buffers * _BUFFER_BYTES, 0
         self._tasks += 1
+        self._sync_behind()
         all_in_use = len(self._writes) == _BUFFERS
         self._buffer = self._writes.popleft().result() if all_in_use else _aligned_buffer(huge=True)
         if self._tasks == _BUFFERS:
             self._buffer = _aligned_buffer(huge=True)  # in place of the first one
+
+    def _sync_behind(self) -> None:
+        if self._sent < self._synced + _UNSYNCED_BYTES or (self._sync and not self._sync.done()):
+            return
+        if self._sync:
+            self._sync.result()
+        self._sync, self._synced = submit(self._threads, os.fsync, self._descriptor), self._sent
 
     def _write_run(self, buffer: np.ndarray, run: np.ndarray, position: int) -> np.ndarray:
         for at in range(0, len(run), _BUFFER_BYTES):
