@@ -174,6 +174,11 @@ cdef object empty_lines(size_t count):
     return room[-room.ctypes.data % 64:][:64 * count]
 
 
+def slot_bytes(size_t word_count):
+    """The size of the slots that `index_by_frequency` makes."""
+    return sizeof(WordSlot) * (word_count * 3 // 2 + 1)
+
+
 def index_by_frequency(Words words not None, logprobs):
     """An index that is filled from the likeliest word down, so that most tokens lie in their home slots."""
     offsets = words.offsets
@@ -186,7 +191,7 @@ def index_by_frequency(Words words not None, logprobs):
     keys.sort()
     cdef const uint32_t[::1] ids = keys.astype(np.uint32)
     del keys
-    slots = np.zeros(2 * (len(words) * 3 // 2 + 1), np.uint64)
+    slots = np.zeros(slot_bytes(len(words)) // 8, np.uint64)
     cdef uint64_t[::1] empty = slots
     with nogil:
         fill_slots(words.list, <WordSlot*>&empty[0], empty.shape[0] // 2, &ids[0])

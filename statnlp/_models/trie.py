@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statnlp._core import trie as kernels
-from statnlp._core.trie import TrieView, index_by_frequency, is_well_formed
+from statnlp._core.trie import TrieView, index_by_frequency, is_well_formed, slot_bytes
 from statnlp._core.words import WordIndex, Words
 from statnlp._models.base import BackoffScorer, Contents, ModelData, Sampler, Stored
 from statnlp._runtime.columns import Column, chunks, concatenate, index_dtype
-from statnlp._runtime.container import Container, SectionData, write_container
+from statnlp._runtime.container import Container, Deferred, SectionData, write_container
 from statnlp._runtime.lazy import lazy
 from statnlp._runtime.machine import enclosing_claim
 from statnlp._runtime.workspace import Workspace
@@ -166,7 +166,9 @@ class PackedScorer(BackoffScorer):
 def trie_contents(scorer: TrieScorer, model: ModelData) -> Contents:
     trie = scorer.trie
     settings, arrays = _shared_contents(trie, model.tokenizer)
-    arrays["vocabulary.slots"] = partial(_slots, trie)
+    arrays["vocabulary.slots"] = Deferred(
+        partial(_slots, trie), np.dtype(np.uint64), slot_bytes(trie.sizes[0])
+    )
     for order, level in enumerate(trie.levels, 1):
         arrays |= {f"{order}.tier{tier}": words for tier, words in enumerate(level.tiers, 1)}
         arrays[f"{order}.logprob"] = level.logprob

@@ -4,7 +4,7 @@ import json
 import mmap
 import os
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -57,8 +57,15 @@ _ENDINGS = {
 }
 
 
-# What a section is to hold. A function makes its array on a thread, while other sections are summed.
-SectionData = Column | Callable[[], np.ndarray]
+class Deferred(NamedTuple):
+    """An array that is made on a thread, while earlier sections are written."""
+
+    make: Callable[[], np.ndarray]
+    dtype: np.dtype
+    nbytes: int
+
+
+SectionData = Column | Deferred
 
 
 class StructuredBytes(Parts):
@@ -82,31 +89,28 @@ def write_container(
     """Write one-dimensional arrays, and settings that JSON can hold, to an `Output` or a binary stream."""
     # What lies on disk is summed as it is copied, unless the output cannot go back to its header.
     can_rewrite = isinstance(output, Output) and output.is_plain_file
-    late = {name for name, data in sections.items() if can_rewrite and not _is_array(data)}
+    late = {name for name, data in sections.items() if can_rewrite and isinstance(data, Parts)}
 
-    def prepared(name: str, data: SectionData) -> tuple[Column, int]:
-        column = data() if callable(data) else data
-        return column, 0 if name in late else _checksum(column)
+    def prepared(name: str, data: SectionData) -> tuple[str, Column, int]:
+        column = data.make() if isinstance(data, Deferred) else data
+        return name, column, 0 if name in late else _checksum(column)
 
-    arrays, checksums = {}, {}
-    for name, (column, checksum) in zip(
-        sections, map_in_order(prepared, sections.items(), threads), strict=True
-    ):
-        arrays[name], checksums[name] = column, checksum
-    output.write(_header(kind, settings, arrays, checksums))
-    for name, column in arrays.items():
+    ready: Iterable[tuple[str, Column, int]] = map_in_order(prepared, sections.items(), threads)
+    checksums = dict.fromkeys(sections, 0)
+    if not can_rewrite:  # Otherwise the disk is busy while the later sections are prepared.
+        ready = list(ready)
+        checksums = {name: checksum for name, _, checksum in ready}
+    output.write(_header(kind, settings, sections, checksums))
+    for name, column, checksum in ready:
         is_whole = can_rewrite and name not in late  # Such an output takes an array without copying it.
         for chunk in [np.ascontiguousarray(column)] if is_whole else chunks(column):
             if name in late:
-                checksums[name] = crc32(chunk.data, checksums[name])
+                checksum = crc32(chunk.data, checksum)
             output.write(chunk.view(np.uint8))
         output.write(bytes(-column.nbytes % _ALIGNMENT))
-    if late:
-        output.rewrite_start(_header(kind, settings, arrays, checksums))
-
-
-def _is_array(data: SectionData) -> bool:
-    return isinstance(data, np.ndarray) or callable(data)
+        checksums[name] = checksum
+    if can_rewrite:
+        output.rewrite_start(_header(kind, settings, sections, checksums))
 
 
 def _checksum(column: Column) -> int:
@@ -117,7 +121,7 @@ def _checksum(column: Column) -> int:
 
 
 def _header(
-    kind: str, settings: Mapping[str, Any], arrays: Mapping[str, Column], checksums: Mapping[str, int]
+    kind: str, settings: Mapping[str, Any], arrays: Mapping[str, SectionData], checksums: Mapping[str, int]
 ) -> bytes:
     sections = [
         {

@@ -7,7 +7,6 @@ import os
 import re
 import resource
 import sys
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
@@ -97,7 +96,7 @@ def fresh_pages(size: int, huge: bool) -> mmap.mmap:
 
 
 def cache_in_huge_pages(mapping: mmap.mmap) -> None:
-    """Bring a file into the page cache through its mapping, which has asked for huge pages. None stays mapped.
+    """Cache a file through its mapping, which has asked for huge pages. None of it stays mapped.
 
     Reading the file first would cache it in small pages, and scoring would then take a third longer.
     """
