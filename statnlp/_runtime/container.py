@@ -89,7 +89,8 @@ def write_container(
     """Write one-dimensional arrays, and settings that JSON can hold, to an `Output` or a binary stream."""
     # What lies on disk is summed as it is copied, unless the output cannot go back to its header.
     can_rewrite = isinstance(output, Output) and output.is_plain_file
-    late = {name for name, data in sections.items() if can_rewrite and isinstance(data, Parts)}
+    in_memory = np.ndarray | Deferred
+    late = {name for name, data in sections.items() if can_rewrite and not isinstance(data, in_memory)}
 
     def prepared(name: str, data: SectionData) -> tuple[str, Column, int]:
         column = data.make() if isinstance(data, Deferred) else data

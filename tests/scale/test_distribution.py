@@ -12,7 +12,7 @@ import pytest
 import statnlp
 from statnlp._core.text import first_unreadable
 from statnlp._core.words import Words
-from statnlp._runtime.container import Container, write_container
+from statnlp._runtime.container import Container, Deferred, write_container
 from statnlp._runtime.output import Output
 from statnlp._runtime.threads import tuned
 from statnlp._runtime.workspace import Workspace
@@ -198,7 +198,8 @@ def test_a_section_that_is_no_array_is_read_only_in_slices(tmp_path):
             return values[index]
 
     with Output(tmp_path / "file") as output:
-        write_container(output, "test", {}, {"sliced": Sliced(), "made": lambda: values, "array": values})
+        made = Deferred(lambda: values, values.dtype, values.nbytes)
+        write_container(output, "test", {}, {"sliced": Sliced(), "made": made, "array": values})
     container = Container.open(tmp_path / "file")
     assert all(np.array_equal(container.array(name, np.float32), values) for name in container.sections)
 
