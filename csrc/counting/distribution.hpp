@@ -48,12 +48,6 @@ class Distribution {
         return bytes;
     }
 
-    size_t widest_record() const {
-        size_t bytes = 0;
-        for (size_t order = 1; order <= top_order_; ++order) bytes = std::max(bytes, layout(order).bytes);
-        return bytes;
-    }
-
     void start() {
         codes_.resize(firsts_.back());
         for (size_t shard = 0; shard < shards(); ++shard)

@@ -20,7 +20,6 @@ def add_occurrences(ids: np.ndarray, occurrences: np.ndarray) -> None: ...
 class Distribution:
     records_read: int
     is_cancelled: bool
-    widest_record: int
     def __init__(
         self, order: int, tokens: int, threads: int, firsts: list[int], groups: list[int]
     ) -> None: ...

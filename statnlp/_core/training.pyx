@@ -122,7 +122,6 @@ cdef extern from "counting/distribution.hpp" namespace "statnlp" nogil:
         atomic[bint] is_cancelled
         atomic[uint64_t] records_read
         size_t most_bytes(size_t order)
-        size_t widest_record()
         void start() except +
         void add_tokens(size_t thread, const uint32_t* tokens, size_t first, size_t size) except +
         size_t next_order() except +
@@ -153,10 +152,6 @@ cdef class Distribution:
     @property
     def is_cancelled(self):
         return self.native.is_cancelled.load()
-
-    @property
-    def widest_record(self):
-        return self.native.widest_record()
 
     def cancel(self):
         """Make the threads return soon, with their work undone."""

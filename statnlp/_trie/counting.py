@@ -92,7 +92,7 @@ def count_text(workspace: Workspace, tokens: Tokens, order: int, wanted: Wanted,
     """
     if DistributedCount.applies(workspace, tokens):
         distributed = DistributedCount(workspace, tokens, order, wanted)
-        if distributed.fits() and distributed.pays(8 * Records(order, len(tokens.vocabulary), False).limbs):
+        if distributed.fits() and distributed.pays():
             return distributed.run(consume)
     return Counted(_count_by_sorting(workspace, tokens, order, consume))
 

@@ -83,17 +83,15 @@ class DistributedCount:
         )
         return self._workspace.has_room(max(needs))
 
-    def pays(self, sorted_record_bytes: int) -> bool:
-        """False for much text of few words, as characters are, where sorting would do better.
+    def pays(self) -> bool:
+        """False for much text of few words, as characters are, where sorting does better.
 
         One thread takes all of a word's occurrences. And with few n-grams, records set the peak memory.
         """
         if self._total < _SHORT_TEXT_TOKENS:
             return True
         shares = np.sort(np.unique(self._sample, return_counts=True)[1])[::-1] / len(self._sample)
-        if shares[:_FEW_WORDS].sum() < 0.9:
-            return True
-        return bool(shares[0] * self._threads < 2) and self._native.widest_record <= sorted_record_bytes + 2
+        return bool(shares[:_FEW_WORDS].sum() < 0.9)
 
     def run(self, consume: bool) -> Counted:
         workspace = self._workspace

@@ -140,9 +140,9 @@ def test_finished_orders_go_to_disk_when_the_next_needs_their_room(tmp_path):
 
 @pytest.mark.parametrize(
     ("word_count", "order", "threads", "is_sorted"),
-    [(40, 3, 1, False), (40, 9, 1, True), (40, 3, 16, True), (50_000, 4, 16, False)],
+    [(40, 3, 1, True), (40, 9, 16, True), (50_000, 4, 16, False)],
 )
-def test_much_text_of_few_words_is_sorted_where_that_does_better(word_count, order, threads, is_sorted):
+def test_much_text_of_few_words_is_sorted(word_count, order, threads, is_sorted):
     with Workspace(threads) as workspace:
         counted = count_text(workspace, numbered_tokens(word_count, 600_000), order, Wanted(links=True), True)
     assert (not counted.links) == is_sorted
