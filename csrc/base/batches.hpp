@@ -19,7 +19,7 @@ using ByPosition = T[WINDOW_TOKENS + 80];
 // Calls visit(i) for each i below `count`, well after fetch(i), which should prefetch what that will read.
 template <class Fetch, class Visit>
 void for_each_prefetched(size_t count, Fetch fetch, Visit visit) {
-    constexpr size_t AHEAD = 48;
+    constexpr size_t AHEAD = 96;
     size_t i = 0;
     for (size_t early = 0; early < std::min(AHEAD, count); ++early) fetch(early);
     for (; i + AHEAD < count; ++i) fetch(i + AHEAD), visit(i);

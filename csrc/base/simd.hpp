@@ -64,9 +64,9 @@ inline void prefetch(const void* address) {
     asm volatile("");  // GCC deletes calls to a function that does nothing but prefetch.
 }
 
-// For what will hardly be read again, and so should not push other lines out of the larger caches.
-inline void prefetch_once(const void* address) {
-    __builtin_prefetch(address, 0, 0);
+// Only as far as the second cache, which can wait for many more lines at once. For a batch's reads of a large model.
+inline void prefetch_far(const void* address) {
+    __builtin_prefetch(address, 0, 2);
     asm volatile("");
 }
 

@@ -125,7 +125,7 @@ class WindowScorer {
     }
 
     static void prefetch_block(const uint8_t* block, int lines) {
-        for (int line = 0; line < lines; ++line) prefetch(block + 64 * line);
+        for (int line = 0; line < lines; ++line) prefetch_far(block + 64 * line);
     }
 
     // All but `next`, for the first `count` nodes.
@@ -237,7 +237,7 @@ class WindowScorer {
         uint32_t several_count = 0, starting_count[MAX_TIERS] = {}, active_count = 0;
         for (size_t i = 0; i < count; ++i) {
             const Search span = spans_[i] = blocks_of(asked_[i].children());
-            prefetch(level.positions.address(span.first));
+            prefetch_far(level.positions.address(span.first));
             several[several_count] = i, several_count += span.last - span.first > 1;
         }
         for (size_t at = 0; at < several_count; ++at) {
@@ -251,7 +251,7 @@ class WindowScorer {
             for (size_t at = 0; at < active_count; ++at) {
                 Search span = spans_[active[at]];
                 span.narrow<Compare>(firsts, tier, ranks_[active[at]]);
-                tier ? span.prefetch_tier(firsts, tier - 1) : prefetch(level.positions.address(span.first));
+                tier ? span.prefetch_tier(firsts, tier - 1) : prefetch_far(level.positions.address(span.first));
                 spans_[active[at]] = span;
             }
         }

@@ -34,7 +34,7 @@ void score_window(const Model& model, const uint32_t* window, size_t count, Real
     Positions asked;
     std::copy_n(window, count, tokens);
     const Unigram* const unigrams = model.unigrams;
-    for_each_prefetched(count, [&](size_t at) { prefetch(unigrams + tokens[at]); }, [&](size_t at) {
+    for_each_prefetched(count, [&](size_t at) { prefetch_far(unigrams + tokens[at]); }, [&](size_t at) {
         logprobs[at] = unigrams[tokens[at]].logprob, both[1].backoffs[at] = unigrams[tokens[at]].backoff;
     });
     for (size_t at = 0; at < count; ++at) sums[at] = Real(0) + as_float(logprobs[at]), both[1].nodes[at] = tokens[at];

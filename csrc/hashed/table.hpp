@@ -110,7 +110,7 @@ struct Table : Addressing {
         }
         for (uint32_t distance = 0; distance <= MOST_DISTANCE && asked.size(); ++distance) {
             const Line<SLOT_COUNT>* const lines = table.lines<SLOT_COUNT>() + distance;
-            const auto fetch = [&](size_t at) { prefetch_once(lines + home_lines[at]); };
+            const auto fetch = [&](size_t at) { prefetch_far(lines + home_lines[at]); };
             asked.for_each(fetch, [&](size_t i, size_t at) {
                 const uint32_t home = home_lines[at], tag = tags[at] + distance * ONE_LINE;
                 const uint32_t matches = lines[home].template matches<Compare>(tag), missing = -uint32_t(!matches);

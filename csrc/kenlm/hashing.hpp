@@ -66,7 +66,8 @@ struct Table {
     }
 
     // Most searches end within four slots.
-    void prefetch_slots(uint64_t at) const { prefetch(slot(at)), prefetch(slot(at + 3) + stride - 1); }
+    template <auto FETCH = prefetch>
+    void prefetch_slots(uint64_t at) const { FETCH(slot(at)), FETCH(slot(at + 3) + stride - 1); }
 
     uint64_t prefetched_home(uint64_t key) const {
         const uint64_t at = home(key);
@@ -98,7 +99,7 @@ struct Table {
         };
         for (size_t i = 0; i < asked.size(); ++i) starts[asked[i]] = table.home(keys[asked[i]]);
         for (int round = 0; round < ROUNDS && asked.size(); ++round) {
-            asked.for_each([&](size_t at) { table.prefetch_slots(starts[at]); }, [&](size_t i, size_t at) {
+            asked.for_each([&](size_t at) { table.prefetch_slots<prefetch_far>(starts[at]); }, [&](size_t i, size_t at) {
                 const uint64_t key = keys[at], start = starts[at];
                 if (__builtin_expect(start + 4 >= table.slots, 0)) return find_slowly(at), void(goes_on[i] = 0);
                 const uint8_t *const first = table.slot(start), *hit = first;

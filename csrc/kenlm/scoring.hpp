@@ -27,7 +27,7 @@ inline void probe_window(const Probing& layout, const Window window) {
     float* __restrict const logprobs = window.logprobs;
     uint8_t* __restrict const orders = window.orders;
     const size_t size = window.size;
-    for_each_prefetched(size, [&](size_t at) { layout.prefetch_word(words[at]); }, [&](size_t at) {
+    for_each_prefetched(size, [&](size_t at) { prefetch_far(layout.values(1, words[at])); }, [&](size_t at) {
         const uint8_t* const values = layout.values(1, words[at]);
         stored[at] = load<uint32_t>(values), both_backoffs[1][at] = load<uint32_t>(values + 4);
     });

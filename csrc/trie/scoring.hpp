@@ -85,7 +85,7 @@ class WindowScorer {
         ByPosition<uint32_t> words;
         const size_t count = chosen_.size();
         const auto read = [&](const auto* offsets) {
-            chosen_.for_each([&](size_t at) { prefetch(offsets + histories[at - 1]); }, [&](size_t i, size_t at) {
+            chosen_.for_each([&](size_t at) { prefetch_far(offsets + histories[at - 1]); }, [&](size_t i, size_t at) {
                 firsts[i] = offsets[histories[at - 1]], stops[i] = offsets[histories[at - 1] + 1], words[i] = tokens_[at];
             });
         };
@@ -103,7 +103,7 @@ class WindowScorer {
             if (widest > Node(15) << 4 * (tier - 1)) narrow(level, tier, words, count, firsts, stops);
 
         const Sixteens row(level, 0);
-        const auto fetch = [&](size_t i) { prefetch(row.at(firsts[i])), prefetch(row.at(stops[i] - (stops[i] > 0))); };
+        const auto fetch = [&](size_t i) { prefetch_far(row.at(firsts[i])), prefetch_far(row.at(stops[i] - (stops[i] > 0))); };
         for_each_prefetched(count, fetch, [&](size_t i) {
             const uint64_t first = firsts[i], length = std::min<Node>(stops[i] - firsts[i], 16);
             const uint64_t start = row.covering(first, first + length - 1);
@@ -119,7 +119,7 @@ class WindowScorer {
         wide.select(0, count, [&](size_t i) { return stops[i] - (firsts[i] >> (shift - 4) << (shift - 4)) > Node(1) << shift; });
         if (!wide.size()) return;
         const Sixteens row(level, tier);
-        const auto fetch = [&](size_t i) { prefetch(row.at((firsts[i] >> shift) + 1)), prefetch(row.at((stops[i] - 1) >> shift)); };
+        const auto fetch = [&](size_t i) { prefetch_far(row.at((firsts[i] >> shift) + 1)), prefetch_far(row.at((stops[i] - 1) >> shift)); };
         wide.for_each(fetch, [&](size_t, size_t i) {
             // Entry `low` covers the first node. Each later one that is at most the word moves the answer on.
             const uint64_t first = firsts[i], stop = stops[i], low = first >> shift;
@@ -135,7 +135,7 @@ class WindowScorer {
     void add_terms(const float* terms, const Node* nodes, const Node* longer) {
         double* const sums = sums_;
         chosen_.select(BACK, count_, [&](size_t at) { return (nodes[at - BACK] != NONE) & (longer[at] == NONE); });
-        chosen_.for_each([&](size_t at) { prefetch(terms + nodes[at - BACK]); },
+        chosen_.for_each([&](size_t at) { prefetch_far(terms + nodes[at - BACK]); },
                          [&](size_t, size_t at) { sums[at] += terms[nodes[at - BACK]]; });
     }
 };
