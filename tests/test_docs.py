@@ -145,7 +145,7 @@ def anchors_of(path):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md", "benchmarks/README.md", "benchmarks/RESULTS.md"])
 def test_relative_links_resolve(page):
     prose = re.sub(r"`[^`]*`", "", FENCE.sub("", text_of(page)))
     broken = []
