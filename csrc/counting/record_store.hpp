@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <mutex>
 #include <new>
+#include <utility>
 #include <vector>
 
 #include "base/simd.hpp"
@@ -14,52 +15,73 @@
 namespace statnlp {
 
 // Huge pages. A few that are given back are kept while more are expected, since the system must clear new ones.
+// Addresses are mapped many slabs at a time and kept, as changing a mapping waits for every page fault in it.
 class SlabPool {
   public:
     static constexpr size_t SLAB_BYTES = 2 << 20;
 
     SlabPool() = default;
     SlabPool(const SlabPool&) = delete;
-    ~SlabPool() { expect(0); }
+
+    ~SlabPool() {
+        for (const auto& [start, size] : mappings_) munmap(start, size);
+    }
 
     void expect(size_t bytes) {
         expected_ = bytes / SLAB_BYTES, most_spare_ = expected_ / 8;
-        for (; spare_.size() > most_spare_; spare_.pop_back()) munmap(spare_.back(), SLAB_BYTES);
-        spare_.reserve(most_spare_);
+        for (; spare_.size() > most_spare_; spare_.pop_back()) vacant_.push_back(vacated(spare_.back()));
     }
 
+    // Its page is there already. Threads that met a missing one together would each clear one.
     uint8_t* take() {
-        const std::lock_guard lock(mutex_);
-        const bool is_expected = expected_;  // Otherwise little of it will be used, as for a small text.
-        expected_ -= is_expected;
-        if (spare_.empty()) return mapped(is_expected);
-        uint8_t* const slab = spare_.back();
-        spare_.pop_back();
+        std::unique_lock lock(mutex_);
+        if (spare_.empty() && vacant_.empty()) map_more();
+        expected_ -= expected_ > 0;
+        std::vector<uint8_t*>& slabs = spare_.empty() ? vacant_ : spare_;
+        uint8_t* const slab = slabs.back();
+        slabs.pop_back();
+        lock.unlock();
+        *static_cast<volatile uint8_t*>(slab) = 0;
         return slab;
+    }
+
+    // Undoes `take`.
+    void put_back(uint8_t* slab) {
+        const std::lock_guard lock(mutex_);
+        spare_.push_back(slab), ++expected_;
     }
 
     void give_back(uint8_t* slab) {
         std::unique_lock lock(mutex_);
         if (spare_.size() < std::min(expected_, most_spare_)) return spare_.push_back(slab);
-        lock.unlock();
-        munmap(slab, SLAB_BYTES);
+        lock.unlock(), vacated(slab), lock.lock();
+        vacant_.push_back(slab);
     }
 
   private:
     std::mutex mutex_;
-    std::vector<uint8_t*> spare_;
-    size_t expected_ = 0, most_spare_ = 0;
+    std::vector<uint8_t*> spare_, vacant_;  // with their pages, and without; each has room for all slabs
+    std::vector<std::pair<void*, size_t>> mappings_;
+    size_t expected_ = 0, most_spare_ = 0, slab_count_ = 0;
 
-    static uint8_t* mapped([[maybe_unused]] bool huge) {
-        void* const start = mmap(nullptr, 2 * SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    void map_more() {
+        const size_t count = std::clamp<size_t>(expected_, 1, 16 + slab_count_ / 4), size = (count + 1) * SLAB_BYTES;
+        spare_.reserve(slab_count_ + count), vacant_.reserve(slab_count_ + count), mappings_.reserve(mappings_.size() + 1);
+        void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
         if (start == MAP_FAILED) throw std::bad_alloc();
-        // The upper of the aligned places, which touches the slab mapped before, so that the two count as one mapping.
-        const size_t before = SLAB_BYTES - reinterpret_cast<uintptr_t>(start) % SLAB_BYTES;
-        uint8_t* const slab = static_cast<uint8_t*>(start) + before;
-        munmap(start, before);
-        if (before < SLAB_BYTES) munmap(slab + SLAB_BYTES, SLAB_BYTES - before);
+        mappings_.emplace_back(start, size), slab_count_ += count;
 #ifdef MADV_HUGEPAGE
-        if (huge) madvise(slab, SLAB_BYTES, MADV_HUGEPAGE);
+        if (expected_) madvise(start, size, MADV_HUGEPAGE);  // Otherwise little of it will be used, as for a small text.
+#endif
+        uint8_t* const first = static_cast<uint8_t*>(start) + -reinterpret_cast<uintptr_t>(start) % SLAB_BYTES;
+        for (size_t i = 0; i < count; ++i) vacant_.push_back(first + i * SLAB_BYTES);
+    }
+
+    static uint8_t* vacated(uint8_t* slab) {
+#ifdef __linux__
+        madvise(slab, SLAB_BYTES, MADV_DONTNEED);
+#else
+        mmap(slab, SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);
 #endif
         return slab;
     }
@@ -100,7 +122,7 @@ class RecordStore {
     // The most that a store of these records holds.
     static size_t most_bytes(size_t bytes, size_t threads, size_t shards, size_t groups) {
         const size_t unfilled = threads * (shards * (chunk_bytes(bytes, threads * shards) + 64) + groups * ROOM_BYTES);
-        return bytes + bytes / 8 + unfilled + groups * SlabPool::SLAB_BYTES;
+        return bytes + bytes / 8 + unfilled + (groups + threads - 1) * SlabPool::SLAB_BYTES;
     }
 
     Tail* tails(size_t thread) { return writers_[thread].tails.data(); }
@@ -184,15 +206,23 @@ class RecordStore {
     __attribute__((noinline)) void add_chunk(size_t thread, size_t shard) {
         Writer& writer = writers_[thread];
         Room& room = writer.rooms[group_of_[shard]];
-        if (!room.bytes) {
-            Group& group = groups_[group_of_[shard]];
-            const std::lock_guard lock(group.mutex);
-            if (!group.room.bytes) group.room = {group.slabs.emplace_back(pool_.take()), SlabPool::SLAB_BYTES};
-            room = {group.room.take(ROOM_BYTES), ROOM_BYTES};
-        }
+        if (!room.bytes) room = room_in(groups_[group_of_[shard]]);
         Tail& tail = writer.tails[shard];
         tail.next = writer.chunks[shard].emplace_back(room.take(chunk_bytes_));
         tail.room = chunk_records_;
+    }
+
+    // No thread waits while another's new page is cleared. Each that finds the group full clears one, for later.
+    Room room_in(Group& group) {
+        std::unique_lock lock(group.mutex);
+        if (!group.room.bytes) {
+            lock.unlock();
+            uint8_t* const slab = pool_.take();
+            lock.lock();
+            if (group.room.bytes) pool_.put_back(slab);
+            else group.room = {group.slabs.emplace_back(slab), SlabPool::SLAB_BYTES};
+        }
+        return {group.room.take(ROOM_BYTES), ROOM_BYTES};
     }
 
     void release(Group& group) {
