@@ -64,7 +64,7 @@ inline void prefetch(const void* address) {
     asm volatile("");  // GCC deletes calls to a function that does nothing but prefetch.
 }
 
-// Only as far as the second cache, which can wait for many more lines at once. For a batch's reads of a large model.
+// Only as far as the second cache, which can wait for many more lines at once. For many reads of a large array.
 inline void prefetch_far(const void* address) {
     __builtin_prefetch(address, 0, 2);
     asm volatile("");

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <mutex>
 #include <new>
-#include <utility>
 #include <vector>
 
 #include "base/simd.hpp"
@@ -15,24 +14,23 @@
 namespace statnlp {
 
 // Huge pages. A few that are given back are kept while more are expected, since the system must clear new ones.
-// Addresses are mapped many slabs at a time and kept, as changing a mapping waits for every page fault in it.
+// Changing a mapping waits for every page fault in it, so slabs are mapped many at a time and unmapped between passes.
 class SlabPool {
   public:
     static constexpr size_t SLAB_BYTES = 2 << 20;
 
     SlabPool() = default;
     SlabPool(const SlabPool&) = delete;
+    ~SlabPool() { expect(0); }
 
-    ~SlabPool() {
-        for (const auto& [start, size] : mappings_) munmap(start, size);
-    }
-
+    // No other thread may be using the pool.
     void expect(size_t bytes) {
         expected_ = bytes / SLAB_BYTES, most_spare_ = expected_ / 8;
-        for (; spare_.size() > most_spare_; spare_.pop_back()) vacant_.push_back(vacated(spare_.back()));
+        for (; spare_.size() > most_spare_; spare_.pop_back()) munmap(spare_.back(), SLAB_BYTES);
+        for (; !vacant_.empty(); vacant_.pop_back()) munmap(vacant_.back(), SLAB_BYTES);
     }
 
-    // Its page is there already. Threads that met a missing one together would each clear one.
+    // Its first page is there already. Threads that met a missing one together would each clear one.
     uint8_t* take() {
         std::unique_lock lock(mutex_);
         if (spare_.empty() && vacant_.empty()) map_more();
@@ -54,36 +52,35 @@ class SlabPool {
     void give_back(uint8_t* slab) {
         std::unique_lock lock(mutex_);
         if (spare_.size() < std::min(expected_, most_spare_)) return spare_.push_back(slab);
-        lock.unlock(), vacated(slab), lock.lock();
+        lock.unlock();
+#ifdef __linux__
+        madvise(slab, SLAB_BYTES, MADV_DONTNEED);
+        lock.lock();
         vacant_.push_back(slab);
+#else
+        munmap(slab, SLAB_BYTES);  // Elsewhere, that advice frees nothing.
+#endif
     }
 
   private:
     std::mutex mutex_;
     std::vector<uint8_t*> spare_, vacant_;  // with their pages, and without; each has room for all slabs
-    std::vector<std::pair<void*, size_t>> mappings_;
     size_t expected_ = 0, most_spare_ = 0, slab_count_ = 0;
 
     void map_more() {
-        const size_t count = std::clamp<size_t>(expected_, 1, 16 + slab_count_ / 4), size = (count + 1) * SLAB_BYTES;
-        spare_.reserve(slab_count_ + count), vacant_.reserve(slab_count_ + count), mappings_.reserve(mappings_.size() + 1);
-        void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+        const size_t count = std::clamp<size_t>(expected_ / 4, 1, 256), size = count * SLAB_BYTES;
+        slab_count_ += count, spare_.reserve(slab_count_), vacant_.reserve(slab_count_);
+        void* const start = mmap(nullptr, size + SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
         if (start == MAP_FAILED) throw std::bad_alloc();
-        mappings_.emplace_back(start, size), slab_count_ += count;
+        // The upper of the aligned places, which touches the slabs mapped before, so that all count as one mapping.
+        const size_t before = SLAB_BYTES - reinterpret_cast<uintptr_t>(start) % SLAB_BYTES;
+        uint8_t* const first = static_cast<uint8_t*>(start) + before;
+        munmap(start, before);
+        if (before < SLAB_BYTES) munmap(first + size, SLAB_BYTES - before);
 #ifdef MADV_HUGEPAGE
-        if (expected_) madvise(start, size, MADV_HUGEPAGE);  // Otherwise little of it will be used, as for a small text.
+        if (expected_) madvise(first, size, MADV_HUGEPAGE);  // Otherwise little of it will be used, as for a small text.
 #endif
-        uint8_t* const first = static_cast<uint8_t*>(start) + -reinterpret_cast<uintptr_t>(start) % SLAB_BYTES;
         for (size_t i = 0; i < count; ++i) vacant_.push_back(first + i * SLAB_BYTES);
-    }
-
-    static uint8_t* vacated(uint8_t* slab) {
-#ifdef __linux__
-        madvise(slab, SLAB_BYTES, MADV_DONTNEED);
-#else
-        mmap(slab, SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);
-#endif
-        return slab;
     }
 };
 
@@ -158,7 +155,7 @@ class RecordStore {
                 const bool is_last = i + 1 == chunks.size();
                 const uint8_t *const chunk = chunks[i], *const coming = chunks[i + !is_last];
                 const size_t end = step * (chunk_records_ - (is_last ? writer.tails[shard].room : 0));
-                for (size_t at = 0; at < end; at += step) __builtin_prefetch(coming + at, 0, 2), visit(chunk + at);
+                for (size_t at = 0; at < end; at += step) prefetch_far(coming + at), visit(chunk + at);
             }
         }
     }
