@@ -35,10 +35,13 @@ os.register_at_fork(after_in_child=_close_locks)
 
 
 class OutputFolder:
-    """Within its `with` block, this run alone holds the outputs of these `names`."""
+    """Within its `with` block, this run alone holds the outputs of these `names`.
 
-    def __init__(self, path: str, names: list[str]) -> None:
-        self.path, self._names = os.path.abspath(path), names
+    It replaces only what the same kind of `job` made from the same input.
+    """
+
+    def __init__(self, path: str, names: list[str], job: str) -> None:
+        self.path, self._names, self._job = os.path.abspath(path), names, job
         self._records = os.path.join(self.path, ".statnlp")
         self._lease = os.path.join(self._records, f"run-{os.urandom(8).hex()}")
         self.drafts = os.path.join(self._lease, "drafts")
@@ -118,7 +121,7 @@ class OutputFolder:
                 draft, hidden if was_hidden and not os.path.exists(target) else target, target
             )
             # The receipt goes first and covers both files, so a run that is killed here can be taken up.
-            state = _state(draft)
+            state, receipt = _state(draft), receipt | {"job": self._job}
             self._save(receipt | {"output": state, "replaces": _state(target)}, self._receipt_path(name))
             os.replace(draft, target)
             if _state(target) != state:  # A mount of an object store renames by copying.
@@ -136,7 +139,7 @@ class OutputFolder:
 
     def _is_output(self, path: str, name: str, source: str) -> bool:
         receipt, state = self.receipt(name), _state(path)
-        if state is None or receipt.get("input") != source:
+        if state is None or (receipt.get("input"), receipt.get("job")) != (source, self._job):
             return False
         return state in (receipt.get("output"), receipt.get("replaces")) or state[0] == 0
 

@@ -69,7 +69,9 @@ def _write_shards(job: Job, workspace: Workspace) -> Totals:
     shards = {shard.name: shard for shard in _planned(job)}
     identity = digest(job.task.identity())
     with ExitStack() as stack:
-        folders = [stack.enter_context(OutputFolder(path, list(shards))) for path in job.names]
+        folders = [
+            stack.enter_context(OutputFolder(path, list(shards), job.task.stage)) for path in job.names
+        ]
         _refuse_replacing(shards.values(), folders)
         task = job.task.shared(workspace)
         basis = digest(identity, sorted(shard.source for shard in shards.values()))
@@ -209,7 +211,7 @@ def _refuse_replacing(shards: Collection[_Shard], folders: list[OutputFolder]) -
     if found:
         more = f" and {len(found) - _LISTED_FILES:,} more" * (len(found) > _LISTED_FILES)
         raise OptionError(
-            "files would be overwritten that no receipt shows to be these inputs' outputs; "
+            "files would be overwritten that no receipt shows this command to have made from these inputs; "
             f"choose another folder, or delete {', '.join(found[:_LISTED_FILES])}{more}"
         )
 

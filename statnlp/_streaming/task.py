@@ -33,7 +33,7 @@ class Processed(NamedTuple):
 class RowTask(ABC):
     """Computes the new columns of a run of rows, and says which rows are kept. It never changes."""
 
-    stage: str  # names the progress bar
+    stage: str  # names the progress bar, and the kind of job in a receipt
 
     @property
     @abstractmethod

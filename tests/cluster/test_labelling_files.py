@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from reference.topic_samples import sample_texts
 
+import statnlp
 from statnlp._cli.main import run
 from statnlp.classify import DocumentModel, NaiveBayes, read_documents
 from statnlp.cluster import KMeans, MultinomialMixture
@@ -66,6 +67,16 @@ def test_shards_keep_their_formats_and_finished_ones_are_skipped(model):
     assert model.label_files("in", out="out/", keep="topic1").reused == 0
     other = DocumentModel(NaiveBayes(alpha=2)).fit(KNOWN, LABELS)
     assert other.label_files("in", out="out/", keep="topic1").reused == 0
+
+
+def test_labelling_does_not_replace_the_shards_that_score_filtered(model, capsys):
+    Path("crawl").mkdir()
+    Path("crawl/a.jsonl").write_text('{"text": "a b"}\n{"text": "c d e"}\n')
+    statnlp.train(["a b"], 2, smoothing="witten-bell", out="lm.slm")
+    assert run(["score", "lm.slm", "crawl", "--keep", "0.5", "--out", "clean/"]) == 0
+    filtered = Path("clean/a.jsonl").read_bytes()
+    assert run(["classify", "predict", "model.sdm", "crawl", "--out", "clean/"]) != 0
+    assert "clean/a.jsonl" in capsys.readouterr().err and Path("clean/a.jsonl").read_bytes() == filtered
 
 
 def test_a_bad_shard_fails_alone(model, capsys):
