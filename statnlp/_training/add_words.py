@@ -95,6 +95,8 @@ def _file_entries(path: PathLike, workspace: Workspace) -> Iterator[_Entry]:
         raise
     texts = [without_comment(line.decode()) for line in lines]
     rows = [(number, row) for number, text in enumerate(texts, 1) if (row := _trimmed(text))]
+    if rows and re.fullmatch("sep=.?", rows[0][1]):  # A CSV file may name its separator for Excel.
+        del rows[0]
     may_be_titled = len(rows) > 1 and rows[1][0] > rows[0][0] + 1
     is_titled = may_be_titled and _HEADER.fullmatch(rows[1][1][:200])
     skipped = 2 if is_titled else int(bool(rows and _HEADER.fullmatch(rows[0][1][:200])))

@@ -56,6 +56,8 @@ def test_a_likelier_word_is_not_lowered(model):
         "Zoë  0.1%\rAnn",
         'Our names,\n,\n"Word","Probability"\n"Zoë","0.001"\n"Ann",\n',
         "WORD;PROB\nZoë;0,001\nAnn;\n",
+        "sep=;\r\nword;probability\r\nZoë;0,001\r\nAnn;\r\n",
+        "sep=|\nZoë|0.001\nAnn\n",
         "word probability\nZoë, .001\nZoë 0.0001\n Ann\nAnn\n",
         "# names, 2024\nword,probability\nZoë 0.001 # a name\n## 2 more\nAnn\t# 0.5 was too much\n",
     ],
