@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from statnlp._core import cluster as kernels
 from statnlp._runtime.terminal import Progress
-from statnlp._runtime.threads import Team
+from statnlp._runtime.threads import Team, ranges
 from statnlp.cluster import _base
 from statnlp.cluster._base import (
     as_chunked_csr,
@@ -45,12 +45,18 @@ class Lloyd:
         self.costs = np.empty(matrix.shape[0])
 
     def start(self, centres: np.ndarray) -> None:
+        self._sums = np.empty(0)  # The last run's table goes before the next is made.
         self._sums = as_table(centres.T)
         self._sizes: np.ndarray = np.ones(len(centres), np.int64)
         self._members = np.full(len(self.labels), -1, np.int64)  # the labels behind the sums
 
-    def centres(self) -> np.ndarray:
-        return (self._sums[:, : len(self._sizes)] * self._scales(self._column_squares(self._sums))).T
+    def centres(self, order: np.ndarray) -> np.ndarray:
+        """The centres of these clusters, as rows. They are made in pieces, so no third table is held."""
+        scales = self._scales(self._column_squares(self._sums))[order]
+        centres = np.empty((len(order), len(self._sums)))
+        for start, stop in ranges(len(self._sums), 1024):
+            centres[:, start:stop] = (self._sums[start:stop, order] * scales).T
+        return centres
 
     def assign(self) -> float:
         """Give each document its nearest centre, and return the total cost."""
@@ -225,8 +231,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 lloyd.start(lloyd.kmeans_plusplus(clusters, random) if given is None else given)
                 (_, *costs), converged = lloyd.converge(self.max_iter, self.tol)
                 if run == 0 or costs[-1] < min(earlier[-1] for earlier in self.restart_objectives_):
-                    order = _base.largest_first(lloyd.labels, clusters) if given is None else slice(None)
-                    self.cluster_centers_ = np.ascontiguousarray(lloyd.centres()[order])
+                    order = (
+                        _base.largest_first(lloyd.labels, clusters) if given is None else np.arange(clusters)
+                    )
+                    self.cluster_centers_ = lloyd.centres(order)
                     self.objectives_, self.n_iter_, self.converged_ = np.array(costs), len(costs), converged
                 self.restart_objectives_.append(np.array(costs))
                 advance(1)

@@ -155,7 +155,7 @@ class StreamingFit:
     def _fit_bytes(self, documents: int, estimator: Any, groups: int) -> int:
         cells = self.rows.shape[1] * padded(groups)
         if isinstance(estimator, KMeans):
-            return 40 * cells + 200 * documents
+            return 24 * cells + 200 * documents
         return (16 if getattr(estimator, "anneal", True) else 24) * cells + 20 * padded(groups) * documents
 
     def _foresee(self, groups: int, eligible: Any = None) -> None:

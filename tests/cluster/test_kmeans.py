@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import sklearn.cluster
@@ -64,3 +66,14 @@ def test_repeated_entries_add_up_and_the_input_is_untouched():
 def test_nan_is_named_by_its_place():
     with pytest.raises(InputError, match="NaN at row 1, column 0"):
         KMeans(1).fit([[1, -2], [np.nan, 0]])
+
+
+def test_a_fit_holds_at_most_three_tables_of_words_by_clusters():
+    """A streaming fit claims that much of its budget."""
+    words, clusters = 100_000, 64
+    rows = sparse.random(300, words, 1e-4, "csr", random_state=np.random.default_rng(0))
+    tracemalloc.start()
+    KMeans(clusters, spherical=True, n_init=6, random_state=0).fit(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3.5 * 8 * words * clusters
