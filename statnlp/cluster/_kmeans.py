@@ -51,7 +51,7 @@ class Lloyd:
         self._members = np.full(len(self.labels), -1, np.int64)  # the labels behind the sums
 
     def centres(self, order: np.ndarray) -> np.ndarray:
-        """The centres of these clusters, as rows. They are made in pieces, so no third table is held."""
+        """The centres of these clusters, as rows. They are made in pieces, to need no temporary table."""
         scales = self._scales(self._column_squares(self._sums))[order]
         centres = np.empty((len(order), len(self._sums)))
         for start, stop in ranges(len(self._sums), 1024):
